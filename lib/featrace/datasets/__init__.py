@@ -1,0 +1,1 @@
+"""Toy data, and loaders of the data sets that the book uses."""

@@ -1,0 +1,1 @@
+"""The costly steps of the book's experiments, as recorded runs."""

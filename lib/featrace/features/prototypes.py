@@ -1,0 +1,57 @@
+"""Cosine distances to class prototypes (Penzel et al., section 4.2)."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+
+def class_prototypes(images: ArrayLike, labels: ArrayLike) -> dict[Hashable, np.ndarray]:
+    """The mean image of each class, by label, in sorted order."""
+    images, labels = np.asarray(images), np.asarray(labels)
+    if labels.shape != images.shape[:1]:
+        raise ValueError(f"images has shape {images.shape}, but labels has shape {labels.shape}.")
+    return {label: images[labels == label].mean(axis=0, dtype=float) for label in np.unique(labels).tolist()}
+
+
+def prototype_distances(
+    images: ArrayLike,
+    prototypes: Mapping[Any, ArrayLike] | ArrayLike,
+    *,
+    center: ArrayLike | bool | None = True,
+) -> pd.DataFrame:
+    """The cosine distance, from 0 to 2, of each image to each prototype.
+
+    Parameters
+    ----------
+    images : (n, ...) array
+    prototypes : mapping of name to image, or (prototypes, ...) array
+    center : image, True, or False
+        Subtracted from images and prototypes alike. True takes the mean of ``images``, as the paper does.
+        Without centring, all images of non-negative pixels point in much the same direction.
+
+    Returns
+    -------
+    A column per prototype. An image equal to the centre has no direction, and its distances are missing.
+    """
+    images = np.asarray(images, dtype=float)
+    named = prototypes if isinstance(prototypes, Mapping) else dict(enumerate(np.asarray(prototypes)))
+    if images.ndim < 2 or not len(images) or not named:
+        raise ValueError(f"Need images and prototypes; got shape {images.shape} and {len(named)} prototypes.")
+    if center is None or isinstance(center, bool):
+        center = images.mean(axis=0) if center else np.zeros(images.shape[1:])
+    shapes = {f"prototypes[{name!r}]": np.shape(image) for name, image in named.items()}
+    for argument, shape in {**shapes, "center": np.shape(center)}.items():
+        if shape != images.shape[1:]:
+            raise ValueError(f"{argument} has shape {shape}, but each of images has {images.shape[1:]}.")
+    stacked = np.array(list(named.values()), dtype=float)
+    cosines = _directions(images - np.asarray(center)) @ _directions(stacked - np.asarray(center)).T
+    return pd.DataFrame(1 - np.clip(cosines, -1, 1), columns=list(named))
+
+
+def _directions(images: np.ndarray) -> np.ndarray:
+    vectors = images.reshape(len(images), -1)
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, np.nan)

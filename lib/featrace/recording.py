@@ -1,0 +1,153 @@
+"""Recorded runs: costly results, kept under a key made from their parameters and a recipe version.
+
+An entry is one netCDF file that carries its own provenance. The book ships the entries for its own
+parameters; a user's runs go to the cache folder and never replace those.
+"""
+
+import hashlib
+import json
+import os
+import platform
+import shutil
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from featrace.files import replacing
+from featrace.paths import cache_folder, shipped_folder
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make one kind of recorded run.
+
+    ``compute(workspace, **parameters)`` returns the result, and may keep checkpoints in the folder
+    ``workspace``, which outlives an interruption. ``fingerprint()`` identifies the input data, and returns
+    None where that is absent. Raise ``version`` whenever ``compute`` changes its results.
+    """
+
+    name: str
+    version: int
+    compute: Callable[..., xr.Dataset]
+    fingerprint: Callable[[], str | None]
+
+
+def obtain(recipe: Recipe, parameters: Mapping[str, Any], *, reuse: bool = True) -> xr.Dataset:
+    """Load the entry for these parameters, or compute and cache it. ``attrs["origin"]`` says which.
+
+    Where the data is present, an entry made from other data is not used.
+    """
+    name = _file_name(recipe, parameters)
+    cached = cache_folder() / "recorded" / name
+    fingerprint = recipe.fingerprint()
+    for origin, path in (("shipped", shipped_folder() / name), ("cached", cached)):
+        if reuse and path.exists():
+            entry = read_entry(path)
+            if fingerprint in (None, entry.attrs["fingerprint"]):
+                return entry.assign_attrs(origin=origin)
+    return _record(recipe, parameters, cached).assign_attrs(origin="computed")
+
+
+def reproduce(path: Path) -> None:
+    """Make the entry at ``path`` again from the raw data, and replace it."""
+    attrs = read_entry(path).attrs
+    recipes = vars(import_module(attrs["module"])).values()
+    recipe = next(r for r in recipes if isinstance(r, Recipe) and r.name == attrs["recipe"])
+    parameters = json.loads(attrs["parameters"])
+    fresh = path.with_name(_file_name(recipe, parameters))
+    _record(recipe, parameters, fresh)
+    if fresh != path:  # the recipe has a new version
+        path.unlink()
+
+
+def read_entry(path: Path) -> xr.Dataset:
+    """Read one entry into memory."""
+    try:
+        entry = xr.load_dataset(path, engine="h5netcdf")
+        version = entry.attrs["format_version"]
+    except (OSError, KeyError, RuntimeError, ValueError) as error:
+        raise ValueError(f"The recorded run {path} is damaged. Delete it to compute it again.") from error
+    if version > FORMAT_VERSION:
+        raise ValueError(f"The recorded run {path} has format {version}, which needs a newer featrace.")
+    return entry
+
+
+def describe(entry: xr.Dataset) -> str:
+    """One sentence on where a result of :func:`obtain` comes from."""
+    attrs = entry.attrs
+    origin = {
+        "shipped": "Loaded the book's recorded run",
+        "cached": "Loaded your cached run",
+        "computed": "Computed now",
+    }[attrs["origin"]]
+    parameters = ", ".join(f"{name}={value}" for name, value in json.loads(attrs["parameters"]).items())
+    data = f" Data: {attrs['data']}." if "data" in attrs else ""
+    return (
+        f"{origin}: {attrs['recipe']} ({parameters}), {attrs['seconds']:,.0f} s on {attrs['hardware']}.{data}"
+    )
+
+
+def fingerprint_arrays(*arrays: np.ndarray) -> str:
+    """A short digest of the arrays' shapes and contents."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(repr(array.shape).encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:16]
+
+
+def _file_name(recipe: Recipe, parameters: Mapping[str, Any]) -> str:
+    key = json.dumps([recipe.version, parameters], sort_keys=True)
+    return f"{recipe.name}-{hashlib.sha256(key.encode()).hexdigest()[:10]}.nc"
+
+
+def _record(recipe: Recipe, parameters: Mapping[str, Any], path: Path) -> xr.Dataset:
+    # Checkpoints made from other data must not be resumed.
+    workspace = cache_folder() / "unfinished" / f"{path.stem}-{recipe.fingerprint()}"
+    started = time.perf_counter()
+    entry = recipe.compute(workspace, **parameters)
+    entry.attrs = {
+        "seconds": time.perf_counter() - started,  # a resumed computation supplies its own total
+        **entry.attrs,
+        "format_version": FORMAT_VERSION,
+        "recipe": recipe.name,
+        "recipe_version": recipe.version,
+        "module": recipe.compute.__module__,
+        "parameters": json.dumps(parameters),
+        "fingerprint": recipe.fingerprint() or "",
+        "versions": json.dumps(_versions()),
+        "hardware": _hardware(),
+    }
+    numeric = [name for name, values in entry.data_vars.items() if values.dtype.kind in "fiu" and values.ndim]
+    with replacing(path) as scratch:
+        packed = {name: {"zlib": True, "shuffle": True} for name in numeric}
+        entry.to_netcdf(scratch, engine="h5netcdf", encoding=packed)
+    shutil.rmtree(workspace, ignore_errors=True)
+    return entry
+
+
+def _versions() -> dict[str, str]:
+    packages = [name for name in ("featrace", "numpy", "scipy", "torch", "timm") if name in sys.modules]
+    return {"python": platform.python_version(), **{name: metadata.version(name) for name in packages}}
+
+
+def _hardware() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    processor = names[0] if names else platform.processor() or platform.machine()
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return f"{processor}, {os.cpu_count()} cores"
+    if torch.cuda.is_initialized():
+        return str(torch.cuda.get_device_name())
+    return f"{processor}, {torch.get_num_threads()} of {os.cpu_count()} cores"
