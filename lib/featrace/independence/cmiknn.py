@@ -1,0 +1,139 @@
+"""CMIknn: conditional mutual information from nearest neighbours (Runge 2018), on ranks within classes.
+
+The estimate, in nats, is mean(psi(k) + psi(n_class) - psi(k_x) - psi(k_s)), where k_x and k_s count the rows
+of the class that are closer, in that one variable, than the k-th neighbour is in the maximum norm. Ties are
+broken at random. The null then depends on the class sizes alone, and all features and steps share it.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+from scipy.special import digamma
+
+from featrace.independence.classwise import Test
+from featrace.independence.compiled import compiled
+from featrace.independence.settings import Settings
+from featrace.independence.shuffles import ShuffleNull
+from featrace.independence.strata import Strata, bounds_of, random_sample_sizes
+from featrace.independence.variables import Variable
+
+ROBUST_NEIGHBOURS = 0.2
+PAPER_NEIGHBOURS = 0.1
+# The default protocol samples large classes down to these sizes. The search's table grows as size squared.
+MOST_ROWS = 4000
+MOST_ROWS_PER_CLASS = 2000
+FEWEST_ROWS_PER_CLASS = 20
+
+
+def robust(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
+    """k is a share of each class, which gives every class an equal voice."""
+    caps = np.arange(FEWEST_ROWS_PER_CLASS, MOST_ROWS_PER_CLASS + 1)
+    ordered = np.sort(strata.sizes)
+    smaller = np.searchsorted(ordered, caps)
+    totals = bounds_of(ordered)[smaller] + caps * (len(ordered) - smaller)
+    sizes = np.minimum(strata.sizes, caps[totals <= MOST_ROWS].max(initial=FEWEST_ROWS_PER_CLASS))
+    return _test(features, strata, sizes, np.ceil(ROBUST_NEIGHBOURS * sizes).astype(int), settings)
+
+
+def paper(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
+    """On 1,000 random rows. k is a tenth of them, and at most half of a class."""
+    sizes = random_sample_sizes(strata)
+    neighbours = np.minimum(max(1, int(PAPER_NEIGHBOURS * sizes.sum())), sizes // 2)
+    return _test(features, strata, sizes, neighbours, settings)
+
+
+def information(arrangements: np.ndarray, bounds: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """The estimate for each row of ``arrangements``: the output's ranks in the feature's order.
+
+    Ranks count on from class to class, so that a row is a shuffle within ``bounds``.
+    """
+    psi = digamma(np.maximum(np.arange(np.diff(bounds).max() + 1), 1))
+    return _information(np.ascontiguousarray(arrangements, np.int32), bounds, neighbours, psi)
+
+
+def _test(
+    features: Sequence[Variable], strata: Strata, sizes: np.ndarray, k: np.ndarray, settings: Settings
+) -> Test:
+    sample = strata.offsets < sizes[strata.classes]
+    sizes, k = sizes[sizes > 0], k[sizes > 0]
+    bounds = bounds_of(sizes)
+    null = _null(tuple(sorted(zip(sizes.tolist(), k.tolist(), strict=True))), settings.seed)
+    orders = np.array([feature.order[sample[feature.order]] for feature in features])
+
+    def test(output: Variable) -> tuple[np.ndarray, np.ndarray]:
+        ranks = np.empty(len(sample), np.int32)
+        ranks[output.order[sample[output.order]]] = np.arange(bounds[-1])
+        statistics = information(ranks[orders], bounds, k)
+        return statistics, null.pvalues(statistics, settings)
+
+    if settings.eager:
+        null.pvalues(np.array([1e9]), settings)
+    return test
+
+
+@lru_cache(maxsize=256)
+def _null(classes: tuple[tuple[int, int], ...], seed: int) -> ShuffleNull:
+    bounds, k = bounds_of([size for size, _ in classes]), np.array([k for _, k in classes])
+    return ShuffleNull(lambda shuffles: information(shuffles, bounds, k), bounds, seed)
+
+
+@compiled
+def _information(arrangements: np.ndarray, bounds: np.ndarray, k: np.ndarray, psi: np.ndarray) -> np.ndarray:
+    largest = len(psi) - 1
+    table = np.empty((largest + 1) * (largest // 32 + 1), np.int64)
+    estimates = np.zeros(len(arrangements))
+    for index in range(len(arrangements)):
+        for c in range(len(k)):
+            y = arrangements[index, bounds[c] : bounds[c + 1]] - np.int32(bounds[c])
+            n, radius = len(y), _inner_radii(y, k[c], table)
+            total = n * (psi[k[c]] + psi[n])
+            for x in range(n):  # on ranks, the marginal counts are closed forms
+                total -= psi[min(x + radius[x] + 1, n) - max(x - radius[x], 0)]
+                total -= psi[min(y[x] + radius[x] + 1, n) - max(y[x] - radius[x], 0)]
+            estimates[index] += total / bounds[-1]
+    return estimates
+
+
+@compiled
+def _inner_radii(y: np.ndarray, k: int, table: np.ndarray) -> np.ndarray:
+    """For each point (x, y[x]), the distance to its k-th neighbour, less one.
+
+    Row x of the table is the set of the y to the left of x: 32 bits a word, with the count of all lower
+    words in the upper half. Four look-ups then count any square, and bisection finds the largest one that
+    holds no more than k points. The table is 16 times smaller than one of plain counts, and stays in cache.
+    """
+    n, words = len(y), len(y) // 32 + 1
+    table[:words] = 0
+    for x in range(n):
+        above, row, word = table[x * words :], table[(x + 1) * words :], y[x] >> 5
+        for w in range(words):
+            row[w] = above[w] + (np.int64(w > word) << 32)
+        row[word] += 1 << (y[x] & 31)
+    radius, step = np.zeros(n, np.int64), 1
+    while 2 * step < n:
+        step *= 2
+    while step:
+        for x in range(n):
+            trial = radius[x] + step
+            left, right = max(x - trial, 0) * words, min(x + trial + 1, n) * words
+            low, high = max(y[x] - trial, 0), min(y[x] + trial + 1, n)
+            inside = _below(table, left, right, high) - _below(table, left, right, low)
+            radius[x] += step * (inside <= k)
+        step //= 2
+    return radius
+
+
+@compiled
+def _below(table: np.ndarray, left: int, right: int, y: int) -> int:
+    # The left set is part of the right one, so one subtraction takes the difference of bits and counts.
+    entry = table[np.uint64(right + (y >> 5))] - table[np.uint64(left + (y >> 5))]
+    return (entry >> 32) + _count_bits(entry & ((1 << (y & 31)) - 1))
+
+
+@intrinsic
+def _count_bits(_context: Any, _word: Any) -> tuple[Any, Any]:
+    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(*arguments)

@@ -1,0 +1,128 @@
+"""Conditioning on continuous variables, by replacing a variable with its rank given them.
+
+If x and s are independent given z, then F(x | z) and F(s | z) are independent outright, so the tests for
+classes apply to those. Each is estimated in two stages: a smoothing spline removes the trend in z, and
+ranking the residuals among neighbouring rows removes changes in spread and shape.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import ndtri
+
+from featrace.independence.settings import stream
+from featrace.independence.strata import Strata, slices
+from featrace.independence.variables import Variable, as_variable
+
+KNOTS_PER_AXIS = 30
+JOINT_KNOTS = 100
+PENALTIES = np.logspace(-14, 2, 49)
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """A penalised spline on one class's conditions: orthonormal ``basis`` columns, each of which is
+    shrunk by ``shrinkage[penalty]``."""
+
+    conditions: np.ndarray
+    basis: np.ndarray
+    shrinkage: np.ndarray
+
+    def fit(self, target: np.ndarray) -> np.ndarray:
+        """Fitted values, at the penalty that generalised cross-validation prefers."""
+        coefficients = target @ self.basis
+        unexplained = max(target @ target - coefficients @ coefficients, 0)
+        errors = unexplained + (1 - self.shrinkage) ** 2 @ coefficients**2
+        # Counting each degree of freedom 1.4 times is the usual guard against this criterion's overfitting.
+        freedom = np.maximum(len(target) - 1.4 * self.shrinkage.sum(axis=1), 1e-6)
+        return self.basis @ (self.shrinkage[np.argmin(errors / freedom**2)] * coefficients)
+
+
+def smoothers(conditions: np.ndarray, strata: Strata) -> list[Smoother]:
+    """One smoother per class, for (rows, d) conditions that follow the strata's rows."""
+    return [_smoother(conditions[rows]) for rows in slices(strata.bounds)]
+
+
+def conditional_ranks(
+    variable: Variable, strata: Strata, by_class: list[Smoother], *, is_output: bool
+) -> Variable:
+    """The variable's ranks given the conditions. It no longer ``varies`` in a class where they fix it."""
+    rng = stream(strata.seed, "conditional ranks", is_output)
+    scores = ndtri((strata.offsets[variable.places] + 0.5) / strata.sizes[strata.classes])
+    ranks, varies = np.empty(len(scores)), variable.varies.copy()
+    for index, (rows, smoother) in enumerate(zip(slices(strata.bounds), by_class, strict=True)):
+        noise = rng.random(rows.stop - rows.start)
+        varies[index] &= not any(_is_function_of(variable.values[rows], z) for z in smoother.conditions.T)
+        ranks[rows] = _local_ranks(scores[rows], smoother, noise, is_output) if varies[index] else noise
+    return replace(as_variable(ranks, strata, categorical=False, is_output=is_output), varies=varies)
+
+
+def _local_ranks(scores: np.ndarray, smoother: Smoother, noise: np.ndarray, is_output: bool) -> np.ndarray:
+    trend = smoother.fit(scores)
+    residuals = scores - trend
+    count = max(1, round(np.sqrt(len(scores)) / 1.2))
+    if smoother.conditions.shape[1] == 1:
+        neighbourhoods = _split(np.arange(len(scores)), smoother.conditions[:, 0], count)
+    else:
+        # Cells in many dimensions are too wide. Rows with a like trend and spread are the useful neighbours.
+        spread, across = smoother.fit(np.abs(residuals)), round(np.sqrt(count))
+        bands = _split(np.arange(len(scores)), trend, across)
+        neighbourhoods = [cell for band in bands for cell in _split(band, spread, round(count / across))]
+    ranks = np.empty(len(scores))
+    for rows in neighbourhoods:
+        # Full sets of ranks on both sides would vary more than independent draws do, and raise the level.
+        # So the output takes the order statistics of uniform noise, which are independent draws.
+        uniform = np.sort(noise[rows]) if is_output else (np.arange(len(rows)) + noise[rows]) / len(rows)
+        ranks[rows[np.argsort(residuals[rows])]] = uniform
+    return ranks
+
+
+def _split(rows: np.ndarray, by: np.ndarray, count: int) -> list[np.ndarray]:
+    return np.array_split(rows[np.argsort(by[rows], kind="stable")], count)
+
+
+def _is_function_of(values: np.ndarray, condition: np.ndarray) -> bool:
+    """Along the condition, noise reverses direction at two rows in three, and a smooth function rarely."""
+    order = np.argsort(condition, kind="stable")
+    before, after = values[order[:-1]], values[order[1:]]
+    changes = before != after
+    if (changes & (np.diff(condition[order]) == 0)).any() or len(values) < 20:
+        return False
+    rises = (after > before)[changes]
+    return bool(np.count_nonzero(rises[1:] != rises[:-1]) < 0.05 * len(rises))
+
+
+def _smoother(conditions: np.ndarray) -> Smoother:
+    n, dimensions = conditions.shape
+    scores = np.column_stack([_normal_scores(column) for column in conditions.T])
+    curves = [
+        _radial_basis(axis[:, None], np.unique(np.quantile(axis, np.linspace(0, 1, KNOTS_PER_AXIS)))[:, None])
+        for axis in scores.T
+    ]
+    if dimensions > 1:
+        curves.append(_radial_basis(scores, np.unique(scores[:JOINT_KNOTS], axis=0)))
+    lines, _ = _orthonormal(np.column_stack([np.ones(n), scores]))
+    curved = np.hstack(curves)
+    curved, strength = _orthonormal(curved - lines @ (lines.T @ curved))
+    shrinkage = strength**2 / (strength**2 + PENALTIES[:, None] * strength.max(initial=0) ** 2)
+    unpenalised = np.ones((len(PENALTIES), lines.shape[1]))
+    return Smoother(scores, np.hstack([lines, curved]), np.hstack([unpenalised, shrinkage]))
+
+
+def _normal_scores(values: np.ndarray) -> np.ndarray:
+    _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return ndtri((np.cumsum(counts) - counts / 2) / len(values))[levels]
+
+
+def _radial_basis(points: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Cubic radial functions, scaled so that a ridge penalty on them is a penalty on roughness."""
+    roughness, directions = np.linalg.eigh(cdist(knots, knots) ** 3)
+    kept = np.abs(roughness) > 1e-10
+    return cdist(points, knots) ** 3 @ (directions[:, kept] / np.sqrt(np.abs(roughness[kept])))
+
+
+def _orthonormal(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    basis, strength, _ = np.linalg.svd(columns, full_matrices=False)
+    kept = strength > 1e-7 * max(strength.max(initial=0), 1)
+    return basis[:, kept], strength[kept]

@@ -1,0 +1,85 @@
+"""RCoT, the randomised conditional correlation test (Strobl, Zhang and Visweswaran 2019).
+
+Random Fourier features stand in for a Gaussian kernel, and the statistic is the squared cross-covariance of
+the feature's and the output's, after the class means are removed. The cost is linear in the rows.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtri
+
+from featrace.independence.chisquare import weighted_chisquare_tail
+from featrace.independence.classwise import Test, classwise_test
+from featrace.independence.factors import Factor, centred_factor, class_products
+from featrace.independence.kernels import (
+    GRID,
+    RANK_BANDWIDTH,
+    in_bandwidths,
+    indicators,
+    principal_functions,
+    rank_factor,
+)
+from featrace.independence.settings import Settings, stream
+from featrace.independence.strata import Strata, center_classes
+from featrace.independence.variables import Pattern, Variable
+
+PAPER_FEATURES = 5
+ROBUST_FREQUENCIES = 16
+ROBUST_BANDWIDTH = RANK_BANDWIDTH
+
+
+def robust(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
+    """On ranks within classes, with the five leading components of 32 Fourier features."""
+    phases = np.outer(frequencies(settings.seed), GRID)
+    functions = principal_functions(np.vstack([np.cos(phases), np.sin(phases)]) / np.sqrt(len(phases)), 5)
+
+    def make_factor(pattern: Pattern) -> Factor:
+        return centred_factor(rank_factor(pattern, functions), pattern.bounds)
+
+    return classwise_test(features, make_factor, settings)
+
+
+def frequencies(seed: int) -> np.ndarray:
+    """One draw from each of equally likely bands, so that no seed is blind to a smooth dependence."""
+    places = np.arange(ROBUST_FREQUENCIES) + stream(seed, "frequencies").random(ROBUST_FREQUENCIES)
+    return ndtri(0.5 + 0.5 * places / ROBUST_FREQUENCIES) / ROBUST_BANDWIDTH
+
+
+def paper(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
+    """On the values as given, with five Fourier features a side and the classes pooled."""
+    n, sizes = len(strata.rows), strata.sizes
+    unbiasing = np.sqrt(sizes / (sizes - 1))[strata.classes]  # removing class means shrinks the products
+
+    def prepare(variable: Variable, is_output: bool) -> tuple[np.ndarray, np.ndarray]:
+        residuals = center_classes(fourier_features(variable, strata, is_output), strata.bounds)
+        return residuals, class_products(residuals, residuals, strata.bounds).reshape(len(sizes), -1)
+
+    prepared = [prepare(feature, False) for feature in features]
+
+    def test(output: Variable) -> tuple[np.ndarray, np.ndarray]:
+        b, b_scatter = prepare(output, True)
+        scaled, b_scatter = b * unbiasing, b_scatter / (sizes - 1)[:, None]
+        statistics, pvalues = np.empty((2, len(prepared)))
+        for index, (a, a_scatter) in enumerate(prepared):
+            statistics[index] = np.square(a @ b.T).sum() / n
+            products = (a[:, None] * scaled).reshape(-1, n)
+            # The published null takes the products' own second moments. Those are far too small when both
+            # variables rest on a few rows that happen not to meet, so the null's exact moments are a floor.
+            exact = (a_scatter.T @ b_scatter).reshape(len(a), len(a), len(b), len(b)).transpose(0, 2, 1, 3)
+            moments = np.array([products @ products.T, exact.reshape(len(products), -1)]) / n
+            tails = [weighted_chisquare_tail(statistics[[index]], w)[0] for w in np.linalg.eigvalsh(moments)]
+            pvalues[index] = max(tails)
+        return statistics, pvalues
+
+    return test
+
+
+def fourier_features(variable: Variable, strata: Strata, is_output: bool) -> np.ndarray:
+    """Standardised cos(w v + b), as (features, rows). Categories get their indicators."""
+    if variable.pattern.categorical:
+        return indicators(variable.values)
+    rng = stream(strata.seed, "fourier", is_output)
+    w, b = rng.normal(size=(PAPER_FEATURES, 1)), rng.uniform(0, 2 * np.pi, (PAPER_FEATURES, 1))
+    waves = np.cos(w * in_bandwidths(variable, strata) + b)
+    return (waves - waves.mean(axis=1, keepdims=True)) / np.maximum(waves.std(axis=1, keepdims=True), 1e-12)

@@ -1,0 +1,101 @@
+"""Null distributions from shuffling rows within classes."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from featrace.independence.compiled import compiled
+from featrace.independence.settings import Settings, stream
+
+# A shared null's error is shared too. 5,000 draws keep the level within about 0.003 of 0.01.
+STAGES = (250, 1000, 5000)
+ENOUGH_HITS = 50
+BATCH = 50
+SMALLEST_PVALUE = 1e-12
+_ROUNDING = 1e-6  # draws this close to the observed value, relative to it, count as reaching it
+
+
+class ShuffleNull:
+    """The distribution of ``statistic(shuffles)``, drawn only as far as the observed values need.
+
+    A value that many draws reach is clearly not significant, and stops early (Besag and Clifford 1991).
+    Draw i is the same however it came to be needed, so no p-value depends on another.
+    """
+
+    def __init__(
+        self,
+        statistic: Callable[[np.ndarray], np.ndarray],
+        bounds: np.ndarray,
+        seed: int,
+        stages: Sequence[int] = STAGES,
+    ) -> None:
+        self._statistic, self._bounds, self._seed, self._stages = statistic, bounds, seed, stages
+        self._sorted: dict[int, np.ndarray] = {0: np.empty(0)}
+        self._lock = threading.Lock()
+
+    def pvalues(self, observed: np.ndarray, settings: Settings) -> np.ndarray:
+        pvalues, undecided = np.ones(len(observed)), np.ones(len(observed), bool)
+        for size in self._stages:
+            draws = self.draws(size, settings.workers)
+            hits = size - np.searchsorted(draws, reached_by(observed))
+            pvalues[undecided] = (1 + hits[undecided]) / (1 + size)
+            undecided &= hits < ENOUGH_HITS
+            if not undecided.any():
+                return pvalues
+        if settings.extrapolate:
+            pvalues[hits == 0] = beyond_draws(observed[hits == 0], draws)
+        return pvalues
+
+    def draws(self, size: int, workers: int) -> np.ndarray:
+        """The first ``size`` draws, sorted. ``size`` is one of the stages."""
+        with self._lock:
+            for stage in self._stages:
+                done = max(self._sorted)
+                if done < stage <= size:
+                    with ThreadPoolExecutor(workers) as pool:
+                        batches = pool.map(self._batch, range(done // BATCH, stage // BATCH))
+                        self._sorted[stage] = np.sort(np.concatenate([self._sorted[done], *batches]))
+            return self._sorted[size]
+
+    def _batch(self, index: int) -> np.ndarray:
+        rng = stream(self._seed, "shuffles", index)
+        parts = 1 if self._bounds[-1] < 100_000 else BATCH  # one at a time bounds the memory
+        return np.concatenate(
+            [self._statistic(shuffles(self._bounds, BATCH // parts, rng)) for _ in range(parts)]
+        )
+
+
+def reached_by(observed: np.ndarray) -> np.ndarray:
+    """The least draw that counts as a hit. Equal statistics may differ by rounding, and must count."""
+    return observed - _ROUNDING * np.abs(observed) - 1e-12
+
+
+def beyond_draws(observed: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """p-values for values above all the sorted draws, from an exponential tail.
+
+    These nulls have tails no heavier than a chi-square's. The decay is fitted to the top 50 draws and then
+    slowed by 30%, or to the widest gap between draws where the null is lumpy, so that it errs high.
+    """
+    scale = max(1.3 * (draws[-50:] - draws[-51]).mean(), np.diff(draws[len(draws) // 2 :]).max())
+    decay = np.exp(-(observed - draws[-1]) / scale) if scale > 1e-12 else np.ones(len(observed))
+    return np.maximum(decay / (1 + len(draws)), SMALLEST_PVALUE)
+
+
+def shuffles(bounds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(count, rows) positions, each row a uniform shuffle within every class."""
+    return _fisher_yates(rng.random((count, bounds[-1])), bounds)
+
+
+@compiled
+def _fisher_yates(uniform: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    result = np.zeros(uniform.shape, np.int32)
+    for draw in range(len(uniform)):
+        row = result[draw]
+        for c in range(len(bounds) - 1):
+            for i in range(bounds[c], bounds[c + 1]):
+                j = bounds[c] + int(uniform[draw, i] * (i - bounds[c] + 1))
+                row[i] = row[j]
+                row[j] = i
+    return result

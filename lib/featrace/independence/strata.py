@@ -1,0 +1,162 @@
+"""What a test conditions on, and the rows it uses, laid out class by class."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from featrace.independence.columns import Column, as_categories, as_column, as_series, check_complete
+from featrace.independence.settings import stream
+
+SMALLEST_CLASS = 4
+FEW_VALUES = 10
+PAPER_ROWS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Conditions:
+    """The label, further variables to condition on, and ids of rows that belong together."""
+
+    label: Column
+    given: Sequence[Column] = ()
+    groups: Column | None = None
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """A number for each combination of the label's class and the discrete conditions."""
+        codes = np.zeros(len(self.label.values), np.int64)
+        for column, discrete in self._kinds:
+            if discrete:
+                values, distinct = pd.factorize(column.values, use_na_sentinel=False)
+                codes = pd.factorize(codes * len(distinct) + values)[0]
+        return codes
+
+    @cached_property
+    def continuous(self) -> np.ndarray:
+        """The other conditions, as (rows, conditions)."""
+        columns = [column.values for column, discrete in self._kinds if not discrete]
+        return np.array(columns).reshape(len(columns), len(self.label.values)).T
+
+    @cached_property
+    def complete(self) -> np.ndarray:
+        """Rows in which every condition is known."""
+        return ~np.any([column.missing for column, _ in self._kinds], axis=0)
+
+    @cached_property
+    def _kinds(self) -> list[tuple[Column, bool]]:
+        return [(self.label, self.label.categorical), *((c, _is_discrete(c)) for c in self.given)]
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    """``rows[bounds[c]:bounds[c + 1]]`` are the rows of class c, sorted by their random ``keys``.
+
+    Any first rows of a class are therefore a random sample of it.
+    """
+
+    rows: np.ndarray
+    bounds: np.ndarray
+    keys: np.ndarray
+    seed: int
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.bounds)
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """The class of each position, in the narrowest type, which NumPy sorts fastest."""
+        return np.repeat(np.arange(len(self.sizes), dtype=np.min_scalar_type(len(self.sizes))), self.sizes)
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """Each position's place within its class."""
+        return np.arange(len(self.rows)) - self.bounds[self.classes]
+
+    @cached_property
+    def second_order(self) -> np.ndarray:
+        """The positions in another random order: one that breaks the output's ties unlike a feature's."""
+        return stream(self.seed, "ties").permutation(len(self.rows))
+
+
+def as_label(values: Any, argument: str, task: str = "auto") -> Column:
+    """Labels as classes, or as numbers for regression.
+
+    Under ``task="auto"`` floats are numbers, unless they repeat as classes do. Every other type is classes.
+    """
+    series = as_series(values, argument)
+    classes = as_categories(series, argument)
+    check_complete(classes.missing, argument)
+    if task == "auto":
+        floats = pd.api.types.infer_dtype(series) in ("floating", "mixed-integer-float", "decimal")
+        counts = np.bincount(classes.values.astype(int))
+        repeated = counts[counts >= SMALLEST_CLASS].sum() >= 0.9 * len(series)
+        few_whole = floats and len(counts) <= FEW_VALUES and (series == series // 1).all()
+        task = "regression" if floats and not (repeated or few_whole) else "classification"
+    if task == "classification":
+        return classes
+    numbers = as_column(series, argument)
+    if numbers.categorical:
+        raise ValueError(f"{argument} must be numbers for task='regression', but holds {series.iloc[0]!r}.")
+    return numbers
+
+
+def independent_rows(conditions: Conditions, seed: int) -> np.ndarray:
+    """The complete rows, and of each group a single one, as a mask.
+
+    Rows of one group may depend on each other in any way, so only one of them is new evidence. It is drawn
+    without a look at features or outputs, and favours rare classes. A row with no id is its own group.
+    """
+    if conditions.groups is None:
+        return conditions.complete
+    n, ids = len(conditions.complete), conditions.groups.values
+    race = stream(seed, "groups").exponential(size=n) * np.bincount(conditions.classes)[conditions.classes]
+    order = np.argsort(np.where(conditions.complete, race, np.inf))
+    chosen = np.isnan(ids)
+    chosen[order[np.unique(ids[order], return_index=True)[1]]] = True
+    return chosen & conditions.complete
+
+
+def stratify(classes: np.ndarray, usable: np.ndarray, seed: int) -> Strata:
+    """Lay out the usable rows by class, leaving out classes that are too small to test."""
+    counts = np.bincount(classes[usable], minlength=classes.max(initial=0) + 1)
+    rows = np.flatnonzero(usable & (counts >= SMALLEST_CLASS)[classes])
+    keys = stream(seed, "rows").random(len(classes))
+    rows = rows[np.lexsort((keys[rows], classes[rows]))]
+    return Strata(rows, bounds_of(counts[counts >= SMALLEST_CLASS]), keys[rows], seed)
+
+
+def random_sample_sizes(strata: Strata, rows: int = PAPER_ROWS) -> np.ndarray:
+    """How many rows each class has in a random sample. A class enters with its smallest testable size."""
+    if len(strata.rows) <= rows:
+        return strata.sizes
+    entry = strata.keys[strata.bounds[:-1] + SMALLEST_CLASS - 1]
+    keys = np.maximum(strata.keys, entry[strata.classes])
+    drawn = keys <= np.partition(keys, rows - 1)[rows - 1]
+    return np.bincount(strata.classes[drawn], minlength=len(strata.sizes))
+
+
+def bounds_of(sizes: Sequence[int] | np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+def slices(bounds: np.ndarray) -> Iterator[slice]:
+    return (slice(start, stop) for start, stop in pairwise(bounds.tolist()))
+
+
+def class_means(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Means over the last axis, one per class."""
+    return np.add.reduceat(values, bounds[:-1], axis=-1) / np.diff(bounds)
+
+
+def center_classes(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Subtract each class's mean along the last axis."""
+    return values - np.repeat(class_means(values, bounds), np.diff(bounds), axis=-1)
+
+
+def _is_discrete(column: Column) -> bool:
+    return column.categorical or len(np.unique(column.values[~column.missing])) <= FEW_VALUES

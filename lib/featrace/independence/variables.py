@@ -1,0 +1,77 @@
+"""A column on the rows of some strata, with its ranks within each class."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from featrace.independence.strata import Strata
+
+MOST_LEVELS = 64
+# Ties that take less than this share of the ranks' variance are broken at random: one tie of a tenth of
+# a class, say. That costs no power to speak of, and lets the variable use the null that others share.
+LIGHT_TIES = 1e-3
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A variable's sorted scores, class by class: all that its null distribution depends on.
+
+    Scores are mid-ranks on (0, 1), or the codes of categories. Variables without ties share one pattern.
+    """
+
+    key: bytes
+    scores: np.ndarray = field(compare=False)
+    bounds: np.ndarray = field(compare=False)
+    categorical: bool = field(compare=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """``values`` follow the strata's rows. ``order`` sorts them within classes, with ties in random order.
+
+    ``varies`` says for each class whether the variable takes more than one value there.
+    """
+
+    values: np.ndarray
+    order: np.ndarray
+    varies: np.ndarray
+    pattern: Pattern
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """The inverse of ``order``: where each row stands in the pattern."""
+        places = np.empty_like(self.order)
+        places[self.order] = np.arange(len(places))
+        return places
+
+
+def as_variable(values: np.ndarray, strata: Strata, *, categorical: bool, is_output: bool) -> Variable:
+    """Rank ``values``, which follow the strata's rows, within each class."""
+    if categorical:
+        values = _pool_rare_levels(values)
+    shuffled = strata.second_order if is_output else np.arange(len(values))  # the rows are in random order
+    order = shuffled[np.argsort(values[shuffled], kind="stable")]
+    order = order[np.argsort(strata.classes[order], kind="stable")]
+    ordered = values[order]
+    varies = ordered[strata.bounds[:-1]] != ordered[strata.bounds[1:] - 1]
+    scores = ordered if categorical else _mid_ranks(ordered, strata)
+    key = hashlib.sha256(bytes([categorical]) + strata.bounds.tobytes() + scores.tobytes()).digest()
+    return Variable(values, order, varies, Pattern(key, scores, strata.bounds, categorical))
+
+
+def _mid_ranks(ordered: np.ndarray, strata: Strata) -> np.ndarray:
+    starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]] | (strata.offsets == 0))
+    lengths = np.diff(starts, append=len(ordered))
+    lost = np.bincount(strata.classes[starts], lengths**3.0 - lengths) / strata.sizes**3.0
+    if lost.max() <= LIGHT_TIES:
+        return (strata.offsets + 0.5) / strata.sizes[strata.classes]
+    return np.repeat(strata.offsets[starts] + lengths / 2, lengths) / strata.sizes[strata.classes]
+
+
+def _pool_rare_levels(codes: np.ndarray) -> np.ndarray:
+    """Number the levels from the commonest down. The rarest share one code, which bounds the cost."""
+    _, levels, counts = np.unique(codes, return_inverse=True, return_counts=True)
+    place = np.argsort(np.argsort(-counts, kind="stable"))
+    return np.minimum(place, MOST_LEVELS - 1)[levels].astype(float)
