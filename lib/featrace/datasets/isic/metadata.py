@@ -1,0 +1,129 @@
+"""One table from the many formats in which ISIC metadata is published."""
+
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+STRUCTURES = ("pigment_network", "negative_network", "streaks", "milia_like_cyst", "globules")
+
+# The names under which each column is published. The first one that a file has is taken.
+_IDS = ("isic_id", "image_id", "image_name", "image", "name")
+_AGES = ("age_approx", "age_approximate", "age")
+_TEXTS = {"lesion_id": ("lesion_id",), "collection": ("collection", "dataset", "attribution")}
+
+_UNKNOWN = ("", "unknown", "unk", "na", "n/a", "nan", "null", "none", "-")
+_SEXES = {"female": "female", "f": "female", "male": "male", "m": "male"}
+_FLAGS = {"1": 1.0, "1.0": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "0.0": 0.0, "false": 0.0, "no": 0.0}
+
+
+def read_metadata(*paths: str | Path) -> pd.DataFrame:
+    """Merge metadata and label files into a row per image, indexed by ``isic_id``.
+
+    The columns are ``diagnosis`` (``"melanoma"``, ``"nevus"`` or ``"other"``), ``age``, ``sex``,
+    ``lesion_id``, ``collection``, ``patches``, the five dermoscopic structures (1 or 0) and their sum
+    ``structures``. What no file states is missing. Rows that disagree on an image's diagnosis are an
+    error. Where they disagree on anything else, the first one holds, with a warning.
+    """
+    if not paths:
+        raise ValueError("Give at least one metadata file.")
+    images = pd.concat([_read_file(Path(path)) for path in paths]).groupby("isic_id")
+    disputed = images.nunique() > 1
+    for column in disputed.columns[disputed.any()]:
+        ids = disputed.index[disputed[column]]
+        message = f"The rows of {', '.join(map(str, paths))} disagree on the {column} of {name_some(ids)}."
+        if column == "diagnosis":
+            raise ValueError(f"{message} Remove the wrong rows.")
+        warnings.warn(f"{message} The first value is used.", stacklevel=2)
+    table = images.first()
+    return table.assign(structures=table[list(STRUCTURES)].sum(axis=1, skipna=False))
+
+
+def image_id(name: str) -> str:
+    """The id in a file name or a table's cell: ``isic_0000017_downsampled.jpg`` gives ``ISIC_0000017``."""
+    return re.sub(r"(_DOWNSAMPLED)?(\.JPE?G|\.PNG)?$", "", name.strip().upper())
+
+
+def name_some(names: pd.Index | pd.Series, limit: int = 20) -> str:
+    """The first names, and how many more there are."""
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(list(names)[:limit]) + rest
+
+
+def _read_file(path: Path) -> pd.DataFrame:
+    table = _as_text(pd.read_csv(path))
+    ids = _column(table, *_IDS)
+    if ids.isna().all():
+        raise ValueError(
+            f"{path} has no image ids. They belong in a column named one of: {', '.join(_IDS)}. "
+            f"Its columns are: {', '.join(table.columns)}."
+        )
+    if ids.isna().any():
+        raise ValueError(f"{path}: data row {ids.isna().argmax() + 1} has no {ids.name}.")
+    table.index = pd.Index(ids.map(image_id), name="isic_id")
+    return pd.DataFrame(
+        {
+            "diagnosis": _diagnosis(table, path),
+            "age": _age(_column(table, *_AGES), path),
+            "sex": _translate(_column(table, "sex"), _SEXES, path).astype("string"),
+            **{name: _column(table, *published) for name, published in _TEXTS.items()},
+            **{name: _flag(table, name, path) for name in ("patches", *STRUCTURES)},
+        }
+    )
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.rename(columns=lambda name: re.sub(r"[\s-]+", "_", str(name).strip().lower()))
+    text = table.astype("string").apply(lambda column: column.str.strip())
+    return text.mask(text.apply(lambda column: column.str.lower().isin(_UNKNOWN))).dropna(how="all")
+
+
+def _column(table: pd.DataFrame, *names: str) -> pd.Series:
+    absent = pd.Series(pd.NA, index=table.index, dtype="string")
+    return next((table[name] for name in names if name in table), absent)
+
+
+def _diagnosis(table: pd.DataFrame, path: Path) -> pd.Series:
+    if {"mel", "nv"} <= set(table):  # ISIC 2018 and 2019: a column per diagnosis
+        melanoma, nevus, unknown = (_flag(table, name, path) for name in ("mel", "nv", "unk"))
+        known = melanoma.notna() & nevus.notna() & (unknown != 1)
+        _refuse(table["mel"], (melanoma == 1) & (nevus == 1), path, "0 where NV is 1")
+        return _name_classes(melanoma == 1, nevus == 1, known)
+    if {"melanoma", "seborrheic_keratosis"} <= set(table):  # ISIC 2017: the third class has no column
+        melanoma, keratosis = (_flag(table, name, path) for name in ("melanoma", "seborrheic_keratosis"))
+        return _name_classes(melanoma == 1, keratosis == 0, melanoma.notna() & keratosis.notna())
+    # The Archive's hierarchy names the diagnosis on its third level. Some melanomas stop at the second.
+    text = _column(table, "diagnosis_3").fillna(_column(table, "diagnosis", "dx")).str.lower()
+    melanoma_branch = _column(table, "diagnosis_2").str.endswith("(Melanoma)", na=False)
+    text = text.mask(text.isna() & melanoma_branch, "melanoma")
+    melanoma = text.str.match(r"mel$|melanoma(?! metastasis)", na=False)
+    return _name_classes(melanoma, text.str.match(r"nv$|na?evus", na=False), text.notna())
+
+
+def _name_classes(melanoma: pd.Series, nevus: pd.Series, known: pd.Series) -> pd.Series:
+    names = np.select([melanoma.to_numpy(bool), nevus.to_numpy(bool)], ["melanoma", "nevus"], "other")
+    return pd.Series(names, index=known.index, dtype="string").where(known)
+
+
+def _age(text: pd.Series, path: Path) -> pd.Series:
+    years = pd.to_numeric(text, errors="coerce").astype(float)
+    _refuse(text, text.notna() & ~years.between(0, 130), path, "a number of years")
+    return years
+
+
+def _flag(table: pd.DataFrame, name: str, path: Path) -> pd.Series:
+    return _translate(_column(table, name), _FLAGS, path).astype(float)
+
+
+def _translate(text: pd.Series, meanings: dict, path: Path) -> pd.Series:
+    values = text.str.lower().map(meanings)
+    _refuse(text, text.notna() & values.isna(), path, f"one of {', '.join(meanings)}")
+    return values
+
+
+def _refuse(text: pd.Series, wrong: pd.Series, path: Path, expected: str) -> None:
+    if wrong.any():
+        image, value = next(iter(text[wrong].items()))
+        raise ValueError(f"{path}: the {text.name} of {image} is {value!r}. It must be {expected}, or empty.")

@@ -1,0 +1,95 @@
+"""What a dermoscopy image's colours tell: the lesion's colours, the skin's, and coloured patches.
+
+Images are (height, width, 3) floats from 0 to 1 in sRGB, and ``lab`` is the same in CIELAB.
+"""
+
+import numpy as np
+from scipy import ndimage
+from skimage import color, measure
+
+# Shades of the six colours of the ABCD rule, as they look on REFERENCE_SKIN.
+REFERENCE_SKIN = (225, 190, 170)
+SHADES = {
+    "white": [(245, 230, 225)],
+    "red": [(205, 85, 85), (150, 45, 50)],
+    "light brown": [(195, 145, 105), (170, 120, 85)],
+    "dark brown": [(120, 75, 50), (85, 52, 38)],
+    "blue-grey": [(130, 130, 145), (85, 88, 105)],
+    "black": [(35, 27, 27)],
+}
+MIN_COLOR_SHARE = 0.05  # of the lesion
+MIN_SKIN_SHARE = 0.01  # of the image
+MIN_PATCH_SHARE = 0.01  # of the image
+# The typology angle presumes yellowish skin. Without a floor on b*, dim violet images rank as the lightest.
+MIN_YELLOW = 10
+# Where pigment fades into skin it passes through other colours, so the lesion's rim does not count.
+RIM = 0.15  # of the depth at the lesion's middle
+
+
+def find_patches(lab: np.ndarray) -> np.ndarray:
+    """The pixels of coloured stickers: evenly coloured areas that no skin resembles, cut by the frame."""
+    lightness, a, b = np.moveaxis(lab, -1, 0)
+    cold = (lightness > 25) & ((a < -9) | (b < -25))
+    loud = (lightness > 35) & (np.hypot(a, b) > 52)
+    patches = np.zeros(lightness.shape, bool)
+    if (cold | loud).mean() < MIN_PATCH_SHARE:
+        return patches
+    parts = measure.label(ndimage.binary_opening(cold | loud, iterations=2))
+    for part in np.setdiff1d(_frame(parts), [0]):
+        area = parts == part
+        if MIN_PATCH_SHARE <= area.mean() < 0.5 and _has_sharp_edge(area, lab):
+            patches |= area
+    return ndimage.binary_fill_holes(patches)
+
+
+def find_skin(lab: np.ndarray, mask: np.ndarray, patches: np.ndarray) -> np.ndarray:
+    """The pixels of healthy skin: away from the lesion and from patches, and without dark corners or hair."""
+    lightness = lab[..., 0]
+    margin = max(1, round(min(mask.shape) / 40))
+    skin = ~ndimage.binary_dilation(mask | patches, iterations=margin) & (lightness > 12)
+    if skin.any():
+        skin &= lightness > 0.75 * np.percentile(lightness[skin], 75)
+    return skin if skin.mean() >= MIN_SKIN_SHARE else np.zeros_like(skin)
+
+
+def typology_angle(lab: np.ndarray, skin: np.ndarray) -> float:
+    """The individual typology angle of the median skin, in degrees: the larger, the lighter."""
+    if not skin.any():
+        return np.nan
+    lightness, _, b = np.median(lab[skin], axis=0)
+    return float(np.degrees(np.arctan2(lightness - 50, max(b, MIN_YELLOW))))
+
+
+def color_shares(image: np.ndarray, mask: np.ndarray, skin: np.ndarray) -> dict[str, float]:
+    """The share of the lesion that lies nearest to each colour. The rest looks like the skin around it."""
+    depth = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
+    pixels = image[depth > RIM * depth.max()]
+    if skin.any():  # cameras tint whole images pink or grey, so judge the lesion against its own skin
+        gain = np.divide(REFERENCE_SKIN, 255) / np.maximum(np.median(image[skin], axis=0), 1 / 255)
+        pixels = np.minimum(pixels * gain, 1)
+    names = np.array(["skin", *(name for name, shades in SHADES.items() for _ in shades)])
+    palette = color.rgb2lab(np.vstack([REFERENCE_SKIN, *SHADES.values()]) / 255)
+    nearest = names[color.deltaE_cie76(color.rgb2lab(pixels)[:, None], palette[None]).argmin(axis=1)]
+    return {name: float(np.mean(nearest == name)) for name in SHADES}
+
+
+def count_colors(image: np.ndarray, mask: np.ndarray, skin: np.ndarray) -> float:
+    """How many of the six colours cover 5% of the lesion or more. Missing for an empty mask."""
+    if not mask.any():
+        return np.nan
+    return float(sum(share >= MIN_COLOR_SHARE for share in color_shares(image, mask, skin).values()))
+
+
+def _frame(array: np.ndarray) -> np.ndarray:
+    width = max(1, min(array.shape) // 20)  # wide enough to reach past a thin black rim
+    strips = array[:width], array[-width:], array[:, :width], array[:, -width:]
+    return np.concatenate([strip.ravel() for strip in strips])
+
+
+def _has_sharp_edge(area: np.ndarray, lab: np.ndarray) -> bool:
+    """A sticker ends abruptly, where inflamed skin and coloured light fade out."""
+    inside = area & ~ndimage.binary_erosion(area, iterations=3, border_value=1)
+    outside = ndimage.binary_dilation(area, iterations=5) & ~ndimage.binary_dilation(area, iterations=2)
+    if not outside.any():
+        return False
+    return bool(np.linalg.norm(np.median(lab[inside], axis=0)[1:] - np.median(lab[outside], axis=0)[1:]) > 14)

@@ -1,0 +1,100 @@
+"""The twelve skin lesion features of Penzel et al. (section 4.3), in featrace's own definitions."""
+
+import re
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from skimage.color import rgb2lab
+
+from featrace.features import lesion_color, lesion_shape
+from featrace.features.lesion_digit import read_digit
+from featrace.features.lesion_inputs import as_image, as_mask
+from featrace.features.lesion_segmentation import segment_lesion
+from featrace.progress import with_progress
+
+LESION_GROUPS = {
+    "ABCD rule": ("asymmetry", "border", "colors", "structures"),
+    "Bias": ("age", "sex", "skin_color", "patches"),
+    "Control": ("rotation", "random_symmetry", "isic_id", "mnist_class"),
+}
+LESION_FEATURES = tuple(name for names in LESION_GROUPS.values() for name in names)
+
+
+def lesion_features(
+    image: ArrayLike,
+    mask: ArrayLike | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    *,
+    digit_classifier: Any = None,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """The twelve features of one dermoscopy image. One that cannot be known is NaN.
+
+    Parameters
+    ----------
+    image : (height, width, 3) array
+        RGB, as bytes or as floats from 0 to 1. The patch detector is made for a short side near 160 pixels.
+    mask : (height, width) array, optional
+        True or white on the lesion. Without it, :func:`segment_lesion` finds one.
+    metadata : mapping, optional
+        What is known of ``isic_id``, ``age``, ``sex``, ``structures`` (a count) and ``patches`` (1 or 0).
+        Where ``patches`` is unknown, a colour detector decides.
+    digit_classifier : optional
+        For ``mnist_class``: the result of :func:`digit_classifier`, or any model whose ``predict`` takes
+        (n, 784) floats from 0 to 1.
+    seed : int
+        Draws the axis of ``random_symmetry``, together with the ``isic_id``.
+    """
+    image = as_image(image)
+    mask = segment_lesion(image) if mask is None else as_mask(mask, image.shape)
+    known = {} if metadata is None else {name: value for name, value in metadata.items() if pd.notna(value)}
+    name = str(known.get("isic_id", ""))
+    number = re.fullmatch(r"(?:ISIC_)?(\d+)", name)
+    lab = rgb2lab(image)
+    patches = lesion_color.find_patches(lab)
+    skin = lesion_color.find_skin(lab, mask, patches)
+    features = {
+        "colors": lesion_color.count_colors(image, mask, skin),
+        "skin_color": lesion_color.typology_angle(lab, skin),
+        "patches": float(known.get("patches", patches.any())),
+        "isic_id": float(number[1]) if number else np.nan,
+        **{key: known[key] for key in ("structures", "age", "sex") if key in known},
+    }
+    if (shape := lesion_shape.main_part(mask)) is not None:
+        axis = np.random.default_rng([seed, zlib.crc32(name.encode())]).uniform(0, 180)
+        features["asymmetry"] = lesion_shape.asymmetry(shape)
+        features["border"] = lesion_shape.border(shape)
+        features["rotation"] = lesion_shape.rotation(shape)
+        features["random_symmetry"] = lesion_shape.mirror_overlap(shape, axis)
+        if digit_classifier is not None:
+            features["mnist_class"] = read_digit(shape, digit_classifier)
+    return {key: features.get(key, np.nan) for key in LESION_FEATURES}
+
+
+def lesion_table(
+    pictures: Iterable[tuple[ArrayLike, ArrayLike | None]],
+    metadata: pd.DataFrame,
+    *,
+    digit_classifier: Any = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """:func:`lesion_features` of many images, as a row each, ready for ``feature_usage``.
+
+    ``pictures`` yields an (image, mask) pair for each row of ``metadata``, whose index holds the ISIC ids.
+    With a generator, one image at a time is in memory.
+    """
+    rows = []
+    pairs = with_progress(pictures, "Measuring lesions", len(metadata))
+    for (image, mask), (name, known) in zip(pairs, metadata.iterrows(), strict=True):
+        try:
+            described = {"isic_id": name, **known}
+            rows.append(lesion_features(image, mask, described, digit_classifier=digit_classifier, seed=seed))
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from error
+    # The index loses its name, which would clash with the feature isic_id.
+    table = pd.DataFrame(rows, index=metadata.index.rename(None), columns=list(LESION_FEATURES))
+    return table.astype({"sex": "category", "mnist_class": "category"})
