@@ -28,6 +28,9 @@ class Column:
     def missing(self) -> np.ndarray:
         return np.isnan(self.values)
 
+    def take(self, rows: np.ndarray) -> "Column":
+        return Column(self.values[rows], self.levels)
+
 
 def from_tensor(values: Any) -> Any:
     """Copy a torch tensor, or a list of them, off its device and graph. Anything else passes through."""

@@ -39,7 +39,7 @@ class Grid:
     def __init__(
         self, features: Sequence[Column], conditions: Conditions, settings: Settings, *, effects: bool = True
     ) -> None:
-        self.settings = settings
+        self.features, self.settings = features, settings
         self.layout = lay_out(features, conditions, settings.seed)
         methods = [METHODS[name][settings.protocol] for name in settings.tests]
         self._prepared = [
@@ -52,7 +52,7 @@ class Grid:
         ]
 
     def evaluate(self, output: Column) -> Outcome:
-        outcome = self.untested("")
+        outcome = self._untested("")
         for block, (varies, tests, effects) in zip(self.layout.blocks, self._prepared, strict=True):
             variable = block.rows.variable(output, is_output=True)
             if not variable.varies.any():
@@ -73,7 +73,23 @@ class Grid:
                 outcome.effect[members] = effects(variable).T[testable]
         return outcome
 
-    def untested(self, reason: str) -> Outcome:
+    def evaluate_all(self, outputs: np.ndarray) -> Outcome:
+        """One outcome for (rows, outputs) scores: Bonferroni's p-value, and the mean of the effects."""
+        if np.isnan(outputs).any():
+            return self._untested("the predictions hold NaN")
+        outcomes = [self.evaluate(Column(output)) for output in outputs.T]
+        if len(outcomes) == 1:
+            return outcomes[0]
+        tested = np.sum([~np.isnan(outcome.effect[:, :1]) for outcome in outcomes], axis=0)
+        count = np.where(tested > 0, tested, np.nan)
+        return Outcome(
+            np.fmax.reduce([outcome.statistic for outcome in outcomes]),
+            np.minimum(np.fmin.reduce([outcome.pvalue for outcome in outcomes]) * count, 1),
+            np.nansum([outcome.effect for outcome in outcomes], axis=0) / count,
+            np.where(tested[:, 0] > 0, "", outcomes[0].reason).astype(object),
+        )
+
+    def _untested(self, reason: str) -> Outcome:
         """An outcome in which nothing is tested. A feature's own reason comes before ``reason``."""
         reasons = self.layout.reasons
         statistic, pvalue = np.full((2, len(reasons), len(self.settings.tests)), np.nan)

@@ -1,0 +1,113 @@
+"""Testing every feature at every step."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from featrace.independence.columns import check_complete
+from featrace.independence.grid import Outcome
+from featrace.independence.settings import TESTS
+from featrace.independence.threads import single_threaded_blas
+from featrace.progress import with_progress
+from featrace.usage import layout
+from featrace.usage.notes import write_notes
+from featrace.usage.options import read_options, read_workers
+from featrace.usage.predictions import scores, split_steps
+from featrace.usage.result import Usage
+from featrace.usage.study import Study, read_study
+
+
+def feature_usage(
+    features: Any,
+    predictions: Any,
+    labels: Any,
+    *,
+    steps: Any = None,
+    tests: Sequence[str] = TESTS,
+    alpha: float = 0.01,
+    protocol: str = "robust",
+    correction: str | None = None,
+    given: Any = None,
+    groups: Any = None,
+    seed: int = 0,
+    output: Any = None,
+    classes: Any = None,
+    task: str = "auto",
+    n_jobs: int | None = None,
+) -> Usage:
+    """Test at each step whether the predictions depend on each feature, given the label.
+
+    The null hypothesis of a cell is that feature and prediction are independent among rows with the same
+    label. Use rows that the model was not trained on. The cost is about linear in rows, features and steps.
+
+    Parameters
+    ----------
+    features : DataFrame, dict of columns, or (n, features) array
+        Numbers, booleans and ordered categoricals keep their order; text is a category. A row with a
+        missing value is left out for that feature only.
+    predictions : (n,), (n, classes), (steps, n) or (steps, n, classes), or a dict of step to predictions
+        Logits or probabilities, as arrays or tensors. Prefer logits: probabilities round to 0 and 1.
+    labels : (n,)
+        Classes of any type, or floats for regression.
+    steps : (steps,), optional
+        The steps' names, such as epochs. The default is 0, 1, 2, ...
+    tests : some of "chsic", "rcot" and "cmiknn"
+        A feature is dependent where more than half of them reject.
+    alpha : float
+        The level of each test, and of :meth:`Usage.summary` over the whole run.
+    protocol : "robust" or "paper"
+        Ranks within each class, or the values and settings of Penzel et al.
+    correction : None or "fdr"
+        "fdr" adjusts each test's p-values over the features of a step (Benjamini-Hochberg).
+    given : names of columns of ``features``, optional
+        Condition on these as well. They are not tested themselves.
+    groups : (n,) ids, optional
+        Rows with one id (a patient, a lesion) are not independent, so one of them, drawn at random, stands
+        for all. A row with no id is its own group.
+    seed : int
+        Fixes every random choice. The global random state is not used.
+    output : None, a class, a list of classes, or "all"
+        What to test where predictions have a column per class. None is the log-odds of each row's true
+        class (with two classes, of the second one). Several outputs are each tested, with Bonferroni's
+        correction, and their effects are averaged. The paper's protocol leaves probabilities as they are.
+    classes : list, optional
+        The class of each column of the predictions. The default is the sorted labels, or the column names
+        of a DataFrame.
+    task : "auto", "classification" or "regression"
+        "auto" takes floats as regression unless they repeat as classes do, and all else as classes.
+    n_jobs : int, optional
+        Threads; all cores by default. Results do not depend on it.
+    """
+    options = read_options(tests, alpha, protocol, correction, seed, output, classes)
+    workers = read_workers(n_jobs)
+    study = read_study(features, labels, given, groups, task, options)
+    steps, parts = split_steps(predictions, steps, study)
+    by_step = _all_scores(steps, parts, study)
+    with single_threaded_blas():
+        grid = study.grid(workers=workers)
+        # The first step goes alone, so that all threads help to draw the nulls that the others share.
+        outcomes = [grid.evaluate_all(by_step[0])]
+        threads = Parallel(workers, require="sharedmem", return_as="generator")
+        later = threads(delayed(grid.evaluate_all)(step) for step in by_step[1:])
+        outcomes += with_progress(later, "Testing", len(steps) - 1)
+    return assemble(study, steps, by_step, outcomes, grid.layout.n)
+
+
+def assemble(
+    study: Study, steps: np.ndarray, by_step: np.ndarray, outcomes: Sequence[Outcome], n: np.ndarray
+) -> Usage:
+    data = layout.result_dataset(study, steps, by_step, outcomes, n)
+    return Usage(data.assign_attrs(notes=layout.as_json(write_notes(study, data))))
+
+
+def _all_scores(steps: np.ndarray, parts: list[Any], study: Study) -> np.ndarray:
+    by_step = []
+    for step, part in zip(steps.tolist(), parts, strict=True):
+        where = f"predictions at step {step}"
+        by_step.append(scores(part, study, where))
+        check_complete(np.isnan(by_step[-1]).any(axis=1), where)
+        if by_step[-1].shape != by_step[0].shape:
+            raise ValueError(f"{where} has {by_step[-1].shape[1]} outputs, not {by_step[0].shape[1]} as before.")
+    return np.array(by_step)

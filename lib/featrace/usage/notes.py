@@ -1,0 +1,172 @@
+"""Notes on what could mislead the reader of a result."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+from scipy.special import entr
+
+from featrace.independence.columns import Column
+from featrace.independence.grid import Grid
+from featrace.independence.strata import SMALLEST_CLASS, Conditions, independent_rows
+from featrace.independence.threads import single_threaded_blas
+from featrace.independence.variables import MOST_LEVELS
+from featrace.names import listed
+from featrace.usage.layout import scores_of
+from featrace.usage.study import Study
+from featrace.usage.verdicts import DEPENDENT
+
+TIED_SHARE = 0.02
+FLAT_PROBABILITY = 0.01
+LABEL_SHARE = 0.5  # of the label's entropy; with two even classes, that is an accuracy of 0.89
+
+
+def write_notes(study: Study, data: xr.Dataset) -> list[str]:
+    return [
+        *_on_predictions(study, data),
+        *_on_label(study),
+        *_on_rows(study),
+        *_on_features(study),
+        *_on_dependence_given_label_only(study, data),
+    ]
+
+
+def _on_predictions(study: Study, data: xr.Dataset) -> Iterator[str]:
+    diverged, hard, tied, flat = [], [], {}, []
+    for step, scores in zip(data["step"].values.tolist(), scores_of(data), strict=True):
+        low, high = scores.min(), scores.max()
+        at_ends = np.count_nonzero((scores == low) | (scores == high))
+        if np.isnan(low):
+            diverged.append(step)
+        elif low == high:
+            continue
+        elif at_ends == scores.size or _are_classes(scores, study):
+            hard.append(step)
+        elif at_ends - 2 > TIED_SHARE * scores.size:
+            tied[step] = at_ends / scores.size
+        if study.options.protocol == "paper" and 0 <= low < high <= 1:
+            flat += [step] * bool(np.median(np.minimum(scores, 1 - scores)) < FLAT_PROBABILITY)
+    if diverged:
+        yield f"The predictions hold NaN at {_steps(diverged)}, where nothing could be tested."
+    if hard:
+        yield (
+            f"The predictions at {_steps(hard)} are hard: they take a few values only, so little but the "
+            "errors is left to test. Pass logits instead."
+        )
+    if tied:
+        yield (
+            f"The predictions at {_steps(list(tied))} are saturated: up to {max(tied.values()):.0%} of them "
+            "tie at the lowest or highest value, and no test can see into a tie. Pass logits instead."
+        )
+    if flat:
+        yield (
+            f"The probabilities at {_steps(flat)} are saturated: most lie within {FLAT_PROBABILITY} of 0 or "
+            "1, which hides dependence from the paper's kernel tests. Pass logits, or use protocol='robust'."
+        )
+
+
+def _are_classes(scores: np.ndarray, study: Study) -> bool:
+    levels = study.label.levels
+    return levels is not None and (scores == np.floor(scores)).all() and len(np.unique(scores)) <= len(levels)
+
+
+def _steps(steps: list[object]) -> str:
+    return f"step{'s' if len(steps) > 1 else ''} {listed(steps, 3)}"
+
+
+def _on_label(study: Study) -> Iterator[str]:
+    if study.label.levels is None:
+        yield "The label is continuous (regression), so conditioning on it is approximate."
+    elif len(study.label.levels) == 1:
+        yield "The labels hold one class only, so the tests are unconditional."
+    if study.given:
+        kind = "approximately" if study.conditions.continuous.size else "exactly"
+        yield f"The tests also condition on {listed(study.given)} ({kind}), which are not tested themselves."
+
+
+def _on_rows(study: Study) -> Iterator[str]:
+    conditions = study.conditions
+    usable = independent_rows(conditions, study.options.seed)
+    if not conditions.complete.all():
+        yield f"{np.count_nonzero(~conditions.complete):,} rows lack a given feature and are left out."
+    if usable.sum() < conditions.complete.sum():
+        yield f"One random row stands for each group: {usable.sum():,} of {conditions.complete.sum():,} rows."
+    counts = np.bincount(conditions.classes[usable], minlength=conditions.classes.max() + 1)
+    small = counts[conditions.classes] < SMALLEST_CLASS
+    if (small & conditions.complete).any():
+        unit = "rows" if study.groups is None else "groups"
+        if study.given or study.label.levels is None:
+            what = "Combinations of label and given values"
+        else:
+            what = f"Classes {listed(study.label.levels[int(c)] for c in np.unique(study.label.values[small]))}"
+        yield (
+            f"{what} with fewer than {SMALLEST_CLASS} {unit} are left out: "
+            f"{np.count_nonzero(small & conditions.complete):,} of {study.n:,} rows."
+        )
+
+
+def _on_features(study: Study) -> Iterator[str]:
+    features = study.features.items()
+    gaps = [name for name, column in features if column.missing.any()]
+    if gaps:
+        yield f"Rows with a missing value are left out for {listed(gaps)}; n counts the rows that remain."
+    crowded = [name for name, column in features if len(column.levels or ()) > MOST_LEVELS]
+    if crowded:
+        yield f"All but the {MOST_LEVELS - 1} commonest categories count as one in {listed(crowded)}."
+    label = _bins(study.label, 10)
+    telling = [name for name, column in features if _share_explained(label, column) >= LABEL_SHARE]
+    if telling:
+        yield (
+            f"The label is nearly determined by {listed(telling)}. If some labels are wrong, such a feature "
+            "is flagged even where the model never sees it."
+        )
+
+
+def _share_explained(label: np.ndarray, feature: Column) -> float:
+    """The share of the label's entropy that the binned feature explains, less what it explains by chance."""
+    known = np.flatnonzero(~feature.missing)
+    known = known[:: 1 + len(known) // 20_000]
+    if not len(known):
+        return 0.0
+    label = label[known]
+    bins = _bins(feature.take(known), min(max(len(known) // 10, 2), 10 * (label.max() + 1)))
+
+    def entropy(codes: np.ndarray) -> float:
+        return float(entr(np.unique(codes, return_counts=True)[1] / len(codes)).sum())
+
+    joint, by_chance = (
+        entropy(bins * (label.max() + 1) + y) for y in (label, np.random.default_rng(0).permutation(label))
+    )
+    attainable = by_chance - entropy(bins)
+    return (by_chance - joint) / attainable if attainable > 0.01 else 0.0
+
+
+def _bins(column: Column, count: int) -> np.ndarray:
+    """Codes of categories, or of quantile bins. Equal values share a bin."""
+    values, codes, counts = np.unique(column.values, return_inverse=True, return_counts=True)
+    if column.categorical or len(values) <= count:
+        return codes
+    return ((np.cumsum(counts) - counts / 2) * count / len(codes)).astype(int)[codes]
+
+
+def _on_dependence_given_label_only(study: Study, data: xr.Dataset) -> Iterator[str]:
+    """Looks at the last step that has a dependent feature."""
+    dependent = data["verdict"].values == DEPENDENT
+    if not dependent.any() or len(study.label.levels or "any") == 1:
+        return
+    step = np.flatnonzero(dependent.any(axis=1))[-1]
+    flagged = {n: c for (n, c), hit in zip(study.features.items(), dependent[step], strict=True) if hit}
+    conditions = Conditions(Column(np.zeros(study.n), ("all",)), study.conditions.given, study.groups)
+    settings = replace(study.options.settings(), tests=("rcot",), protocol="robust")
+    with single_threaded_blas():
+        grid = Grid(list(flagged.values()), conditions, settings, effects=False)
+        pvalues = np.fmin.reduce([grid.evaluate(Column(s)).pvalue[:, 0] for s in scores_of(data)[step].T])
+    unseen = {name: p for name, p in zip(flagged, pvalues, strict=True) if p >= 5 * study.options.alpha}
+    if unseen:
+        shown = ", ".join(f"{p:.2f}" for p in list(unseen.values())[:5])
+        yield (
+            f"At step {data['step'].values[step]}, the dependence on {listed(unseen)} appears only given the "
+            f"label (unconditional p = {shown}). A feature that causes the label can look so even if the "
+            "model ignores it, and so can a chance hit."
+        )

@@ -1,0 +1,134 @@
+"""The result of an analysis."""
+
+import json
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from featrace.names import listed
+from featrace.usage import layout
+from featrace.usage.per_class import effects_by_class
+from featrace.usage.storage import write_dataset
+from featrace.usage.study import Study
+from featrace.usage.summary import run_pvalues, summarise
+from featrace.usage.verdicts import DEPENDENT, adjusted
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Usage:
+    """Which features the predictions depend on, step by step. :func:`feature_usage` makes one.
+
+    A verdict is ``"dependent"`` (the paper's "used"), ``"not detected"`` or ``"untestable"``.
+
+    Attributes
+    ----------
+    data : xarray.Dataset
+        Everything, with named dimensions, and the inputs unless they were dropped.
+    """
+
+    def __init__(self, data: xr.Dataset) -> None:
+        self.data = data
+        self.options = layout.options_of(data)
+
+    @property
+    def notes(self) -> list[str]:
+        """What could mislead in this result: saturated predictions, rows left out, and more."""
+        return list(json.loads(self.data.attrs["notes"]))
+
+    @property
+    def has_inputs(self) -> bool:
+        return "prediction" in self.data
+
+    @property
+    def relative_usage(self) -> pd.Series:
+        """The share of the features that are dependent, per step."""
+        share = (self.data["verdict"].values == DEPENDENT).mean(axis=1)
+        return pd.Series(share, self.data.indexes["step"], name="relative_usage")
+
+    @property
+    def usage_by_test(self) -> pd.DataFrame:
+        """The share of the features that each test alone finds, per step."""
+        rejected = adjusted(self.data["pvalue"].values, self.options.correction) < self.options.alpha
+        return pd.DataFrame(rejected.mean(axis=1), self.data.indexes["step"], list(self.options.tests))
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per step and feature: verdict, reason, n, the effect with its 95% interval, and p-values.
+
+        ``p_<test>`` is never corrected. With a correction, ``q_<test>`` is the value that was voted on.
+        """
+        columns = ["verdict", "reason", "n", "effect", "effect_low", "effect_high"]
+        frame = self.data[columns].to_dataframe(layout.CELL)[columns].reset_index()
+        pvalues = {"p": self.data["pvalue"].values}
+        if self.options.correction:
+            pvalues["q"] = adjusted(pvalues["p"], self.options.correction)
+        for prefix, values in pvalues.items():
+            for index, test in enumerate(self.options.tests):
+                frame[f"{prefix}_{test}"] = values[..., index].ravel()
+        return frame
+
+    def summary(self) -> pd.DataFrame:
+        """A row per feature, with a verdict for the whole run.
+
+        With no dependence anywhere, the chance that any feature is flagged is at most alpha, however many
+        features and steps there are. ``onset`` and ``until`` are the first and last step that stand out at
+        that level, and ``pvalue`` is adjusted likewise. ``effect`` is that of the last testable step.
+        The first call shuffles the whole run 500 times.
+        """
+        return summarise(self.data, self._run_pvalues)
+
+    def by_class(self, step: Any = None) -> pd.DataFrame:
+        """A row per feature and class: the effect at ``step`` (by default the last) with its interval.
+
+        ``correlation`` is Spearman's, between the feature and the tested score. ``direction`` is
+        ``"increasing"`` or ``"decreasing"`` where that is significant and carries most of the effect, and
+        otherwise ``"none"``.
+        """
+        return effects_by_class(*self.inputs_at(step, "by_class"))
+
+    def plot(self, metric: Any = None, *, metric_name: str = "accuracy", show: str = "tests") -> "Figure":
+        """Relative usage per step above the feature x step map.
+
+        ``metric`` is a value per step to draw between them, such as the accuracy. The map shows how many
+        ``"tests"`` reject, or the ``"effect"``.
+        """
+        from featrace.viz.usage_figures import plot_usage  # viz builds on this module, and is slow to load
+
+        return plot_usage(self, metric, metric_name=metric_name, show=show)
+
+    def without_inputs(self) -> "Usage":
+        """The results alone, with no value of any row. :meth:`summary` still works."""
+        return Usage(layout.without_inputs(self.data).assign(run_pvalue=(layout.CELL, self._run_pvalues)))
+
+    def save(self, path: str | PathLike[str], *, inputs: bool = True) -> None:
+        """Write a netCDF file for :func:`load`. With ``inputs=False`` it holds no value of any row."""
+        write_dataset((self if inputs else self.without_inputs()).data, Path(path).expanduser(), "result")
+
+    def inputs_at(self, step: Any, purpose: str) -> tuple[Study, np.ndarray]:
+        """The study, and the (n, outputs) scores of ``step``, or of the last one if that is None."""
+        if not self.has_inputs:
+            raise ValueError(f"{purpose} needs the inputs, and this result was saved without them.")
+        steps = self.data["step"].values.tolist()
+        if step is not None and step not in steps:
+            raise ValueError(f"step {step!r} is not among the result's steps: {listed(steps)}.")
+        return layout.study_of(self.data), layout.scores_of(self.data)[-1 if step is None else steps.index(step)]
+
+    @cached_property
+    def _run_pvalues(self) -> np.ndarray:
+        return self.data["run_pvalue"].values if "run_pvalue" in self.data else run_pvalues(self.data)
+
+    def __repr__(self) -> str:
+        sizes, last = self.data.sizes, self.data.isel(step=-1)
+        dependent = last["feature"].values[last["verdict"].values == DEPENDENT].tolist()
+        lines = [
+            f"Usage of {sizes['feature']} features at {sizes['step']} steps "
+            f"({self.options.protocol} protocol, alpha {self.options.alpha})",
+            f"Dependent at step {last['step'].item()}: {listed(dependent, 10) or 'none'}",
+        ]
+        return "\n".join(lines + [f"Note: {note}" for note in self.notes])

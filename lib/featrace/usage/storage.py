@@ -1,0 +1,66 @@
+"""Results on disk: netCDF files with a format version, sealed with a checksum.
+
+The seal follows the last byte that netCDF reads, so any netCDF reader opens the file. It is checked before
+the file is parsed, because the HDF5 library can hang on damaged bytes. A file that another program wrote
+anew has no seal, and relies on the checksums of its arrays.
+"""
+
+import hashlib
+import io
+from pathlib import Path
+
+import xarray as xr
+
+from featrace.files import replacing
+
+FORMAT_VERSION = 1
+_SEAL = b"featrace sha256 "
+_SEAL_LENGTH = len(_SEAL) + hashlib.sha256().digest_size
+_REQUIRED = {
+    "study": {"feature_value", "label"},
+    "result": {"verdict", "reason", "n", "effect", "effect_low", "effect_high", "pvalue", "statistic"},
+}
+
+
+class StoredFileError(ValueError):
+    """A stored file is damaged, of another kind, or from a newer featrace. It is left untouched."""
+
+
+def write_dataset(data: xr.Dataset, path: Path, kind: str) -> None:
+    packed = {"zlib": True, "complevel": 1, "fletcher32": True}
+    encoding = {
+        str(name): {**packed, "dtype": "S1"} if values.dtype.kind in "OUT" else {**packed, "shuffle": True}
+        for name, values in data.data_vars.items()
+    }
+    stamped = data.drop_encoding().assign_attrs(format=f"featrace {kind}", format_version=FORMAT_VERSION)
+    with replacing(path) as scratch:
+        stamped.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
+        with scratch.open("r+b") as file:
+            file.write(_SEAL + hashlib.file_digest(file, "sha256").digest())
+
+
+def read_dataset(path: Path, kind: str) -> xr.Dataset:
+    content = path.read_bytes()
+    body, seal = memoryview(content)[:-_SEAL_LENGTH], content[-_SEAL_LENGTH:]
+    if seal.startswith(_SEAL) and seal != _SEAL + hashlib.sha256(body).digest():
+        raise StoredFileError(f"{path} is damaged: its checksum does not match. It was left as it is.")
+    try:
+        data = xr.load_dataset(io.BytesIO(content), engine="h5netcdf")
+    except Exception as error:  # HDF5 fails in many ways on bytes that it does not expect
+        raise StoredFileError(f"{path} is damaged, or no featrace {kind}. It was left as it is.") from error
+    check_version(data.attrs.get("format_version"), path)
+    complete = "options" in data.attrs and _REQUIRED[kind] <= set(map(str, data.data_vars))
+    if data.attrs.get("format") != f"featrace {kind}" or not complete:
+        raise StoredFileError(f"{path} is no featrace {kind}. For a tracker's run, give its folder.")
+    del data.attrs["format"], data.attrs["format_version"]
+    return data.drop_encoding()
+
+
+def check_version(version: object, path: Path) -> None:
+    if version is None:
+        raise StoredFileError(f"{path} was not saved by featrace: it has no format version.")
+    if version != FORMAT_VERSION:
+        raise StoredFileError(
+            f"{path} has format version {version}, and this featrace reads version {FORMAT_VERSION}. "
+            "Open it with a newer featrace."
+        )

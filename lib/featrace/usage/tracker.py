@@ -1,0 +1,107 @@
+"""Testing inside a training loop."""
+
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from featrace.independence.settings import TESTS
+from featrace.independence.threads import single_threaded_blas
+from featrace.usage.analysis import assemble
+from featrace.usage.options import read_options, read_workers
+from featrace.usage.predictions import scores
+from featrace.usage.result import Usage
+from featrace.usage.run_folder import Record, open_folder, write_record
+from featrace.usage.study import Study, read_study
+from featrace.usage.verdicts import DEPENDENT, vote
+
+
+class Tracker:
+    """Runs the tests at each step of a training loop, with the results of :func:`feature_usage`.
+
+    With a ``path``, every step is on disk in that folder before :meth:`log` returns. A tracker opened on
+    the same path goes on from there, and refuses other features, labels or options. :func:`load` reads the
+    folder at any time. All other arguments are those of :func:`feature_usage`.
+    """
+
+    def __init__(
+        self,
+        features: Any,
+        labels: Any,
+        path: str | PathLike[str] | None = None,
+        *,
+        tests: Sequence[str] = TESTS,
+        alpha: float = 0.01,
+        protocol: str = "robust",
+        correction: str | None = None,
+        given: Any = None,
+        groups: Any = None,
+        seed: int = 0,
+        output: Any = None,
+        classes: Any = None,
+        task: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        options = read_options(tests, alpha, protocol, correction, seed, output, classes)
+        workers = read_workers(n_jobs)
+        self._study = read_study(features, labels, given, groups, task, options)
+        self.path = None if path is None else Path(path).expanduser().absolute()
+        stored = [] if self.path is None else open_folder(self.path, self._study)
+        self._records = {record.step: record for record in stored}
+        with single_threaded_blas():
+            self._grid = self._study.grid(workers=workers, eager=True)
+
+    @property
+    def steps(self) -> list[float]:
+        """The steps so far, in order, with those found on disk."""
+        return sorted(self._records)
+
+    def log(self, step: Any, predictions: Any) -> dict[str, float]:
+        """Test one step's predictions, (n,) or (n, classes), as an array or a tensor on any device.
+
+        Returns ``relative_usage`` and ``effect/<feature>`` as floats for a logger. A step whose predictions
+        hold NaN is stored as untestable, with NaN for its effects. Logging a step again replaces it, and
+        a differing earlier one is kept in the folder's ``replaced/``.
+        """
+        step, step_scores = _as_step(step), scores(predictions, self._study, f"predictions at step {step}")
+        earlier = next(iter(self._records.values()), None)
+        if earlier and earlier.scores.shape != step_scores.shape:
+            raise ValueError(f"predictions at step {step} has other columns than at step {earlier.step}.")
+        old = self._records.get(step)
+        replaces = old is not None and not np.array_equal(old.scores, step_scores, equal_nan=True)
+        with single_threaded_blas():
+            record = Record(step, step_scores, self._grid.evaluate_all(step_scores), self._grid.layout.n)
+        if self.path is not None:
+            write_record(self.path, record, keep_old=old is None or replaces)
+        self._records[step] = record
+        if replaces:
+            warnings.warn("A step was logged again with other predictions, which replace it.", stacklevel=2)
+        dependent = vote(record.outcome.pvalue, self._study.options) == DEPENDENT
+        effects = zip(self._study.features, record.outcome.effect[:, 0].tolist(), strict=True)
+        return {"relative_usage": float(dependent.mean()), **{f"effect/{name}": e for name, e in effects}}
+
+    def usage(self) -> Usage:
+        """All steps so far as one result."""
+        return usage_of(self._study, self._records.values())
+
+
+def usage_of(study: Study, records: Iterable[Record]) -> Usage:
+    ordered = sorted(records, key=lambda record: record.step)
+    if not ordered:
+        raise ValueError("The run has no steps yet. Call log(step, predictions) first.")
+    steps, by_step = np.array([r.step for r in ordered]), np.array([r.scores for r in ordered])
+    return assemble(study, steps, by_step, [record.outcome for record in ordered], ordered[0].n)
+
+
+def _as_step(step: Any) -> float:
+    """Whole numbers become ints, so that 3 and 3.0 are one step."""
+    number = step.item() if getattr(step, "ndim", None) == 0 else step
+    if not isinstance(number, Real) or not math.isfinite(number):
+        found = f"an array of shape {tuple(step.shape)}" if getattr(step, "ndim", 0) else repr(step)
+        raise ValueError(f"step must be a finite number, as in log(step, predictions), not {found}.")
+    return math.floor(number) if number == math.floor(number) else float(number)

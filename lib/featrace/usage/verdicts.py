@@ -1,0 +1,32 @@
+"""From p-values, as (..., features, tests), to verdicts."""
+
+import numpy as np
+
+from featrace.usage.options import Options
+
+DEPENDENT, NOT_DETECTED, UNTESTABLE = "dependent", "not detected", "untestable"
+
+
+def adjusted(pvalues: np.ndarray, correction: str | None) -> np.ndarray:
+    """Benjamini-Hochberg over the features that could be tested, for each step and test apart."""
+    if correction is None:
+        return pvalues
+    order = np.argsort(pvalues, axis=-2)  # NaN sorts last
+    tested = (~np.isnan(pvalues)).sum(axis=-2, keepdims=True)
+    scaled = np.take_along_axis(pvalues, order, -2) * tested / np.arange(1, pvalues.shape[-2] + 1)[:, None]
+    monotone = np.flip(np.fmin.accumulate(np.flip(scaled, -2), axis=-2), -2)
+    return np.take_along_axis(monotone, np.argsort(order, axis=-2), -2)
+
+
+def vote_pvalues(pvalues: np.ndarray, options: Options) -> np.ndarray:
+    """The level above which more than half of the tests reject."""
+    return np.sort(adjusted(pvalues, options.correction), axis=-1)[..., pvalues.shape[-1] // 2]
+
+
+def vote(pvalues: np.ndarray, options: Options) -> np.ndarray:
+    majority = vote_pvalues(pvalues, options)
+    return as_verdicts(majority < options.alpha, ~np.isnan(majority))
+
+
+def as_verdicts(dependent: np.ndarray, tested: np.ndarray) -> np.ndarray:
+    return np.array([UNTESTABLE, NOT_DETECTED, DEPENDENT], dtype=object)[tested * (1 + dependent)]

@@ -1,0 +1,1 @@
+"""Results in, figures out. A plot takes axes and returns them."""

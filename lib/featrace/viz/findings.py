@@ -1,0 +1,48 @@
+"""Computed prose and tables for notebooks, so that no result is ever typed into a page."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pandas as pd
+from IPython.display import HTML, Markdown, display
+
+
+class Claim(NamedTuple):
+    """One claim of a paper beside what was measured. ``agrees`` is True, False, or a word such as "partly"."""
+
+    claim: str
+    paper: str
+    here: str
+    agrees: bool | str
+
+
+def say(markdown: str) -> None:
+    """Show computed text as prose."""
+    display(Markdown(markdown))
+
+
+def show_table(table: pd.DataFrame, *, digits: int = 2, index: bool = False) -> None:
+    """Show a table with rounded numbers, and a dash for what is missing."""
+    display(_as_html(table, digits, index))
+
+
+def compare_with_paper(key: str, claims: Iterable[Claim]) -> None:
+    """Show the claims as a table, and keep it under ``key`` for the book's comparison page."""
+    from myst_nb import glue
+
+    rows = [(*c[:3], c.agrees if isinstance(c.agrees, str) else "yes" if c.agrees else "no") for c in claims]
+    table = pd.DataFrame(rows, columns=["Claim", "Paper", "Here", "Agrees"])
+    glue(key, _as_html(table, 2, index=False, kind="claims"))
+
+
+def _as_html(table: pd.DataFrame, digits: int, index: bool, kind: str = "numbers") -> HTML:
+    def cell(value: object) -> str:
+        if pd.isna(value):
+            return "\N{EN DASH}"
+        if not isinstance(value, float):
+            return str(value)
+        return f"{value:.0e}" if 0 < value < 1e-4 else f"{value:.{digits}f}"
+
+    with pd.option_context("display.max_colwidth", None):
+        text = table.astype(object).map(cell)
+        return HTML(text.to_html(index=index, border=0, classes=kind, justify="left"))

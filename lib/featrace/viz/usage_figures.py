@@ -1,0 +1,183 @@
+"""Figures of a result: usage per step, the feature x step map, and effects with their intervals."""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import BoundaryNorm, Normalize
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from featrace.independence.settings import check_choice
+from featrace.usage.result import Usage
+from featrace.usage.verdicts import UNTESTABLE, adjusted
+from featrace.viz.style import GREY, PALETTE, STYLE, axes_or_new, plain
+
+TEST_NAMES = {"chsic": "cHSIC", "rcot": "RCoT", "cmiknn": "CMIknn"}
+TEST_COLORS = dict(zip(TEST_NAMES, PALETTE, strict=False))
+MOST_LABELS = 40
+
+
+def plot_usage(
+    usage: Usage,
+    metric: Any = None,
+    *,
+    metric_name: str = "accuracy",
+    show: str = "tests",
+    step_name: str = "step",
+    figure: Figure | None = None,
+) -> Figure:
+    """Relative usage, a metric of the model if there is one, and the map, on one axis of steps."""
+    check_choice("show", show, ("tests", "effect"))
+    if metric is not None and np.shape(metric) != (usage.data.sizes["step"],):
+        raise ValueError(f"metric has shape {np.shape(metric)}, but there are {usage.data.sizes['step']} steps.")
+    map_height = float(np.clip(0.17 * usage.data.sizes["feature"], 1.4, 3.6 + 3.2 * _all_labelled(usage)))
+    heights = [1.6, *([] if metric is None else [1.0]), map_height]
+    with mpl.rc_context(STYLE):
+        figure = figure or _new_figure()
+        figure.set_layout_engine("constrained")
+        figure.set_size_inches(7.5, sum(heights) + 0.9)
+        axes = figure.subplots(len(heights), sharex=True, height_ratios=heights)
+        plot_usage_curves(usage, ax=axes[0], step_name="")
+        if metric is not None:
+            axes[1].plot(_positions(usage), np.asarray(metric), color="black", marker=_marker(usage))
+            axes[1].set_ylabel(plain(metric_name))
+        plot_usage_map(usage, ax=axes[-1], show=show, step_name=step_name)
+    return figure
+
+
+def plot_usage_curves(
+    usage: Usage,
+    *,
+    ax: Axes | None = None,
+    by_test: bool = True,
+    step_name: str = "step",
+    label: str = "vote",
+    color: str = "black",
+) -> Axes:
+    """The share of dependent features per step, for the vote and, with ``by_test``, for each test."""
+    ax = axes_or_new(ax)
+    positions, marker = _positions(usage), _marker(usage)
+    # A step at which nothing could be tested is a gap, not a usage of 0.
+    gaps = np.where((usage.data["verdict"].values == UNTESTABLE).all(axis=1), np.nan, 0)
+    if by_test and len(usage.options.tests) > 1:
+        for test, share in usage.usage_by_test.items():
+            style = {"color": TEST_COLORS[str(test)], "linewidth": 1, "alpha": 0.85, "marker": marker}
+            ax.plot(positions, share + gaps, label=TEST_NAMES[str(test)], **style)
+    ax.plot(positions, usage.relative_usage + gaps, color=color, label=label, marker=marker)
+    ax.set_ylabel("relative usage")
+    ax.set_ylim(-0.03 * ax.dataLim.y1 if ax.dataLim.y1 > 0 else -0.03, max(1.06 * ax.dataLim.y1, 0.05))
+    ax.legend(ncols=4, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, borderpad=0.2)
+    _label_steps(ax, usage, step_name)
+    return ax
+
+
+def plot_usage_map(
+    usage: Usage,
+    *,
+    ax: Axes | None = None,
+    show: str = "tests",
+    groups: Mapping[str, Sequence[Any]] | None = None,
+    step_name: str = "step",
+    colorbar: bool = True,
+) -> Axes:
+    """Features down, steps across: how many ``"tests"`` reject, or the ``"effect"``. Untestable is grey.
+
+    ``groups`` maps titles to features, which are then drawn in that order with a line between groups.
+    """
+    check_choice("show", show, ("tests", "effect"))
+    ax, data, count = axes_or_new(ax), usage.data, len(usage.options.tests)
+    names = [name for group in groups.values() for name in group] if groups else data["feature"].values.tolist()
+    if show == "tests":
+        rejected = adjusted(data["pvalue"].values, usage.options.correction) < usage.options.alpha
+        values = np.where(data["verdict"].values == UNTESTABLE, np.nan, rejected.sum(axis=2))
+        norm: Normalize = BoundaryNorm(np.arange(count + 2) - 0.5, 256)
+    else:
+        values, norm = data["effect"].values, Normalize(0, 1)
+    values = pd.DataFrame(values, columns=data["feature"].values)[names].to_numpy().T
+    colors = mpl.colormaps["viridis"].with_extremes(bad="0.8")
+    edges = _edges(_positions(usage)), np.arange(len(names) + 1) - 0.5
+    mesh = ax.pcolormesh(*edges, values, cmap=colors, norm=norm, rasterized=True)
+    spaced = np.linspace(0, len(names) - 1, len(names) if len(names) <= MOST_LABELS else 10).round().astype(int)
+    ax.set_yticks(spaced, [plain(names[index]) for index in spaced], fontsize=9)
+    ax.set(ylim=(len(names) - 0.5, -0.5), ylabel="feature")
+    ax.spines[:].set_visible(False)
+    for end in list(accumulate(map(len, (groups or {}).values())))[:-1]:
+        ax.axhline(end - 0.5, color="white", linewidth=2.5)
+    if colorbar:
+        label, ticks = ("tests that reject", range(count + 1)) if show == "tests" else ("effect", None)
+        ax.figure.colorbar(mesh, ax=ax, label=label, ticks=ticks, pad=0.015, aspect=25).minorticks_off()
+    _label_steps(ax, usage, step_name)
+    return ax
+
+
+def plot_effects(
+    usage: Usage, features: Sequence[Any] | None = None, *, ax: Axes | None = None, step_name: str = "step"
+) -> Axes:
+    """The effect of some features per step, with its 95% band. The default is the six strongest."""
+    ax, positions = axes_or_new(ax), _positions(usage)
+    if features is None:
+        features = usage.data["effect"].fillna(0).max("step").to_series().nlargest(6).index.tolist()
+    lines = []
+    for feature in features:
+        cells = usage.data.sel(feature=feature)
+        lines += ax.plot(positions, cells["effect"], marker=_marker(usage))
+        band = cells["effect_low"], cells["effect_high"]
+        ax.fill_between(positions, *band, color=lines[-1].get_color(), alpha=0.18, linewidth=0)
+    ax.set(ylabel="effect", ylim=(0, None))
+    ax.legend(lines, [plain(feature) for feature in features], loc="upper left", bbox_to_anchor=(1, 1))
+    _label_steps(ax, usage, step_name)
+    return ax
+
+
+def plot_differences(comparison: pd.DataFrame, *, ax: Axes | None = None, label: str = "a - b") -> Axes:
+    """The table of :func:`featrace.compare`: each difference with its interval, grey where that holds 0."""
+    ax = axes_or_new(ax, figsize=(7.5, 1 + 0.3 * len(comparison)))
+    places, colors = np.arange(len(comparison)), np.where(comparison["differs"], PALETTE[0], GREY).tolist()
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.hlines(places, comparison["low"], comparison["high"], colors=colors, linewidth=2)
+    ax.scatter(comparison["difference"], places, c=colors, zorder=3)
+    ax.set_yticks(places, [plain(name) for name in comparison["feature"]])
+    ax.set(xlabel=f"difference in effect ({label})", ylim=(len(places) - 0.5, -0.5))
+    return ax
+
+
+def _new_figure() -> Figure:
+    from matplotlib import pyplot as plt
+
+    return plt.figure()
+
+
+def _all_labelled(usage: Usage) -> bool:
+    return usage.data.sizes["feature"] <= MOST_LABELS
+
+
+def _positions(usage: Usage) -> np.ndarray:
+    steps = usage.data["step"].values
+    return steps if steps.dtype.kind in "iuf" else np.arange(len(steps))
+
+
+def _marker(usage: Usage) -> str:
+    return "." if usage.data.sizes["step"] <= 15 else ""
+
+
+def _edges(positions: np.ndarray) -> np.ndarray:
+    if len(positions) == 1:
+        return positions[0] + np.array([-0.5, 0.5])
+    middles = (positions[1:] + positions[:-1]) / 2
+    return np.r_[2 * positions[0] - middles[0], middles, 2 * positions[-1] - middles[-1]]
+
+
+def _label_steps(ax: Axes, usage: Usage, step_name: str) -> None:
+    steps = usage.data["step"].values
+    ax.set_xlabel(step_name)
+    if steps.dtype.kind != "f" and ax.get_xscale() == "linear":
+        ticks = 8 if steps.dtype.kind in "iu" else 5
+        ax.xaxis.set_major_locator(MaxNLocator(ticks, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    if steps.dtype.kind not in "iuf":
+        names = dict(enumerate(steps))
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda place, _: plain(names.get(place, ""), 16)))
