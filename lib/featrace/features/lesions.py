@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterable, Mapping
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,11 @@ def lesion_table(
     """
     rows = []
     pairs = with_progress(pictures, "Measuring lesions", len(metadata))
-    for (image, mask), (name, known) in zip(pairs, metadata.iterrows(), strict=True):
+    for picture, row in zip_longest(pairs, metadata.iterrows()):
+        if picture is None or row is None:
+            count = "more" if row is None else len(rows)
+            raise ValueError(f"metadata has {len(metadata)} rows, but pictures holds {count}.")
+        (image, mask), (name, known) = picture, row
         try:
             described = {"isic_id": name, **known}
             rows.append(lesion_features(image, mask, described, digit_classifier=digit_classifier, seed=seed))

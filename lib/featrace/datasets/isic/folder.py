@@ -18,7 +18,7 @@ _TABLE = re.compile(r"[^.]*(metadata|ground_?truth)[^.]*(\.(csv|tsv|tab|xlsx|par
 
 def is_present() -> bool:
     """Whether ``FEATRACE_DATA/isic`` is there and holds anything."""
-    return any((data_folder() / "isic").glob("*"))
+    return any(_folder(None).glob("[!.]*"))
 
 
 def load(folder: str | Path | None = None) -> pd.DataFrame:
@@ -29,21 +29,10 @@ def load(folder: str | Path | None = None) -> pd.DataFrame:
     ``image`` and ``mask`` (missing where there is none). A warning names the images that the metadata
     lists and the folder lacks, and the reverse. No image is decoded yet.
     """
-    folder = data_folder() / "isic" if folder is None else Path(folder)
-    tables, images, masks = _scan(folder)
-    if not tables or not images:
-        raise FileNotFoundError(
-            f"{folder} has no {'metadata file' if images else 'images'}. It needs images named like "
-            "ISIC_0000000.jpg, and tables with 'metadata' or 'GroundTruth' in their names. To fetch both, "
-            f"run: isic image download {folder}. Or set FEATRACE_DATA to the folder that holds 'isic'."
-        )
-    metadata = read_metadata(*tables)
-    table = metadata[metadata["diagnosis"].isin(["melanoma", "nevus"])]
-    table = table.assign(image=pd.Series(images), mask=pd.Series(masks, dtype=object))
-    _report(table.index[table["image"].isna()], f"listed images that are not in {folder}")
-    unlisted = pd.Index([name for name in images if re.fullmatch(r"ISIC_\d+", name)]).difference(
-        metadata.index
-    )
+    folder = _folder(folder)
+    table, tables, unlisted = _join(folder)
+    missing = table.index[table["image"].isna()]
+    _report(missing, f"listed images that are not in {folder} (isic.missing_images() names them all)")
     _report(unlisted, "images that no metadata file lists")
     table = table.dropna(subset="image")
     if table.empty:
@@ -56,17 +45,46 @@ def load(folder: str | Path | None = None) -> pd.DataFrame:
     return table.assign(melanoma=melanoma, lesion=lesion, part=split_by_lesion(melanoma, lesion))
 
 
+def missing_images(folder: str | Path | None = None) -> list[str]:
+    """The ids of all melanomas and nevi that the metadata lists and the folder lacks."""
+    table = _join(_folder(folder))[0]
+    return table.index[table["image"].isna()].tolist()
+
+
+def _folder(folder: str | Path | None) -> Path:
+    return data_folder() / "isic" if folder is None else Path(folder).expanduser()
+
+
+def _join(folder: Path) -> tuple[pd.DataFrame, list[Path], pd.Index]:
+    """The listed melanomas and nevi with their files, the tables that were read, and the unlisted images."""
+    tables, images, masks = _scan(folder)
+    if not tables or not images:
+        raise FileNotFoundError(
+            f"{folder} has no {'metadata file' if images else 'images'}. It needs images named like "
+            "ISIC_0000000.jpg, and tables with 'metadata' or 'GroundTruth' in their names. To fetch both, "
+            f"run: isic image download {folder}. Or set FEATRACE_DATA to the folder that holds 'isic'."
+        )
+    metadata = read_metadata(*tables)
+    table = metadata[metadata["diagnosis"].isin(["melanoma", "nevus"])]
+    table = table.assign(image=table.index.map(images.get), mask=table.index.map(masks.get))
+    present = pd.Index([name for name in images if re.fullmatch(r"ISIC_\d+", name)])
+    return table, tables, present.difference(metadata.index)
+
+
 def _scan(folder: Path) -> tuple[list[Path], dict[str, str], dict[str, str]]:
     tables: list[Path] = []
     images: dict[str, str] = {}
     masks: dict[str, str] = {}
     for parent, _, names in sorted(os.walk(folder, followlinks=True)):
         for name in sorted(names):
+            path = f"{parent}{os.sep}{name}"
+            if not os.access(path, os.F_OK):  # a broken link
+                continue
             if picture := _PICTURE.fullmatch(name):
                 found = masks if picture["mask"] else images
-                found.setdefault(image_id(picture["name"]), f"{parent}{os.sep}{name}")
+                found.setdefault(image_id(picture["name"]), path)
             elif _TABLE.fullmatch(name) and not name.startswith("~$"):  # Excel's lock file
-                tables.append(Path(parent, name))
+                tables.append(Path(path))
     return tables, images, masks
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,26 @@ def read_mask(path: str | Path, shape: tuple[int, ...]) -> np.ndarray:
     brightest = np.asarray(mask).max()  # masks come as 0 and 255, or as 0 and 1
     binary = Image.fromarray(np.asarray(mask) > brightest / 2).convert("L")
     return np.asarray(binary.resize((shape[1], shape[0]), Image.Resampling.BOX)) > 127
+
+
+def is_blank(path: str | Path) -> bool:
+    """Whether a mask marks no pixel at all."""
+    return _decode(path, "L", 160).getbbox() is None
+
+
+def pictures(table: pd.DataFrame) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """The image and the mask of each row of :func:`load`'s table, one at a time, for ``lesion_table``.
+
+    A mask that is absent is None. So is an unreadable one, with a warning.
+    """
+    for image_path, mask_path in zip(table["image"], table["mask"], strict=True):
+        image, mask = read_image(image_path), None
+        if pd.notna(mask_path):
+            try:
+                mask = read_mask(mask_path, image.shape)
+            except UnreadableImageError as error:
+                warnings.warn(f"{error} The image counts as having no mask.", stacklevel=2)
+        yield image, mask
 
 
 def thumbnails(paths: pd.Series, size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -2,10 +2,14 @@
 
 import re
 import warnings
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+from featrace.tables.files import open_table
+from featrace.tables.values import typed_columns
 
 STRUCTURES = ("pigment_network", "negative_network", "streaks", "milia_like_cyst", "globules")
 
@@ -13,10 +17,22 @@ STRUCTURES = ("pigment_network", "negative_network", "streaks", "milia_like_cyst
 _IDS = ("isic_id", "image_id", "image_name", "image", "name")
 _AGES = ("age_approx", "age_approximate", "age")
 _TEXTS = {"lesion_id": ("lesion_id",), "collection": ("collection", "dataset", "attribution")}
+_LABELS = (
+    "diagnosis",
+    "diagnosis_2",
+    "diagnosis_3",
+    "dx",
+    "mel",
+    "nv",
+    "unk",
+    "melanoma",
+    "seborrheic_keratosis",
+)
+_KNOWN = {*_IDS, *_AGES, *chain(*_TEXTS.values()), *_LABELS, *STRUCTURES, "sex", "patches"}
 
 _UNKNOWN = ("", "unknown", "unk", "na", "n/a", "nan", "null", "none", "-")
 _SEXES = {"female": "female", "f": "female", "male": "male", "m": "male"}
-_FLAGS = {"1": 1.0, "1.0": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "0.0": 0.0, "false": 0.0, "no": 0.0}
+_FLAGS = {"1": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "false": 0.0, "no": 0.0}
 
 
 def read_metadata(*paths: str | Path) -> pd.DataFrame:
@@ -24,20 +40,19 @@ def read_metadata(*paths: str | Path) -> pd.DataFrame:
 
     The columns are ``diagnosis`` (``"melanoma"``, ``"nevus"`` or ``"other"``), ``age``, ``sex``,
     ``lesion_id``, ``collection``, ``patches``, the five dermoscopic structures (1 or 0) and their sum
-    ``structures``. What no file states is missing. Rows that disagree on an image's diagnosis are an
-    error. Where they disagree on anything else, the first one holds, with a warning.
+    ``structures``. What no file states is missing. So is a diagnosis on which rows disagree. Where they
+    disagree on anything else, the first one holds. Both come with a warning.
     """
     if not paths:
         raise ValueError("Give at least one metadata file.")
     images = pd.concat([_read_file(Path(path)) for path in paths]).groupby("isic_id")
-    disputed = images.nunique() > 1
+    table, disputed = images.first(), images.nunique() > 1
+    table["diagnosis"] = table["diagnosis"].mask(disputed["diagnosis"])
     for column in disputed.columns[disputed.any()]:
         ids = disputed.index[disputed[column]]
         message = f"The rows of {', '.join(map(str, paths))} disagree on the {column} of {name_some(ids)}."
-        if column == "diagnosis":
-            raise ValueError(f"{message} Remove the wrong rows.")
-        warnings.warn(f"{message} The first value is used.", stacklevel=2)
-    table = images.first()
+        remedy = "These images count as unlabelled." if column == "diagnosis" else "The first value is used."
+        warnings.warn(f"{message} {remedy}", stacklevel=2)
     return table.assign(structures=table[list(STRUCTURES)].sum(axis=1, skipna=False))
 
 
@@ -53,15 +68,13 @@ def name_some(names: pd.Index | pd.Series, limit: int = 20) -> str:
 
 
 def _read_file(path: Path) -> pd.DataFrame:
-    table = _as_text(pd.read_csv(path))
+    try:
+        table = _read_known_columns(path)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
     ids = _column(table, *_IDS)
-    if ids.isna().all():
-        raise ValueError(
-            f"{path} has no image ids. They belong in a column named one of: {', '.join(_IDS)}. "
-            f"Its columns are: {', '.join(table.columns)}."
-        )
     if ids.isna().any():
-        raise ValueError(f"{path}: data row {ids.isna().argmax() + 1} has no {ids.name}.")
+        raise ValueError(f"{path}: line {ids.isna().idxmax()} has no {ids.name}.")
     table.index = pd.Index(ids.map(image_id), name="isic_id")
     return pd.DataFrame(
         {
@@ -74,9 +87,19 @@ def _read_file(path: Path) -> pd.DataFrame:
     )
 
 
-def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    table = table.rename(columns=lambda name: re.sub(r"[\s-]+", "_", str(name).strip().lower()))
-    text = table.astype("string").apply(lambda column: column.str.strip())
+def _read_known_columns(path: Path) -> pd.DataFrame:
+    """As text, by line number. Other columns are not read, so nothing in them can be wrong."""
+    file = open_table(path)
+    keys = {name: re.sub(r"[\s-]+", "_", name.lower()) for name in file.names}
+    if not set(keys.values()) & set(_IDS):
+        raise ValueError(
+            f"The image ids belong in a column named one of: {', '.join(_IDS)}. "
+            f"The columns are: {', '.join(file.names)}."
+        )
+    wanted = [name for name in file.names if keys[name] in _KNOWN]
+    text = typed_columns(file, wanted, as_text=wanted).rename(columns=keys).astype("string")
+    if text.columns.has_duplicates:
+        raise ValueError(f"Several columns stand for {text.columns[text.columns.duplicated()][0]}. Keep one.")
     return text.mask(text.apply(lambda column: column.str.lower().isin(_UNKNOWN))).dropna(how="all")
 
 
@@ -96,7 +119,7 @@ def _diagnosis(table: pd.DataFrame, path: Path) -> pd.Series:
         return _name_classes(melanoma == 1, keratosis == 0, melanoma.notna() & keratosis.notna())
     # The Archive's hierarchy names the diagnosis on its third level. Some melanomas stop at the second.
     text = _column(table, "diagnosis_3").fillna(_column(table, "diagnosis", "dx")).str.lower()
-    melanoma_branch = _column(table, "diagnosis_2").str.endswith("(Melanoma)", na=False)
+    melanoma_branch = _column(table, "diagnosis_2").str.lower().str.endswith("(melanoma)", na=False)
     text = text.mask(text.isna() & melanoma_branch, "melanoma")
     melanoma = text.str.match(r"mel$|melanoma(?! metastasis)", na=False)
     return _name_classes(melanoma, text.str.match(r"nv$|na?evus", na=False), text.notna())
@@ -108,13 +131,15 @@ def _name_classes(melanoma: pd.Series, nevus: pd.Series, known: pd.Series) -> pd
 
 
 def _age(text: pd.Series, path: Path) -> pd.Series:
-    years = pd.to_numeric(text, errors="coerce").astype(float)
+    years = pd.to_numeric(text.str.replace(",", ".").str.removesuffix("+"), errors="coerce").astype(float)
     _refuse(text, text.notna() & ~years.between(0, 130), path, "a number of years")
     return years
 
 
 def _flag(table: pd.DataFrame, name: str, path: Path) -> pd.Series:
-    return _translate(_column(table, name), _FLAGS, path).astype(float)
+    return _translate(_column(table, name).str.replace(r"[.,]0+$", "", regex=True), _FLAGS, path).astype(
+        float
+    )
 
 
 def _translate(text: pd.Series, meanings: dict, path: Path) -> pd.Series:

@@ -4,33 +4,53 @@ Files count by their size: hashing tens of gigabytes on every look-up would take
 """
 
 import hashlib
+import os
 import warnings
+from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
 
 from featrace.datasets import isic
+from featrace.paths import data_folder
+
+_METADATA = ["lesion", "collection", "age", "sex", "patches", "structures"]
 
 
 def of_training_data() -> str | None:
     """Identifies the images, their labels and the split. None where the data is absent."""
-    return _fingerprint(["melanoma", "part"], files=["image"])
+    return _fingerprints(_folder_state())[0] if isic.is_present() else None
 
 
 def of_all_data() -> str | None:
     """Identifies the masks and the metadata too."""
-    columns = ["melanoma", "part", "lesion", "collection", "age", "sex", "patches", "structures"]
-    return _fingerprint(columns, files=["image", "mask"])
+    return _fingerprints(_folder_state())[1] if isic.is_present() else None
 
 
-def _fingerprint(columns: list[str], files: list[str]) -> str | None:
-    if not isic.is_present():
-        return None
+def _folder_state() -> int:
+    """Changes whenever a file does, at a tenth of the cost of reading the metadata."""
+    walk = os.walk(data_folder() / "isic", followlinks=True)
+    paths = [f"{parent}{os.sep}{name}" for parent, _, names in walk for name in names]
+    return hash(tuple(map(_stamp, paths)))
+
+
+def _stamp(path: str) -> tuple[str, int, int]:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - building a Path per file would triple the time
+    except OSError:  # a broken link
+        return path, 0, 0
+    return path, status.st_size, status.st_mtime_ns
+
+
+@lru_cache(maxsize=1)
+def _fingerprints(_state: int) -> tuple[str, str]:
     with warnings.catch_warnings(action="ignore"):  # whoever uses the data loads it too, and is warned then
         table = isic.load()
-    sizes = {
-        kind: [0 if pd.isna(path) else Path(path).stat().st_size for path in table[kind]] for kind in files
-    }
-    return hashlib.sha256(table[columns].assign(**sizes).to_csv(lineterminator="\n").encode()).hexdigest()[
-        :16
-    ]
+    for kind in ("image", "mask"):
+        table[kind] = [0 if pd.isna(path) else Path(path).stat().st_size for path in table[kind]]
+    training = ["melanoma", "part", "image"]
+    return _digest(table[training]), _digest(table[[*training, "mask", *_METADATA]])
+
+
+def _digest(table: pd.DataFrame) -> str:
+    return hashlib.sha256(table.to_csv(lineterminator="\n").encode()).hexdigest()[:16]

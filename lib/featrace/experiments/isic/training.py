@@ -1,6 +1,7 @@
 """A melanoma classifier's predictions and scores during training, as a recorded run."""
 
 import hashlib
+import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -89,6 +90,17 @@ def tuning_run(plan: Plan, *, reuse: bool = True) -> xr.Dataset:
     No test image is looked at.
     """
     return obtain(TUNING, replace(plan, schedule="final").parameters(), reuse=reuse)
+
+
+def plan_of(run: xr.Dataset) -> Plan:
+    """The plan that a run was made from."""
+    return Plan.from_parameters(json.loads(run.attrs["parameters"]))
+
+
+def run_name(run: xr.Dataset) -> str:
+    """A name such as "resnet18, pretrained, seed 0"."""
+    plan = plan_of(run)
+    return f"{plan.architecture}, {plan.arm}, seed {plan.seed}"
 
 
 def _train_and_test(workspace: Path, **parameters: Any) -> xr.Dataset:

@@ -1,0 +1,64 @@
+"""Tables that sum up several runs."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from featrace.experiments.isic.training import plan_of
+from featrace.usage.result import Usage
+from featrace.usage.verdicts import DEPENDENT
+
+SCORES = ["accuracy", "balanced_accuracy", "auc"]
+
+
+def final_scores(runs: Sequence[xr.Dataset]) -> pd.DataFrame:
+    """A row per architecture and arm: the number of ``seeds``, and the mean and deviation of each score."""
+    rows = [
+        {
+            "architecture": plan.architecture,
+            "arm": plan.arm,
+            **{name: float(run[name][-1]) for name in SCORES},
+        }
+        for run, plan in zip(runs, map(plan_of, runs), strict=True)
+    ]
+    groups = pd.DataFrame(rows).groupby(["architecture", "arm"], sort=False)
+    return pd.concat([groups.size().rename("seeds"), groups.mean(), groups.std().add_suffix("_sd")], axis=1)
+
+
+def final_verdicts(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> pd.DataFrame:
+    """Whether each feature (columns) is dependent after the last batch of each run (rows).
+
+    The index has the levels ``architecture``, ``arm`` and ``seed``.
+    """
+    last = [usage.data["verdict"].isel(step=-1).to_series() == DEPENDENT for usage in usages]
+    return pd.DataFrame(last, _index(runs))
+
+
+def final_effects(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> pd.DataFrame:
+    """Like :func:`final_verdicts`, with the effects."""
+    return pd.DataFrame([usage.data["effect"].isel(step=-1).to_series() for usage in usages], _index(runs))
+
+
+def pair_distances(table: pd.DataFrame) -> pd.DataFrame:
+    """How far two runs lie apart: the sum over the features of the absolute differences.
+
+    ``table`` is from :func:`final_verdicts`, where that counts the verdicts that differ, or from
+    :func:`final_effects`. The result has the number of ``pairs`` and their ``mean``, ``min`` and ``max``, for
+    pairs that differ in their ``"seed"`` only, and for those that differ in their ``"arm"``.
+    """
+    arms, values = table.index.get_level_values("arm"), table.to_numpy(float)
+    pairs = [
+        ("seed" if arms[a] == arms[b] else "arm", np.nansum(np.abs(values[a] - values[b])))
+        for a, b in combinations(range(len(table)), 2)
+    ]
+    distances = pd.DataFrame(pairs, columns=["changed", "distance"]).groupby("changed")["distance"]
+    summary = distances.agg(pairs="size", mean="mean", min="min", max="max").reindex(["seed", "arm"])
+    return summary.fillna({"pairs": 0}).astype({"pairs": int})
+
+
+def _index(runs: Sequence[xr.Dataset]) -> pd.MultiIndex:
+    keys = [(plan.architecture, plan.arm, plan.seed) for plan in map(plan_of, runs)]
+    return pd.MultiIndex.from_tuples(keys, names=["architecture", "arm", "seed"])
