@@ -41,6 +41,10 @@ LABELLED = {
         ISIC_1,Malignant,Malignant melanocytic proliferations (Melanoma),
         ISIC_2,Benign,Benign melanocytic proliferations,Nevus
         ISIC_3,Benign,Flat melanotic pigmentations - not melanocytic nevus,Lentigo NOS""",
+    "translated": """image,diagnosis
+        ISIC_1,Mélanome
+        ISIC_2,Névus
+        ISIC_3,Kératose""",
     "spreadsheet": """\ufeffImage;MEL;NV
         isic_1.jpg;1,0;0,0
         isic_2.jpg;0,0;1,0
@@ -144,6 +148,7 @@ def test_typed_files(tmp_path, suffix):
     [
         ("file,diagnosis\nISIC_1,nevus", "image ids belong in a column named"),
         ("isic_id,diagnosis\nISIC_1,nevus\n,nevus", "line 3 has no isic_id"),
+        ("isic_id,diagnosis\nISIC_1,nevus\n---,nevus", "line 3 has no isic_id"),
         ("isic_id,age\nISIC_1,old", "age of ISIC_1 is 'old'"),
         ("isic_id,age\nISIC_1,-1", "age of ISIC_1 is '-1'"),
         ("isic_id,sex\nISIC_1,2", "sex of ISIC_1 is '2'"),

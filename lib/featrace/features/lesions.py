@@ -58,7 +58,7 @@ def lesion_features(
     lab = rgb2lab(image)
     patches = lesion_color.find_patches(lab)
     skin = lesion_color.find_skin(lab, mask, patches)
-    features = {
+    features: dict[str, Any] = {
         "colors": lesion_color.count_colors(image, mask, skin),
         "skin_color": lesion_color.typology_angle(lab, skin),
         "patches": float(known.get("patches", patches.any())),
@@ -88,7 +88,7 @@ def lesion_table(
     ``pictures`` yields an (image, mask) pair for each row of ``metadata``, whose index holds the ISIC ids.
     With a generator, one image at a time is in memory.
     """
-    rows = []
+    rows: list[dict[str, Any]] = []
     pairs = with_progress(pictures, "Measuring lesions", len(metadata))
     for picture, row in zip_longest(pairs, metadata.iterrows()):
         if picture is None or row is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import ScalarFormatter
+from matplotlib.transforms import offset_copy
 
 from featrace.experiments.isic.training import run_name
 from featrace.features.lesions import LESION_FEATURES, LESION_GROUPS
@@ -119,8 +121,8 @@ def _plot_map(ax: Axes, usage: Usage) -> None:
     if ax.get_subplotspec().is_first_col():  # type: ignore[union-attr]
         for group, names in LESION_GROUPS.items():
             middle = np.mean([LESION_FEATURES.index(name) for name in names])
-            place = {"xycoords": ax.get_yaxis_transform(), "xytext": (-102, 0), "textcoords": "offset points"}
-            ax.annotate(group, (0, middle), rotation=90, va="center", fontsize=9, weight="bold", **place)
+            place = offset_copy(ax.get_yaxis_transform(), cast(Figure, ax.figure), -102, units="points")
+            ax.text(0, float(middle), group, transform=place, rotation=90, va="center", size=9, weight="bold")
 
 
 def _finish(figure: Figure, axes: np.ndarray, colorbar_beside: Axes | None = None) -> None:

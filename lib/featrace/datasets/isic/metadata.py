@@ -73,8 +73,9 @@ def _read_file(path: Path) -> pd.DataFrame:
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
     ids = _column(table, *_IDS)
-    if ids.isna().any():
-        raise ValueError(f"{path}: line {ids.isna().idxmax()} has no {ids.name}.")
+    nameless = ~ids.str.contains(r"\w", na=False)
+    if nameless.any():
+        raise ValueError(f"{path}: line {nameless.idxmax()} has no {ids.name}.")
     table.index = pd.Index(ids.map(image_id), name="isic_id")
     return pd.DataFrame(
         {
@@ -119,9 +120,10 @@ def _diagnosis(table: pd.DataFrame, path: Path) -> pd.Series:
         return _name_classes(melanoma == 1, keratosis == 0, melanoma.notna() & keratosis.notna())
     # The Archive's hierarchy names the diagnosis on its third level. Some melanomas stop at the second.
     text = _column(table, "diagnosis_3").fillna(_column(table, "diagnosis", "dx")).str.lower()
+    text = text.str.normalize("NFKD").str.replace("[\u0300-\u036f]", "", regex=True)  # "névus" is a nevus
     melanoma_branch = _column(table, "diagnosis_2").str.lower().str.endswith("(melanoma)", na=False)
     text = text.mask(text.isna() & melanoma_branch, "melanoma")
-    melanoma = text.str.match(r"mel$|melanoma(?! metastasis)", na=False)
+    melanoma = text.str.match(r"mel$|melanom(?!a metastasis)", na=False)
     return _name_classes(melanoma, text.str.match(r"nv$|na?evus", na=False), text.notna())
 
 

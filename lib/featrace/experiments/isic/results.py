@@ -15,17 +15,36 @@ SCORES = ["accuracy", "balanced_accuracy", "auc"]
 
 
 def final_scores(runs: Sequence[xr.Dataset]) -> pd.DataFrame:
-    """A row per architecture and arm: the number of ``seeds``, and the mean and deviation of each score."""
-    rows = [
-        {
-            "architecture": plan.architecture,
-            "arm": plan.arm,
-            **{name: float(run[name][-1]) for name in SCORES},
-        }
-        for run, plan in zip(runs, map(plan_of, runs), strict=True)
-    ]
-    groups = pd.DataFrame(rows).groupby(["architecture", "arm"], sort=False)
-    return pd.concat([groups.size().rename("seeds"), groups.mean(), groups.std().add_suffix("_sd")], axis=1)
+    """A row per architecture and arm: its ``batches`` and ``seeds``, and each score's mean and deviation."""
+    scores = pd.DataFrame([{name: float(run[name][-1]) for name in SCORES} for run in runs], _index(runs))
+    scores["batches"] = [f"{plan.batches} of {plan.batch_size}" for plan in map(plan_of, runs)]
+    groups = scores.groupby(["architecture", "arm", "batches"], sort=False)
+    parts = [groups.size().rename("seeds"), groups.mean(), groups.std().add_suffix("_sd")]
+    return pd.concat(parts, axis=1).reset_index("batches")
+
+
+def relative_usage(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> pd.DataFrame:
+    """The share of dependent features per arm (rows) and batch (columns), averaged over the seeds."""
+    shares = pd.DataFrame([usage.relative_usage for usage in usages], _index(runs))
+    return shares.groupby("arm", sort=False).mean()
+
+
+def collection_table(plain: Usage, conditioned: Usage) -> pd.DataFrame:
+    """Per feature, without and with the collection: the runs that depend on it, the mean effect, the rows.
+
+    Both results are from :func:`usage_at_the_end`.
+    """
+    sides = {
+        title: pd.DataFrame(
+            {
+                "dependent": (usage.data["verdict"] == DEPENDENT).sum("step").to_series(),
+                "effect": usage.data["effect"].to_pandas().mean(),
+                "rows": usage.data["n"].to_series(),
+            }
+        )
+        for title, usage in {"given the label": plain, "and the collection": conditioned}.items()
+    }
+    return pd.concat(sides, axis=1)
 
 
 def final_verdicts(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> pd.DataFrame:

@@ -75,6 +75,30 @@ class Plan:
         return cls(**{name: value for name, value in parameters.items() if name != "weights_sha256"})
 
 
+def two_arms(plan: Plan, seeds: int) -> list[Plan]:
+    """For each seed, the pretrained ``plan`` and its twin from scratch."""
+    if seeds < 1:
+        raise ValueError(f"seeds must be 1 or more, not {seeds}.")
+    if plan.weights == "none":
+        raise ValueError("weights is the pretrained arm's start, so it must be 'imagenet' or a file.")
+    return [
+        replace(plan, weights=start, seed=seed) for seed in range(seeds) for start in (plan.weights, "none")
+    ]
+
+
+def appendix_plans(plan: Plan) -> list[Plan]:
+    """The paper's two architectures beside that of ``plan``, for its appendices G and H.
+
+    EfficientNet-B0 trains from scratch with two seeds. ResNet-50 trains in both arms for final scores only,
+    and since it costs three times as much a batch, for half as many batches.
+    """
+    efficient = replace(plan, architecture="efficientnet_b0", weights="none")
+    residual = replace(plan, architecture="resnet50", batches=max(1, plan.batches // 2), schedule="final")
+    plans = [replace(efficient, seed=seed) for seed in (0, 1)]
+    plans += [replace(residual, weights=start) for start in ("imagenet", "none")]
+    return [other for other in plans if other.architecture != plan.architecture]
+
+
 def training_run(plan: Plan, *, reuse: bool = True) -> xr.Dataset:
     """Train a network to tell melanomas from nevi, or load the recorded run.
 
