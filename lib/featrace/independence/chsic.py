@@ -30,6 +30,7 @@ PAPER_SHUFFLES = 1000
 ENOUGH_HITS = 20
 # The paper protocol has eps = 1 / n, so an eigenvalue g of G weighs g / (g + 1). Smaller ones are dropped.
 NEGLIGIBLE = 1e-3
+SINGLE_ROUNDING = 1e-3  # the products are in single precision, which halves their time
 
 
 def robust(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
@@ -68,7 +69,7 @@ def paper(features: Sequence[Variable], strata: Strata, settings: Settings) -> T
         return _operator(values[sample], bounds)
 
     operators = [prepare(feature) for feature in features]
-    stacked = np.concatenate([operator.within for operator in operators])
+    stacked = np.concatenate([operator.within for operator in operators], dtype=np.float32)
     offsets = bounds_of([len(operator.within) for operator in operators])
 
     def test(output: Variable) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +77,7 @@ def paper(features: Sequence[Variable], strata: Strata, settings: Settings) -> T
         terms = [_unshuffled_terms(a.between, b.between, leak) for a in operators]
         shifts = np.concatenate([shift for shift, _ in terms], axis=1)
         constants = np.array([constant for _, constant in terms])
-        by_row = np.ascontiguousarray(b.within.T)
+        by_row = np.ascontiguousarray(b.within.T, np.float32)
 
         def statistics(active: np.ndarray, orders: np.ndarray) -> np.ndarray:
             ranks = np.diff(offsets)
@@ -93,7 +94,7 @@ def paper(features: Sequence[Variable], strata: Strata, settings: Settings) -> T
         draws, pvalues = np.full((len(operators), PAPER_SHUFFLES), -np.inf), np.ones(len(operators))
         for done in range(BATCH, PAPER_SHUFFLES + 1, BATCH):
             draws[active, done - BATCH : done] = statistics(active, orders[done - BATCH : done])
-            hits = (draws[:, :done] >= reached_by(observed)[:, None]).sum(axis=1)
+            hits = (draws[:, :done] >= reached_by(observed, SINGLE_ROUNDING)[:, None]).sum(axis=1)
             pvalues[active] = (1 + hits[active]) / (1 + done)
             active &= hits < ENOUGH_HITS  # these can no longer be significant
             if not active.any():

@@ -44,7 +44,9 @@ def effect_estimator(features: Sequence[Variable]) -> Callable[[Variable], np.nd
     sides = [by_pattern[feature.pattern] for feature in features]
     stacked = np.concatenate([side.rows.of(feature) for side, feature in zip(sides, features, strict=True)])
     offsets = bounds_of([len(side.rows.columns) for side in sides])
-    norms, plug_in, unbiased = (np.array([getattr(s, f) for s in sides]) for f in ("norms", "plug_in", "unbiased"))
+    norms, plug_in, unbiased = (
+        np.array([getattr(s, f) for s in sides]) for f in ("norms", "plug_in", "unbiased")
+    )
     output_side = lru_cache(maxsize=2)(_side)
 
     def estimate(output: Variable) -> np.ndarray:
@@ -75,7 +77,10 @@ def _side(pattern: Pattern) -> _Side:
     factor = centred_factor(rank_factor(pattern, gaussian_functions()), bounds)
     columns = factor.columns
     second_moments = class_products(columns, columns, bounds) / factor.sizes[:, None, None]
-    parts = [(m @ columns[:, at] * columns[:, at]).sum(axis=0) for m, at in zip(second_moments, slices(bounds), strict=True)]
+    parts = [
+        (m @ columns[:, at] * columns[:, at]).sum(axis=0)
+        for m, at in zip(second_moments, slices(bounds), strict=True)
+    ]
     own = np.concatenate(parts)
     plug_in = max(float(own.mean()), 1e-150)
     rows = np.vstack([columns, factor.diagonal, own / plug_in]).astype(np.float32)

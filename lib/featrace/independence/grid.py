@@ -64,7 +64,9 @@ class Grid:
                 continue
             testable = (varies & variable.varies).any(axis=1)
             members = block.members[testable]
-            outcome.reason[block.members[~testable]] = "the feature and the predictions vary in no common class"
+            outcome.reason[block.members[~testable]] = (
+                "the feature and the predictions vary in no common class"
+            )
             for index, test in enumerate(tests):
                 statistics, pvalues = test(variable)
                 outcome.statistic[members, index] = statistics[testable]

@@ -43,7 +43,9 @@ def _block_pvalues(block: Block, outputs: Sequence[np.ndarray], settings: Settin
     make_factor = lru_cache(maxsize=2)(partial(robust_factor, components=COMPONENTS))
     features, offsets = stack(block.variables, by_pattern(block.variables, make_factor))
     # Batches of draws and chunks of outputs bound the memory. Their sizes depend on the problem alone.
-    batch = next(b for b in (100, 20, 5, 1) if b * max(n, len(features)) * COMPONENTS <= CHUNK_FLOATS or b == 1)
+    batch = next(
+        b for b in (100, 20, 5, 1) if b * max(n, len(features)) * COMPONENTS <= CHUNK_FLOATS or b == 1
+    )
     chunk = int(np.clip(CHUNK_FLOATS // max(DRAWS * len(block.members), n * COMPONENTS), 1, 50))
 
     def statistics(factors: list[np.ndarray], index: int) -> np.ndarray:
@@ -54,7 +56,9 @@ def _block_pvalues(block: Block, outputs: Sequence[np.ndarray], settings: Settin
     observed, maxima = [], np.full(DRAWS, -np.inf)
     with ThreadPoolExecutor(settings.workers) as pool:
         for start in with_progress(range(0, len(outputs), chunk), "Shuffling the whole run"):
-            variables = [block.rows.variable(Column(o), is_output=True) for o in outputs[start : start + chunk]]
+            variables = [
+                block.rows.variable(Column(o), is_output=True) for o in outputs[start : start + chunk]
+            ]
             factors = [np.ascontiguousarray(make_factor(v.pattern).of(v).T) for v in variables]
             parts = pool.map(partial(statistics, factors), range(-1, DRAWS // batch))
             scores = _normal_scores(np.concatenate(list(parts), axis=2))

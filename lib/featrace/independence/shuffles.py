@@ -14,7 +14,6 @@ STAGES = (250, 1000, 5000)
 ENOUGH_HITS = 50
 BATCH = 50
 SMALLEST_PVALUE = 1e-12
-_ROUNDING = 1e-6  # draws this close to the observed value, relative to it, count as reaching it
 
 
 class ShuffleNull:
@@ -67,9 +66,9 @@ class ShuffleNull:
         )
 
 
-def reached_by(observed: np.ndarray) -> np.ndarray:
+def reached_by(observed: np.ndarray, rounding: float = 1e-6) -> np.ndarray:
     """The least draw that counts as a hit. Equal statistics may differ by rounding, and must count."""
-    return observed - _ROUNDING * np.abs(observed) - 1e-12
+    return observed - rounding * np.abs(observed) - 1e-12
 
 
 def beyond_draws(observed: np.ndarray, draws: np.ndarray) -> np.ndarray:

@@ -77,11 +77,6 @@ class Strata:
         """Each position's place within its class."""
         return np.arange(len(self.rows)) - self.bounds[self.classes]
 
-    @cached_property
-    def second_order(self) -> np.ndarray:
-        """The positions in another random order: one that breaks the output's ties unlike a feature's."""
-        return stream(self.seed, "ties").permutation(len(self.rows))
-
 
 def as_label(values: Any, argument: str, task: str = "auto") -> Column:
     """Labels as classes, or as numbers for regression.

@@ -1,11 +1,13 @@
 """A column on the rows of some strata, with its ranks within each class."""
 
 import hashlib
+import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from featrace.independence.settings import stream
 from featrace.independence.strata import Strata
 
 MOST_LEVELS = 64
@@ -51,14 +53,22 @@ def as_variable(values: np.ndarray, strata: Strata, *, categorical: bool, is_out
     """Rank ``values``, which follow the strata's rows, within each class."""
     if categorical:
         values = _pool_rare_levels(values)
-    shuffled = strata.second_order if is_output else np.arange(len(values))  # the rows are in random order
-    order = shuffled[np.argsort(values[shuffled], kind="stable")]
-    order = order[np.argsort(strata.classes[order], kind="stable")]
+    order = _sorted_within_classes(values, strata, np.arange(len(values)))
     ordered = values[order]
+    if (ordered[1:] == ordered[:-1]).any():
+        # Each variable breaks its ties in its own way. With one order for all features and one for all
+        # outputs, a seed at which the two happened to match would raise false alarms in every cell.
+        rng = stream(strata.seed, "ties", is_output, zlib.crc32(order.astype("<i8").tobytes()))
+        order = _sorted_within_classes(values, strata, rng.permutation(len(values)))
     varies = ordered[strata.bounds[:-1]] != ordered[strata.bounds[1:] - 1]
     scores = ordered if categorical else _mid_ranks(ordered, strata)
     key = hashlib.sha256(bytes([categorical]) + strata.bounds.tobytes() + scores.tobytes()).digest()
     return Variable(values, order, varies, Pattern(key, scores, strata.bounds, categorical))
+
+
+def _sorted_within_classes(values: np.ndarray, strata: Strata, tie_order: np.ndarray) -> np.ndarray:
+    order = tie_order[np.argsort(values[tie_order], kind="stable")]
+    return order[np.argsort(strata.classes[order], kind="stable")]
 
 
 def _mid_ranks(ordered: np.ndarray, strata: Strata) -> np.ndarray:

@@ -81,7 +81,14 @@ def train(
     return History(torch.stack(logits).numpy(), time.perf_counter() - started, precision)
 
 
+def predict(model: nn.Module, inputs: np.ndarray) -> np.ndarray:
+    """The (rows, classes) logits."""
+    device = next(model.parameters()).device
+    return _predict(model, torch.tensor(inputs, dtype=torch.float32, device=device)).numpy()
+
+
 @torch.no_grad()
 def _predict(model: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
     model.eval()
-    return torch.cat([model(batch) for batch in inputs.split(128)]).cpu()
+    batch = max(1, 128 * 28 * 28 // inputs[0].numel())  # activations then stay in the cache
+    return torch.cat([model(part) for part in inputs.split(batch)]).cpu()

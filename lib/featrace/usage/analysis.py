@@ -109,5 +109,7 @@ def _all_scores(steps: np.ndarray, parts: list[Any], study: Study) -> np.ndarray
         by_step.append(scores(part, study, where))
         check_complete(np.isnan(by_step[-1]).any(axis=1), where)
         if by_step[-1].shape != by_step[0].shape:
-            raise ValueError(f"{where} has {by_step[-1].shape[1]} outputs, not {by_step[0].shape[1]} as before.")
+            raise ValueError(
+                f"{where} has {by_step[-1].shape[1]} outputs, not {by_step[0].shape[1]} as before."
+            )
     return np.array(by_step)

@@ -59,7 +59,10 @@ def compare(runs_a: Any, runs_b: Any, *, step: Any = None, seed: int = 0) -> pd.
             first, second = (np.nan_to_num(_effects(runs, alike, names, dealt[i::2])) for i in (0, 1))
             # Half the gap between two halves varies as much as an estimate from all rows does.
             deviations.append(contrast @ (first - second) / 2)
-    parts = [(np.mean(np.square(deviations), axis=0), SPLITS), *_seed_variances(effects[: len(a)], effects[len(a) :])]
+    parts = [
+        (np.mean(np.square(deviations), axis=0), SPLITS),
+        *_seed_variances(effects[: len(a)], effects[len(a) :]),
+    ]
     variance = sum(part for part, _ in parts)
     noise = sum(part**2 / freedom for part, freedom in parts)
     reach = np.sqrt(variance) * stdtrit(np.maximum(variance**2 / np.maximum(noise, 1e-300), 1), 0.975)

@@ -99,7 +99,9 @@ def _on_rows(study: Study) -> Iterator[str]:
         if study.given or study.label.levels is None:
             what = "Combinations of label and given values"
         else:
-            what = f"Classes {listed(study.label.levels[int(c)] for c in np.unique(study.label.values[small]))}"
+            what = (
+                f"Classes {listed(study.label.levels[int(c)] for c in np.unique(study.label.values[small]))}"
+            )
         yield (
             f"{what} with fewer than {SMALLEST_CLASS} {unit} are left out: "
             f"{np.count_nonzero(small & conditions.complete):,} of {study.n:,} rows."

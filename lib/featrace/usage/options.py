@@ -55,7 +55,11 @@ def read_options(
         if len(set(classes)) < len(classes):
             raise ValueError("classes must name each column of the predictions once, but repeats a class.")
     options = Options(names, float(alpha), protocol, correction, check_seed(seed), output, classes)
-    if not options.settings().extrapolate and names != ("rcot",) and options.alpha <= 1 / (1 + PAPER_SHUFFLES):
+    if (
+        not options.settings().extrapolate
+        and names != ("rcot",)
+        and options.alpha <= 1 / (1 + PAPER_SHUFFLES)
+    ):
         raise ValueError(
             f"The paper's {PAPER_SHUFFLES:,} shuffles cannot give a p-value below alpha={alpha}. "
             "Raise alpha, or use protocol='robust'."

@@ -15,6 +15,8 @@ from featrace.usage.study import Study
 def effects_by_class(study: Study, scores: np.ndarray) -> pd.DataFrame:
     """For one step's (n, outputs) scores. A continuous label has a single class, ``"all"``."""
     codes = study.label.values if study.label.categorical else np.zeros(study.n)
+    if np.isnan(scores).any():  # a diverged step is untestable as a whole
+        scores = np.full_like(scores, np.nan)
     tables = []
     with single_threaded_blas():
         for code, rows in pd.Series(codes).groupby(codes).indices.items():
@@ -32,7 +34,9 @@ def effects_by_class(study: Study, scores: np.ndarray) -> pd.DataFrame:
                 "effect_low": low,
                 "effect_high": high,
                 "correlation": correlation,
-                "direction": np.where(monotone, np.where(correlation > 0, "increasing", "decreasing"), "none"),
+                "direction": np.where(
+                    monotone, np.where(correlation > 0, "increasing", "decreasing"), "none"
+                ),
             }
             tables.append(pd.DataFrame(table))
     tables.sort(key=lambda table: (isinstance(name := table["class"][0], str), name))

@@ -176,4 +176,6 @@ def _sorted(classes: Sequence[Any]) -> list[Any]:
     try:
         return sorted(classes)
     except TypeError as error:
-        raise ValueError(f"labels mixes types ({listed(classes)}), so give their order as classes=.") from error
+        raise ValueError(
+            f"labels mixes types ({listed(classes)}), so give their order as classes=."
+        ) from error

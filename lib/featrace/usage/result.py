@@ -117,7 +117,9 @@ class Usage:
         steps = self.data["step"].values.tolist()
         if step is not None and step not in steps:
             raise ValueError(f"step {step!r} is not among the result's steps: {listed(steps)}.")
-        return layout.study_of(self.data), layout.scores_of(self.data)[-1 if step is None else steps.index(step)]
+        return layout.study_of(self.data), layout.scores_of(self.data)[
+            -1 if step is None else steps.index(step)
+        ]
 
     @cached_property
     def _run_pvalues(self) -> np.ndarray:

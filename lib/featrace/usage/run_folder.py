@@ -102,9 +102,13 @@ def _differences(stored: Study, new: Study) -> list[str]:
     changed = [n for n in {**old_columns, **new_columns} if not same(old_columns.get(n), new_columns.get(n))]
     differs = {
         f"features ({listed(changed)})": bool(changed),
-        "given features or another order of features": not changed and list(stored.features) != list(new.features),
+        "given features or another order of features": not changed
+        and list(stored.features) != list(new.features),
         "labels": not same(stored.label, new.label),
         "groups": not same(stored.groups, new.groups),
-        **{f"{name} (it has {old!r})": old != vars(new.options)[name] for name, old in vars(stored.options).items()},
+        **{
+            f"{name} (it has {old!r})": old != vars(new.options)[name]
+            for name, old in vars(stored.options).items()
+        },
     }
     return [what for what, different in differs.items() if different]

@@ -118,7 +118,9 @@ def _given_names(given: Any, columns: Mapping[Name, Column]) -> list[Name]:
     names = [] if given is None else [str(name) for name in as_tuple(given)]
     for name in names:
         if name not in by_text:
-            raise ValueError(f"given names {name!r}, which is no column of features. {nearest(name, columns)}")
+            raise ValueError(
+                f"given names {name!r}, which is no column of features. {nearest(name, columns)}"
+            )
     return [name for text, name in by_text.items() if text in names]
 
 

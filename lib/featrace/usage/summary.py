@@ -38,7 +38,9 @@ def summarise(data: xr.Dataset, pvalues: np.ndarray) -> pd.DataFrame:
     def last(mask: np.ndarray) -> np.ndarray:
         return len(mask) - 1 - mask[::-1].argmax(axis=0)
 
-    effects = {name: data[name].values[last(tested), features] for name in ("effect", "effect_low", "effect_high")}
+    effects = {
+        name: data[name].values[last(tested), features] for name in ("effect", "effect_low", "effect_high")
+    }
     return pd.DataFrame(
         {
             "feature": data["feature"].values,

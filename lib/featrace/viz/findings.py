@@ -21,6 +21,12 @@ def say(markdown: str) -> None:
     display(Markdown(markdown))
 
 
+def in_words(items: Iterable[object]) -> str:
+    """As in a sentence: "a, b and c", or "none"."""
+    *first, last = [str(item) for item in items] or ["none"]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def show_table(table: pd.DataFrame, *, digits: int = 2, index: bool = False) -> None:
     """Show a table with rounded numbers, and a dash for what is missing."""
     display(_as_html(table, digits, index))

@@ -34,7 +34,9 @@ def plot_usage(
     """Relative usage, a metric of the model if there is one, and the map, on one axis of steps."""
     check_choice("show", show, ("tests", "effect"))
     if metric is not None and np.shape(metric) != (usage.data.sizes["step"],):
-        raise ValueError(f"metric has shape {np.shape(metric)}, but there are {usage.data.sizes['step']} steps.")
+        raise ValueError(
+            f"metric has shape {np.shape(metric)}, but there are {usage.data.sizes['step']} steps."
+        )
     map_height = float(np.clip(0.17 * usage.data.sizes["feature"], 1.4, 3.6 + 3.2 * _all_labelled(usage)))
     heights = [1.6, *([] if metric is None else [1.0]), map_height]
     with mpl.rc_context(STYLE):
@@ -58,6 +60,7 @@ def plot_usage_curves(
     step_name: str = "step",
     label: str = "vote",
     color: str = "black",
+    legend: bool = True,
 ) -> Axes:
     """The share of dependent features per step, for the vote and, with ``by_test``, for each test."""
     ax = axes_or_new(ax)
@@ -71,7 +74,8 @@ def plot_usage_curves(
     ax.plot(positions, usage.relative_usage + gaps, color=color, label=label, marker=marker)
     ax.set_ylabel("relative usage")
     ax.set_ylim(-0.03 * ax.dataLim.y1 if ax.dataLim.y1 > 0 else -0.03, max(1.06 * ax.dataLim.y1, 0.05))
-    ax.legend(ncols=4, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, borderpad=0.2)
+    if legend:
+        ax.legend(ncols=4, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, borderpad=0.2)
     _label_steps(ax, usage, step_name)
     return ax
 
@@ -91,7 +95,9 @@ def plot_usage_map(
     """
     check_choice("show", show, ("tests", "effect"))
     ax, data, count = axes_or_new(ax), usage.data, len(usage.options.tests)
-    names = [name for group in groups.values() for name in group] if groups else data["feature"].values.tolist()
+    names = (
+        [name for group in groups.values() for name in group] if groups else data["feature"].values.tolist()
+    )
     if show == "tests":
         rejected = adjusted(data["pvalue"].values, usage.options.correction) < usage.options.alpha
         values = np.where(data["verdict"].values == UNTESTABLE, np.nan, rejected.sum(axis=2))
@@ -102,7 +108,9 @@ def plot_usage_map(
     colors = mpl.colormaps["viridis"].with_extremes(bad="0.8")
     edges = _edges(_positions(usage)), np.arange(len(names) + 1) - 0.5
     mesh = ax.pcolormesh(*edges, values, cmap=colors, norm=norm, rasterized=True)
-    spaced = np.linspace(0, len(names) - 1, len(names) if len(names) <= MOST_LABELS else 10).round().astype(int)
+    spaced = (
+        np.linspace(0, len(names) - 1, len(names) if len(names) <= MOST_LABELS else 10).round().astype(int)
+    )
     ax.set_yticks(spaced, [plain(names[index]) for index in spaced], fontsize=9)
     ax.set(ylim=(len(names) - 0.5, -0.5), ylabel="feature")
     ax.spines[:].set_visible(False)

@@ -1,0 +1,31 @@
+# Every target sets up .venv first. They need Python 3.11 or later, and the package index.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: book test lint reproduce lock
+
+book: $(INSTALLED)  ## execute every notebook and build _build/html
+	$(BIN)/featrace book
+
+test: $(INSTALLED)  ## run the tests; those on real data sets need FEATRACE_DATA
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+reproduce: $(INSTALLED)  ## make the recorded runs in data/ again from raw data; ONLY=mnist for some
+	$(BIN)/featrace reproduce $(ONLY)
+
+lock:  ## pin the dependencies of pyproject.toml anew; needs uv
+	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-annotate \
+		--custom-compile-command "make lock" --output-file requirements.txt --quiet
+
+$(INSTALLED): requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "featrace needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt
+	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@

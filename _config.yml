@@ -1,0 +1,36 @@
+title: featrace
+author: the featrace contributors
+copyright: "2026"
+only_build_toc_files: false
+exclude_patterns: [_build, .venv, data, lib, runs, tests, README.md, "**/_*.md"]
+
+# papermill executes the notebooks, and the book only renders them.
+execute:
+  execute_notebooks: "off"
+
+parse:
+  myst_enable_extensions: [colon_fence, deflist, dollarmath]
+
+bibtex_bibfiles: [book/references.bib]
+
+html:
+  home_page_in_navbar: true
+  use_multitoc_numbering: false
+
+sphinx:
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinxcontrib.katex]
+  config:
+    autodoc_member_order: bysource
+    autodoc_mock_imports: [timm, torch, torchvision, transformers]
+    autodoc_typehints: none
+    bibtex_reference_style: author_year
+    html_css_files: [featrace.css]
+    html_math_renderer: katex
+    html_static_path: [book/_static]
+    html_theme_options:
+      navbar_persistent: [] # otherwise the menu button is dead at phone width
+      use_download_button: false
+    katex_css_path: katex/katex.min.css
+    myst_heading_anchors: 3
+    myst_update_mathjax: false
+    nb_output_stderr: remove # such as matplotlib building its font cache

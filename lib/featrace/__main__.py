@@ -1,0 +1,5 @@
+"""``python -m featrace``."""
+
+from featrace.cli import main
+
+raise SystemExit(main())

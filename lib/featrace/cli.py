@@ -1,0 +1,142 @@
+"""The ``featrace`` command. Each subcommand imports what it needs, so that help and refusals are quick."""
+
+import argparse
+import json
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from featrace.extras import MissingExtraError
+from featrace.runner.notebooks import NotebookError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        options.command(options)
+    except (ValueError, OSError, MissingExtraError, NotebookError) as error:
+        print(f"featrace: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _run(options: argparse.Namespace) -> None:
+    from featrace.runner.notebooks import execute, find_notebook, write_html
+    from featrace.runner.parameters import checked_values
+
+    notebook = find_notebook(options.notebook)
+    parameters = checked_values(notebook, options.parameter)
+    out = options.out or Path("runs")
+    if out.suffix == ".html":
+        out = out.with_suffix(".ipynb")
+    elif out.suffix != ".ipynb":
+        # Named after its parameters, so that one run does not replace another.
+        settings = "".join(f"-{name}={value}" for name, value in parameters.items())
+        out = out / f"{notebook.stem}{re.sub(r'[^-=.,0-9A-Z_a-z]', '', settings)[:150]}.ipynb"
+    execute(notebook, parameters, out, progress=sys.stderr.isatty())
+    print(f"Wrote {out} and {write_html(out)}")
+
+
+def _book(options: argparse.Namespace) -> None:
+    from featrace.runner.book import build_book
+
+    print(f"The book is at {build_book(options.out)}")
+
+
+def _reproduce(options: argparse.Namespace) -> None:
+    from featrace.experiments.shipped import reproduce_shipped
+
+    reproduce_shipped(options.only)
+
+
+def _analyze(options: argparse.Namespace) -> None:
+    from featrace.tables.files import open_table
+    from featrace.tables.selection import Request, select
+
+    outputs = [options.out / name for name in ("usage.csv", "usage.nc", "report.html")]
+    if options.out.is_file() or options.table.resolve() in [path.resolve() for path in outputs]:
+        raise ValueError(
+            f"--out {options.out} is a file, or would overwrite the table. Choose another folder."
+        )
+    table = open_table(options.table, expect=options.label, encoding=options.encoding, sheet=options.sheet)
+    inputs = select(table, Request(**{name: getattr(options, name) for name in Request.__annotations__}))
+
+    from featrace.usage.analysis import feature_usage
+    from featrace.viz.report import write_csv, write_report
+
+    names = ("alpha", "protocol", "correction", "task", "seed")
+    usage = feature_usage(**inputs, **{name: getattr(options, name) for name in names})
+    usage.data.attrs["notes"] = json.dumps([*table.notes, *usage.notes])
+    write_csv(usage, outputs[0])
+    usage.save(outputs[1], inputs=not options.without_inputs)
+    write_report(usage, outputs[2], options.table.name)
+
+    summary = usage.summary().drop(columns=["until", "pvalue"])
+    summary = summary.astype({"onset": object}).fillna({"onset": "-"})
+    shown = summary.drop(columns=[] if summary["reason"].any() else ["reason"])
+    lines = [shown.to_string(index=False, na_rep="-", float_format="{:.2f}".format), ""]
+    lines += [f"Note: {note}" for note in usage.notes] + [f"Wrote {', '.join(map(str, outputs))}"]
+    encoding = sys.stdout.encoding or "utf-8"  # a console may lack some letters of a name
+    print("\n".join(lines).encode(encoding, "replace").decode(encoding))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("featrace", description="Which features do predictions depend on?")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    run = commands.add_parser("run", help="execute a notebook with new parameters")
+    run.add_argument("notebook", help="a path, or a chapter's name such as toy")
+    run.add_argument("-p", "--parameter", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"))
+    run.add_argument(
+        "--out", type=Path, help="a .ipynb file or a folder (default: runs); HTML goes beside it"
+    )
+    run.set_defaults(command=_run)
+
+    book = commands.add_parser("book", help="execute every notebook and build the book")
+    book.add_argument("--out", type=Path, default=Path("_build"), help="the book goes to OUT/html (_build)")
+    book.set_defaults(command=_book)
+
+    reproduce = commands.add_parser("reproduce", help="make the book's recorded runs again from raw data")
+    reproduce.add_argument("only", nargs="?", default="", help="only those whose name begins so, as mnist")
+    reproduce.set_defaults(command=_reproduce)
+
+    analyze = commands.add_parser("analyze", help="test the predictions in a table")
+    _add_analyze_options(analyze)
+    analyze.set_defaults(command=_analyze)
+    return parser
+
+
+def _add_analyze_options(analyze: argparse.ArgumentParser) -> None:
+    def columns(flag: str, explanation: str, required: bool = False) -> None:
+        analyze.add_argument(
+            flag,
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="COLUMN",
+            required=required,
+            help=explanation,
+        )
+
+    add = analyze.add_argument
+    add("table", type=Path, help="CSV, TSV, Parquet or xlsx, with a row per example")
+    add("--label", required=True, metavar="COLUMN", help="the true class, or the target of a regression")
+    columns("--predictions", "a column per step: names, or a pattern such as 'epoch_*'", required=True)
+    add("--out", required=True, type=Path, metavar="DIR", help="gets usage.csv, usage.nc and report.html")
+    columns("--features", "names or patterns (default: every other column)")
+    columns("--given", "features to condition on as well")
+    add("--groups", metavar="COLUMN", help="ids of rows that belong together, such as patients")
+    columns("--categorical", "columns to read as categories, whatever they hold")
+    add("--per-class", action="store_true", help="predictions have a column per class, as in epoch_3_cat")
+    add("--alpha", type=float, default=0.01, help="the level (0.01)")
+    add("--protocol", choices=["robust", "paper"], default="robust")
+    add("--correction", choices=["fdr"], help="adjust over the features of each step")
+    add("--task", choices=["auto", "classification", "regression"], default="auto")
+    add("--seed", type=int, default=0)
+    add("--decimal", choices=[".", ","], metavar="MARK", help=". or , where the file leaves it open")
+    add("--encoding", help="of a text file that is neither Unicode nor Windows-1252")
+    add("--sheet", help="of a workbook (default: the one with the label)")
+    add("--without-inputs", action="store_true", help="keep the rows' values out of usage.nc")

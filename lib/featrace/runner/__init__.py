@@ -1,0 +1,1 @@
+"""Running notebooks with checked parameters, and building the book. No science here."""

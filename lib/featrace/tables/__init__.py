@@ -1,0 +1,21 @@
+"""Tables as people save them: CSV, TSV, Parquet and xlsx.
+
+``files`` opens one and finds its header, ``values`` gives each column its type, and ``selection`` picks the
+columns of an analysis. What is ambiguous is an error that names the line, the value and the remedy.
+"""
+
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from featrace.tables.files import open_table
+from featrace.tables.values import typed_columns
+
+
+def read_table(path: str | PathLike[str]) -> pd.DataFrame:
+    """Every column with its type. The index holds the file's line numbers, and ``attrs["notes"]`` remarks."""
+    table = open_table(Path(path))
+    frame = typed_columns(table, table.names)
+    frame.attrs["notes"] = table.notes
+    return frame

@@ -1,0 +1,187 @@
+"""Picking the columns of an analysis from a table, within the limits on its size."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from featrace.names import listed, nearest
+from featrace.tables.table import Table, name_key
+from featrace.tables.values import typed_columns
+
+LIMITS = {
+    "rows": 5_000_000,
+    "features": 5_000,
+    "steps": 5_000,
+    "values (rows x columns)": 200_000_000,
+    "cells (features x steps)": 2_000_000,
+}
+_INDEX_NAME = r"unnamed:_\d+(\.\d+)?|__index_level_\d+__|index|level_0|\.\.\.1|#"
+_ID_NAME = r"(.*[_.-])?(id|uid|uuid|name|path|file|filename)"
+
+
+@dataclass(frozen=True)
+class Request:
+    """Columns as the user named them. ``predictions``, ``features`` and ``given`` may be patterns."""
+
+    label: str
+    predictions: Sequence[str]
+    features: Sequence[str] = ()
+    given: Sequence[str] = ()
+    groups: str | None = None
+    categorical: Sequence[str] = ()
+    per_class: bool = False
+    decimal: str | None = None
+
+
+def select(table: Table, request: Request) -> dict[str, Any]:
+    """The arguments for :func:`featrace.feature_usage`. What was skipped goes to the table's notes."""
+    label = table.find(request.label, "--label")
+    groups = [] if request.groups is None else [table.find(request.groups, "--groups")]
+    outputs = [n for n in _match(table, request.predictions, "--predictions") if n not in (label, *groups)]
+    if not outputs:
+        raise ValueError("--predictions matches nothing but the label or the groups.")
+    taken = {label, *outputs, *groups}
+    given = _match(table, request.given, "--given")
+    if taken & set(given):
+        raise ValueError(f"--given names {listed(taken & set(given))}, which is in use as something else.")
+    named = _match(table, request.features, "--features")
+    features = [name for name in named or table.names if name not in taken and name not in given]
+    _check_limits(table.rows, len(features) + len(given), len(outputs))
+
+    categorical = _match(table, request.categorical, "--categorical")
+    wanted = list(dict.fromkeys([label, *outputs, *groups, *given, *features]))
+    frame = typed_columns(table, wanted, as_text={*categorical, *groups}, decimal=request.decimal)
+    if not named:
+        features = [name for name in features if name in categorical or _is_feature(frame[name], table)]
+    if not features:
+        raise ValueError("The table has no feature column besides the label, predictions and identifiers.")
+    text = [name for name in [*features, *given] if frame[name].dtype == object]
+    if text:
+        table.notes.append(f"Read as categories: {listed(text, 20)}.")
+    for name in [label, *outputs]:
+        lines = frame.index[frame[name].isna()].tolist()
+        if lines:
+            raise ValueError(f"Column {name!r} has no value in {table.unit} {listed(lines)}.")
+    labels = frame[label]
+    return {
+        "features": frame[[*features, *given]],
+        "labels": labels,
+        "given": given,
+        "groups": frame[groups[0]] if groups else None,
+        **(_per_class if request.per_class else _per_step)(frame[outputs], labels, table),
+    }
+
+
+def _match(table: Table, patterns: Sequence[str], option: str) -> list[str]:
+    """Names, lists with commas and patterns with * or ?. A column's own name always means that column."""
+    found: list[str] = []
+    for pattern in patterns:
+        if "," in pattern and not table.like(pattern):
+            found += _match(table, [part for part in pattern.split(",") if part.strip()], option)
+        elif table.like(pattern) or not set(pattern) & set("*?["):
+            found.append(table.find(pattern, option))
+        else:
+            matches = [name for name in table.names if fnmatchcase(name_key(name), name_key(pattern))]
+            if not matches:
+                raise ValueError(f"{option}: no column matches {pattern!r}. {nearest(pattern, table.names)}")
+            found += matches
+    return list(dict.fromkeys(found))
+
+
+def _check_limits(rows: int, features: int, steps: int) -> None:
+    sizes = rows, features, steps, rows * (features + steps), features * steps
+    for (what, limit), size in zip(LIMITS.items(), sizes, strict=True):
+        if size > limit:
+            raise ValueError(
+                f"The table has {size:,} {what}, and the limit is {limit:,}. Use a random sample of the rows, "
+                "or fewer columns with --features and --predictions."
+            )
+
+
+def _is_feature(column: pd.Series, table: Table) -> bool:
+    name, known = str(column.name), column.dropna()
+    if len(known) and isinstance(known.iloc[0], np.ndarray | dict | bytes):
+        why = "its values are neither numbers nor text"
+    elif re.fullmatch(_INDEX_NAME, name_key(name)) and (
+        name_key(name) != "index"
+        or (types.is_numeric_dtype(known) and (known % 1 == 0).all() and known.is_unique)
+    ):
+        why = "it looks like a saved index"
+    elif column.dtype == object and known.nunique() > (
+        20 if re.fullmatch(_ID_NAME, name_key(name)) else max(min(len(known) / 2, 100), 10)
+    ):
+        why = "it looks like an identifier" + ("" if known.is_unique else " (if of patients, see --groups)")
+    else:
+        return True
+    table.notes.append(f"Column {name!r} is skipped: {why}. Name it in --features to test it.")
+    return False
+
+
+def _per_step(outputs: pd.DataFrame, labels: pd.Series, table: Table) -> dict[str, Any]:
+    classes = {str(name).casefold(): name for name in labels.unique()}
+    columns = {}
+    for name, values in outputs.items():
+        if not types.is_numeric_dtype(values):  # predicted classes
+            known = (
+                values.map(lambda value: classes.get(str(value).casefold()))
+                if values.dtype == object
+                else None
+            )
+            if known is None or known.isna().any():
+                line = values.index[0] if known is None else known.isna().idxmax()
+                raise ValueError(
+                    f"Column {name!r} must hold a number or a class, but has {values[line]!r} in {table.unit} {line}."
+                )
+            values = known
+        columns[str(name)] = values
+    steps = _steps(list(columns))
+    if len(steps) > 1 and isinstance(next(iter(steps)), str):
+        table.notes.append(
+            f"Each of {listed(steps)} is taken as a step. If they are classes, add --per-class."
+        )
+    return {"predictions": {step: columns[name] for step, name in steps.items()}}
+
+
+def _per_class(outputs: pd.DataFrame, labels: pd.Series, table: Table) -> dict[str, Any]:
+    """Columns named <step>_<class>, such as epoch_3_cat."""
+    classes = labels.unique().tolist()
+    endings = {c: name_key(str(int(c) if isinstance(c, float) and c.is_integer() else c)) for c in classes}
+    by_step: dict[str, dict[Any, str]] = {}
+    for name in outputs.columns:
+        fitting = [c for c in classes if re.search(rf"(^|[^a-z\d]){re.escape(endings[c])}$", name_key(name))]
+        if not fitting:
+            raise ValueError(
+                f"--per-class: column {name!r} ends in none of the classes {listed(endings.values())}."
+            )
+        own = max(fitting, key=lambda c: len(endings[c]))
+        by_step.setdefault(name_key(name).removesuffix(endings[own]).rstrip("_-.:"), {})[own] = name
+    for step, names in by_step.items():
+        if len(names) < len(classes):
+            absent = listed(endings[c] for c in classes if c not in names)
+            raise ValueError(f"--per-class: {step!r} has no column for the class {absent}.")
+    classes.sort()
+    steps = _steps(list(by_step)).items()
+    predictions = {step: outputs[[by_step[name][c] for c in classes]] for step, name in steps}
+    return {"predictions": predictions, "classes": classes}
+
+
+def _steps(names: list[str]) -> dict[Any, str]:
+    """Each name under its step, in natural order: the one number in which the names differ, or the name."""
+    parts = {name: re.split(r"(\d+(?:\.\d+)?)", name_key(name)) for name in names}
+    ordered = sorted(names, key=lambda name: [float(p) if i % 2 else p for i, p in enumerate(parts[name])])
+    numbers = [[float(part) for part in parts[name][1::2]] for name in ordered]
+    if len({tuple(parts[name][::2]) for name in names}) == 1:
+        columns = list(zip(*numbers, strict=True))
+        varying = [column for column in columns if len(set(column)) > 1] or columns
+        if len(varying) == 1 and len(set(varying[0])) == len(names):
+            return {
+                int(s) if s.is_integer() else s: name for s, name in zip(varying[0], ordered, strict=True)
+            }
+    # Names without numbers, such as before and after, keep the order in which they were given.
+    return {name: name for name in (ordered if all(numbers) else names)}

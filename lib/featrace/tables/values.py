@@ -1,0 +1,170 @@
+"""Giving each column its type: numbers, truth values, dates or categories."""
+
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from featrace.names import listed
+from featrace.tables.numbers import Spellings, spellings
+from featrace.tables.table import Table, tidy
+
+MISSING = {
+    "",
+    "na",
+    "n/a",
+    "n.a.",
+    "nan",
+    "-nan",
+    "nat",
+    "null",
+    "<na>",
+    "#n/a",
+    "#nv",
+    "\\n",
+    "?",
+    ".",
+    "-",
+    "--",
+}
+MISSING |= {"\N{EN DASH}", "\N{EM DASH}", "#div/0!", "#value!", "#num!", "#ref!"}
+# Among numbers these mean missing too. Among text they may well be a category.
+MISSING_NUMBERS = MISSING | {"none", "nil", "missing", "unknown"}
+TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0, "wahr": 1, "falsch": 0, "vrai": 1, "faux": 0}
+_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?(?:[T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}(?: .*)?"
+
+
+def typed_columns(
+    table: Table, names: Sequence[str], *, as_text: Collection[str] = (), decimal: str | None = None
+) -> pd.DataFrame:
+    """Read some columns, indexed by line number. ``as_text`` are categories, whatever they look like."""
+    places = {name: position for position, name in enumerate(table.names)}
+    arrays, lines = table.load([places[name] for name in names])
+    if not len(lines):
+        raise ValueError("The table has a header but no rows.")
+    columns: dict[str, pd.Series] = {}
+    unclear: dict[str, Spellings] = {}
+    marks: set[str] = set()
+    for name, array in zip(names, arrays, strict=True):
+        if not _is_text(array.type):
+            values = pd.Series(array.to_pandas()).set_axis(lines)
+            columns[name] = values.astype(object).map(str, na_action="ignore") if name in as_text else values
+        elif name not in as_text and (numbers := _plain_numbers(array)) is not None:
+            columns[name] = pd.Series(numbers, lines)
+            marks |= {"."} if (numbers % 1 > 0).any() else set()
+        else:
+            typed = _typed(_tidied(array, lines), name, name in as_text, table)
+            if isinstance(typed, Spellings):
+                unclear[name], marks = typed, marks | typed.marks
+            else:
+                columns[name] = typed
+    for name, written in unclear.items():
+        mark = decimal or _decimal_mark(written, marks, name, table)
+        columns[name] = pd.Series(written.read(mark), written.bare.index)
+    return pd.DataFrame({name: columns[name].reindex(lines) for name in names})
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind) and not kind.ordered:
+        kind = kind.value_type
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def _plain_numbers(array: pa.ChunkedArray) -> np.ndarray | None:
+    """The fast path: nothing but numbers as a program writes them, some of which prove the decimal point."""
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        numbers = pc.cast(array, pa.float64()).to_numpy()
+        sample = array[:1000].to_pylist()
+        proven = any(re.search(r"^-?0\.|\.(\d\d?|\d{4,})$", text or "") for text in sample)
+        if np.isfinite(numbers).all() and (proven or not pc.any(pc.match_substring(array, ".")).as_py()):
+            return numbers
+    return None
+
+
+def _tidied(array: pa.ChunkedArray, lines: np.ndarray) -> pd.Series:
+    texts = pd.Series(pd.array(array.cast(pa.string()), "string[pyarrow]"), lines).fillna("")
+    untidy = texts.str.contains(r"[^!-~]")
+    return texts.mask(untidy, texts[untidy].map(tidy))
+
+
+def _typed(texts: pd.Series, name: str, as_text: bool, table: Table) -> pd.Series | Spellings:
+    folded = texts.str.lower()
+    present = texts[~folded.isin(MISSING_NUMBERS)]
+    if as_text:
+        return _categories(texts, name, table)
+    if present.str.lower().isin([*TRUTHS]).all() and not folded.isin(["none", "unknown"]).any():
+        return folded.map(TRUTHS).astype(float)
+    if len(present) and present.str.fullmatch(_DATE).all():
+        return _dates(present, name, table)
+    written = spellings(present)
+    if written.numeric.all():
+        return written
+    if written.numeric.mean() >= 0.5:
+        line = present.index[~written.numeric][0]
+        raise ValueError(
+            f"Column {name!r} holds numbers, but {table.unit} {line} has {present[line]!r}. Correct it, leave "
+            f"the cell empty, or read the column as categories with --categorical {name!r}."
+        )
+    if present.str.fullmatch(r"[^\w]?-?\d+([.,]\d+)? ?[^\d]*").mean() >= 0.5 and present.nunique() > 10:
+        line = present.index[~written.numeric][0]
+        raise ValueError(
+            f"Column {name!r} seems to hold numbers with a unit or sign, such as {present[line]!r} in "
+            f"{table.unit} {line}. Leave the bare numbers, or read categories with --categorical {name!r}."
+        )
+    return _categories(texts, name, table)
+
+
+def _decimal_mark(written: Spellings, file_marks: set[str], name: str, table: Table) -> str:
+    """The column's own evidence decides first, then that of the other columns."""
+    marks = written.marks or file_marks
+    if len(marks) == 1:
+        return next(iter(marks))
+    doubtful = written.bare[written.ambiguous]
+    points_only = not doubtful.str.contains(",").any() and "," not in marks and table.delimiter != ";"
+    if doubtful.empty or points_only:
+        return "."
+    raise ValueError(
+        f"Column {name!r} has {doubtful.iloc[0]!r} in {table.unit} {doubtful.index[0]}, which could be a "
+        "decimal or a thousand. Name the decimal mark with --decimal . or --decimal ,"
+    )
+
+
+def _dates(texts: pd.Series, name: str, table: Table) -> pd.Series:
+    if texts.str.match(r"\d{4}").all():
+        readings = [pd.to_datetime(texts, format="mixed", yearfirst=True, utc=True, errors="coerce")]
+    else:
+        parts = texts.str.extract(r"(\d+)\D(\d+)\D(\d+)(.*)")
+        orders = [(1, 0)] if texts.str.contains(r"^\d+\.").all() else [(1, 0), (0, 1)]
+        spelled = (parts[2] + "-" + parts[month] + "-" + parts[day] + parts[3] for month, day in orders)
+        readings = [pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce") for text in spelled]
+    whole = [dates for dates in readings if dates.notna().all()]
+    if len(whole) == 1 or (whole and whole[0].equals(whole[1])):
+        return whole[0]
+    line = (readings[0] != readings[-1]).idxmax()
+    raise ValueError(
+        f"Column {name!r} holds dates such as {texts[line]!r} in {table.unit} {line}, which "
+        f"{'could have the day or the month first' if whole else 'cannot be read'}. Write them as 2024-12-31."
+    )
+
+
+def _categories(texts: pd.Series, name: str, table: Table) -> pd.Series:
+    """Spellings that differ in letter case alone become the first of them."""
+    levels = texts.unique().tolist()
+    missing = {level for level in levels if level.lower() in MISSING and not (level == "-" and "+" in levels)}
+    # Python writes None for a missing value. Among other capitalised words it is likelier a category.
+    if not any(level.istitle() and level.isalpha() for level in set(levels) - missing - {"None"}):
+        missing |= {"None"} & set(levels)
+    first: dict[str, str] = {}
+    spelling = {level: first.setdefault(level.casefold(), level) for level in levels if level not in missing}
+    if missing - {""}:
+        table.notes.append(f"In column {name!r}, {listed(sorted(missing - {''}))} counts as missing.")
+    merged = [level for level, kept in spelling.items() if level != kept]
+    if merged:
+        table.notes.append(
+            f"In column {name!r}, letter case is ignored: {merged[0]!r} is {spelling[merged[0]]!r}."
+        )
+    return texts.astype(object).map(spelling).astype(object)

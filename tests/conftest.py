@@ -1,0 +1,12 @@
+import os
+
+import pytest
+
+os.environ["MPLBACKEND"] = "agg"
+os.environ["FEATRACE_PROGRESS"] = "0"
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """No test reads or fills the user's cache of recorded runs."""
+    monkeypatch.setenv("FEATRACE_CACHE", str(tmp_path_factory.mktemp("cache")))

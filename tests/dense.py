@@ -1,0 +1,105 @@
+"""The statistics as their formulas read, with n x n matrices and no shortcuts."""
+
+import numpy as np
+from scipy.spatial.distance import pdist
+from scipy.special import digamma
+from scipy.stats import rankdata
+
+RANK_BANDWIDTH = 1 - np.sqrt(0.5)
+
+
+def gaussian(values, bandwidth):
+    return np.exp(-0.5 * (np.subtract.outer(values, values) / bandwidth) ** 2)
+
+
+def delta(values):
+    return np.equal.outer(values, values).astype(float)
+
+
+def median_distance(values):
+    distances = pdist(values[:, None].astype(float))
+    return np.median(distances[distances > 0])
+
+
+def class_ranks(values, labels):
+    ranks = np.empty(len(values))
+    for label in np.unique(labels):
+        rows = labels == label
+        ranks[rows] = (rankdata(values[rows]) - 0.5) / rows.sum()
+    return ranks
+
+
+def rank_kernel(values, labels):
+    return (
+        delta(values) if values.dtype.kind == "U" else gaussian(class_ranks(values, labels), RANK_BANDWIDTH)
+    )
+
+
+def paper_chsic(x, s, labels):
+    n = len(x)
+    centring, identity = np.eye(n) - 1 / n, np.eye(n)
+
+    def normalised(gram):
+        centred = centring @ gram @ centring
+        return centred @ np.linalg.inv(centred + n * (1 / n) * identity)
+
+    def kernel(values):
+        return delta(values) if values.dtype.kind == "U" else gaussian(values, median_distance(values))
+
+    a, b, c = (normalised(gram * delta(labels)) for gram in (kernel(x), kernel(s), 1))
+    return np.trace(b @ (identity - c) @ a @ (identity - c))
+
+
+def paper_rcot(x_features, s_features, labels):
+    one_hot = np.equal.outer(labels, np.unique(labels)).astype(float)
+    a, b = (f - one_hot @ np.linalg.lstsq(one_hot, f)[0] for f in (x_features, s_features))
+    return len(labels) * np.square(a.T @ b / len(labels)).sum()
+
+
+def classwise(x_gram, s_gram, labels, eps=None):
+    """The default protocol's statistic, from feature maps of full rank. ``eps`` normalises as cHSIC does."""
+
+    def features(gram, rows):
+        values, vectors = np.linalg.eigh(gram)
+        phi = (vectors * np.sqrt(np.maximum(values, 0)))[rows]
+        phi -= phi.mean(axis=0)
+        if eps is None:
+            return phi
+        values, vectors = np.linalg.eigh(phi.T @ phi / (len(phi) - 1) + eps * np.eye(len(gram)))
+        return phi @ (vectors / np.sqrt(values)) @ vectors.T
+
+    classes = [labels == label for label in np.unique(labels)]
+    shares = np.mean(classes, axis=1)
+    z = np.array(
+        [features(x_gram, rows).T @ features(s_gram, rows) / np.sqrt(rows.sum() - 1) for rows in classes]
+    )
+    weight = 0.5 * np.sqrt(1 / (shares**2).sum() - 1)
+    return np.square(z).sum() + weight * np.square(np.tensordot(np.sqrt(shares), z, 1)).sum()
+
+
+def cmiknn(x, s, labels, neighbours):
+    """``neighbours`` gives k for a class's size."""
+    terms = []
+    for label in np.unique(labels):
+        dx, ds = (np.abs(np.subtract.outer(r := rankdata(v[labels == label]), r)) for v in (x, s))
+        k = neighbours(len(dx))
+        radius = np.sort(np.maximum(dx, ds), axis=1)[:, [k]]
+        terms += list(
+            digamma(k) + digamma(len(dx)) - digamma((dx < radius).sum(1)) - digamma((ds < radius).sum(1))
+        )
+    return np.mean(terms)
+
+
+def effect(x, s, labels):
+    def hsic(a, b):
+        total = 0
+        for label in np.unique(labels):
+            rows = np.ix_(labels == label, labels == label)
+            n = rows[0].size
+            k, m = a[rows] * (1 - np.eye(n)), b[rows] * (1 - np.eye(n))
+            cross = (k * m).sum() + k.sum() * m.sum() / ((n - 1) * (n - 2)) - 2 * (k @ m).sum() / (n - 2)
+            total += n / len(labels) * cross / (n * (n - 3))
+        return total
+
+    a, b = rank_kernel(x, labels), rank_kernel(s, labels)
+    return np.sqrt(max(hsic(a, b), 0) / np.sqrt(hsic(a, a) * hsic(b, b)))

@@ -1,0 +1,127 @@
+"""Each fast statistic against its dense formula, and each approximate tail against an exact one."""
+
+import dense
+import numpy as np
+import pytest
+from scipy import stats
+
+import featrace as ft
+from featrace.independence import chsic, cmiknn, rcot
+from featrace.independence.chisquare import weighted_chisquare_tail
+from featrace.independence.settings import Settings, stream
+from featrace.independence.shuffles import ShuffleNull, beyond_draws, shuffles
+
+
+@pytest.fixture(params=["continuous", "ties", "categories", "one class"])
+def case(request):
+    rng = np.random.default_rng(3)
+    labels = rng.choice(3, 150, p=[0.6, 0.3, 0.1]) * (request.param != "one class")
+    x = rng.standard_normal(150) + labels
+    s = np.sin(2 * x) + 0.5 * x + labels + rng.standard_normal(150) / 2
+    if request.param == "ties":
+        x = x.round()
+    if request.param == "categories":
+        x = np.array(list("abcd"))[np.clip(x + 1, 0, 3).astype(int)]
+    return x, s, labels
+
+
+def statistic(case, method, protocol):
+    return ft.independence_test(*case, method=method, protocol=protocol).statistic
+
+
+def test_paper_chsic(case):
+    assert statistic(case, "chsic", "paper") == pytest.approx(dense.paper_chsic(*case), rel=2e-3)
+
+
+def test_robust_chsic(case):
+    x, s, labels = case
+    expected = dense.classwise(
+        dense.rank_kernel(x, labels), dense.rank_kernel(s, labels), labels, chsic.ROBUST_EPS
+    )
+    assert statistic(case, "chsic", "robust") == pytest.approx(expected, rel=2e-3)
+
+
+def test_paper_rcot(case):
+    def features(values, is_output):
+        if values.dtype.kind == "U":
+            return np.equal.outer(values, np.unique(values)).astype(float)
+        rng = stream(0, "fourier", is_output)
+        w, b = rng.normal(size=5) / dense.median_distance(values), rng.uniform(0, 2 * np.pi, 5)
+        return stats.zscore(np.sqrt(2) * np.cos(np.outer(values - np.median(values), w) + b))
+
+    x, s, labels = case
+    expected = dense.paper_rcot(features(x, False), features(s, True), labels)
+    assert statistic(case, "rcot", "paper") == pytest.approx(expected, rel=1e-8)
+
+
+def test_robust_rcot(case):
+    x, s, labels = case
+
+    def kernel(values):
+        if values.dtype.kind == "U":
+            return dense.delta(values)
+        ranks = dense.class_ranks(values, labels)
+        return np.cos(np.subtract.outer(ranks, ranks)[..., None] * rcot.frequencies(0)).mean(axis=2)
+
+    expected = dense.classwise(kernel(x), kernel(s), labels)
+    assert statistic(case, "rcot", "robust") == pytest.approx(expected, rel=2e-3)
+
+
+@pytest.mark.parametrize("case", ["continuous", "one class"], indirect=True)
+@pytest.mark.parametrize(
+    ("protocol", "neighbours"),
+    [("paper", lambda size: min(15, size // 2)), ("robust", lambda size: int(np.ceil(0.2 * size)))],
+)
+def test_cmiknn(case, protocol, neighbours):
+    assert statistic(case, "cmiknn", protocol) == pytest.approx(dense.cmiknn(*case, neighbours), rel=1e-9)
+
+
+@pytest.mark.parametrize("correlation", [0, 0.5, 0.9])
+def test_cmiknn_meets_the_gaussian_closed_form(correlation):
+    rng = np.random.default_rng(0)
+    x, noise = rng.standard_normal((2, 30, 2000))
+    s = correlation * x + np.sqrt(1 - correlation**2) * noise
+    arrangements = np.take_along_axis(s.argsort().argsort(), x.argsort(), axis=1)
+    estimates = cmiknn.information(arrangements, np.array([0, 2000]), np.array([20]))
+    assert estimates.mean() == pytest.approx(-0.5 * np.log(1 - correlation**2), abs=0.03)
+
+
+def test_effect(case):
+    x, s, labels = case
+    effect = ft.feature_usage({"x": x}, s, labels, tests=["rcot"]).data["effect"].item()
+    assert effect == pytest.approx(dense.effect(*case), rel=1e-3)
+
+
+def test_weighted_chisquare_tail():
+    tail = weighted_chisquare_tail(np.array([10.203]), np.array([1.5, 1.5, 0.5, 0.5]))[0]
+    assert tail == pytest.approx(1.5 * np.exp(-10.203 / 3) - 0.5 * np.exp(-10.203), rel=0.05)
+    for freedom in (1, 3, 30):
+        exact = np.array([0.9, 0.5, 1e-2, 1e-6, 1e-12])
+        tails = weighted_chisquare_tail(stats.chi2.isf(exact, freedom), np.ones(freedom))
+        assert tails == pytest.approx(exact, rel=0.15)
+
+
+def test_extrapolated_pvalues_are_not_too_small():
+    """Beyond 1,000 draws from chi-squares, a claimed 1e-4 is reached no more often than that."""
+    rng = np.random.default_rng(0)
+    for freedom in (1, 5, 50):
+        grid, chances = stats.chi2.isf(np.geomspace(1e-3, 1e-9, 300), freedom), []
+        for _ in range(300):
+            draws = np.sort(rng.chisquare(freedom, 1000))
+            above = grid[grid > draws[-1]]
+            claimed = above[beyond_draws(above, draws) <= 1e-4]
+            chances.append(stats.chi2.sf(claimed.min(initial=grid[-1]), freedom))
+        assert 1e-5 < np.mean(chances) <= 1e-4
+
+
+def test_shuffles_stay_in_their_class_and_are_uniform():
+    drawn = shuffles(np.array([0, 3, 7]), 6000, np.random.default_rng(0))
+    assert (np.sort(drawn, axis=1) == np.arange(7)).all()
+    assert (drawn[:, :3] < 3).all()
+    counts = np.unique(drawn[:, :3], axis=0, return_counts=True)[1]
+    assert counts == pytest.approx([1000] * 6, rel=0.1)
+
+
+def test_a_monte_carlo_pvalue_counts_the_observed_value():
+    null = ShuffleNull(lambda drawn: drawn[:, 0].astype(float), np.array([0, 10]), 0)
+    assert null.pvalues(np.array([0.0, 10.0]), Settings(extrapolate=False)).tolist() == [1, 1 / 5001]

@@ -1,0 +1,104 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from studies import small_study
+
+import featrace as ft
+
+STORED = Path(__file__).parent / "stored"
+FEATURES, PREDICTIONS, LABELS = small_study()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    ft.feature_usage(FEATURES, PREDICTIONS, LABELS).save(tmp_path / "usage.nc")
+    return tmp_path / "usage.nc"
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"features": FEATURES.set_axis(["größe/cm", "=1+1", "日本"], axis=1), "steps": ["a", "ß", "c", "d"]},
+        {"features": FEATURES.set_axis([3, 1, 2], axis=1), "given": [1], "groups": np.arange(200) // 2},
+        {
+            "features": FEATURES[["used"]],
+            "predictions": PREDICTIONS[0],
+            "tests": ["rcot"],
+            "correction": "fdr",
+        },
+        {"features": FEATURES.assign(flat=1), "labels": FEATURES["noise"], "steps": [0.5, 1, 2, 3]},
+        {"predictions": PREDICTIONS.T, "labels": np.arange(200) % 4, "output": "all", "protocol": "paper"},
+    ],
+)
+def test_a_result_comes_back_whole(tmp_path, changes):
+    usage = ft.feature_usage(
+        **{"features": FEATURES, "predictions": PREDICTIONS, "labels": LABELS, **changes}
+    )
+    usage.save(tmp_path / "new folder" / "usage.nc")
+    loaded = ft.load(tmp_path / "new folder" / "usage.nc")
+    xr.testing.assert_identical(loaded.data, usage.data)
+    for table in ("to_frame", "summary", "by_class"):
+        pd.testing.assert_frame_equal(getattr(loaded, table)(), getattr(usage, table)())
+
+
+def test_without_inputs_no_row_is_stored_and_the_summary_stays(tmp_path):
+    usage = ft.feature_usage(FEATURES, PREDICTIONS, LABELS, given="noise", groups=np.arange(200))
+    usage.save(tmp_path / "usage.nc", inputs=False)
+    loaded = ft.load(tmp_path / "usage.nc")
+    assert set(loaded.data.dims) == {"step", "feature", "test"}
+    assert "levels" not in loaded.data.attrs
+    pd.testing.assert_frame_equal(loaded.summary(), usage.summary())
+    with pytest.raises(ValueError, match="by_class needs the inputs"):
+        loaded.by_class()
+
+
+def test_the_file_is_plain_netcdf(saved):
+    assert xr.load_dataset(saved)["pvalue"].dims == ("step", "feature", "test")
+
+
+def test_damage_anywhere_is_refused_and_left_untouched(saved):
+    whole = saved.read_bytes()
+    flipped = [whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :] for at in range(0, len(whole) - 50, 499)]
+    for damaged in [b"", b"step,feature\n", whole[: len(whole) // 2], whole[:-100], *flipped]:
+        saved.write_bytes(damaged)
+        with pytest.raises(ValueError, match=r"usage\.nc is damaged"):
+            ft.load(saved)
+        assert saved.read_bytes() == damaged
+
+
+def test_a_newer_or_foreign_file_is_refused(saved):
+    xr.load_dataset(saved).assign_attrs(format_version=2).to_netcdf(saved)
+    with pytest.raises(ValueError, match=r"format version 2.*newer featrace"):
+        ft.load(saved)
+    xr.Dataset({"rain": ("day", [1, 2])}).to_netcdf(saved)
+    with pytest.raises(ValueError, match="not saved by featrace"):
+        ft.load(saved)
+
+
+def test_a_failed_save_keeps_the_old_file(saved):
+    before, usage = saved.read_bytes(), ft.load(saved)
+    usage.data.attrs["unwritable"] = {"a": 1}
+    with pytest.raises(TypeError):
+        usage.save(saved)
+    assert [path.read_bytes() for path in saved.parent.iterdir()] == [before]
+
+
+@pytest.mark.parametrize("name", ["usage-1.nc", "usage-1-without-inputs.nc", "tracker-1"])
+def test_every_released_format_opens(name):
+    usage = ft.load(STORED / name)
+    assert usage.summary()["onset"].fillna(-1).tolist() == [2, -1, -1]
+    assert usage.to_frame().shape == (12, 11)
+    if usage.has_inputs:
+        np.testing.assert_allclose(usage.data["prediction"], small_study(n=100)[1])
+
+
+def test_a_released_tracker_folder_resumes(tmp_path):
+    features, predictions, labels = small_study(n=100)
+    tracker = ft.Tracker(features, labels, shutil.copytree(STORED / "tracker-1", tmp_path / "run"))
+    tracker.log(4, predictions[3])
+    assert tracker.steps == [0, 1, 2, 3, 4]
