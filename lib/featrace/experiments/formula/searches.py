@@ -1,0 +1,97 @@
+"""Recorded gplearn runs on a meta-dataset: on the paper's split, or once for each held-out fold."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from joblib import Parallel, delayed
+
+from featrace.experiments.formula.table import load_table, networks_only, table_fingerprint
+from featrace.features.embedding import STATISTICS
+from featrace.files import replacing
+from featrace.formula.splits import leave_out, paper_split
+from featrace.progress import with_progress
+from featrace.recording import Recipe, obtain
+
+
+def genetic_runs(
+    table: str = "", *, runs: int, population: int, generations: int, seed: int, reuse: bool = True
+) -> xr.Dataset:
+    """Run gplearn ``runs`` times on the training rows of the paper's split, or load the recorded runs.
+
+    ``table`` is the path of a meta-dataset, and empty for the book's. The result has each run's ``program``,
+    ``nodes``, ``fitness`` and processor ``seconds``, and gplearn's ``output`` (run, row) for the networks'
+    rows. ``joblib.parallel_config`` sets the number of workers.
+    """
+    sizes = {"runs": runs, "population": population, "generations": generations}
+    return _obtain(ON_SPLIT, table, sizes, reuse, seed=seed)
+
+
+def genetic_folds(
+    table: str = "", *, leave: str, population: int, generations: int, seed: int, reuse: bool = True
+) -> xr.Dataset:
+    """Like :func:`genetic_runs`, with one run for each value of the column ``leave``, without its rows."""
+    sizes = {"population": population, "generations": generations}
+    return _obtain(ON_FOLDS, table, sizes, reuse, leave=leave, seed=seed)
+
+
+def _obtain(recipe: Recipe, table: str, sizes: dict[str, int], reuse: bool, **others: Any) -> xr.Dataset:
+    for name, size in sizes.items():
+        if size < 1:
+            raise ValueError(f"{name} must be 1 or more, not {size}.")
+    recipe = replace(recipe, fingerprint=lambda: _fingerprint(table))
+    return obtain(recipe, {**sizes, **others, **({"table": table} if table else {})}, reuse=reuse)
+
+
+def _on_split(workspace: Path, runs: int, seed: int, table: str = "", **sizes: int) -> xr.Dataset:
+    rows = networks_only(load_table(table))
+    return _search(workspace, rows, [paper_split(rows, seed)[0]] * runs, seed, sizes)
+
+
+def _on_folds(workspace: Path, leave: str, seed: int, table: str = "", **sizes: int) -> xr.Dataset:
+    rows = networks_only(load_table(table))
+    return _search(workspace, rows, [train for train, _ in leave_out(rows, leave)], seed, sizes)
+
+
+def _search(
+    workspace: Path, rows: pd.DataFrame, parts: Sequence[pd.DataFrame], seed: int, sizes: dict[str, int]
+) -> xr.Dataset:
+    seeds = np.random.SeedSequence(seed).generate_state(len(parts)).tolist()
+    jobs = Parallel(return_as="generator")(
+        delayed(_run)(workspace / f"{run}.json", train, rows, seed=seeds[run], **sizes)
+        for run, train in enumerate(parts)
+    )
+    found = pd.DataFrame(with_progress(jobs, "Searching", len(parts))).rename_axis("run")
+    output = np.array(found.pop("output").tolist())
+    variables = {name: ("run", np.array(column.tolist())) for name, column in found.items()}
+    return xr.Dataset(
+        {**variables, "output": (("run", "row"), output)},
+        attrs={
+            "seconds": found["seconds"].sum(),
+            "data": f"the {len(rows)} rows of networks in the meta-dataset; the time is processor time",
+        },
+    )
+
+
+def _run(checkpoint: Path, train: pd.DataFrame, rows: pd.DataFrame, **options: int) -> dict[str, Any]:
+    from featrace.formula.genetic import evolve  # loading recorded runs needs no gplearn
+
+    if not checkpoint.exists():
+        best = evolve(train[list(STATISTICS)], train["accuracy"], groups=train["kind"], **options)
+        with replacing(checkpoint) as scratch:
+            record = {name: value for name, value in vars(best).items() if name != "predict"}
+            scratch.write_text(json.dumps({**record, "output": best.predict(rows).tolist()}))
+    return json.loads(checkpoint.read_text())
+
+
+def _fingerprint(table: str = "") -> str:
+    return table_fingerprint(networks_only(load_table(table)))
+
+
+ON_SPLIT = Recipe("formula-genetic", 1, _on_split, _fingerprint)
+ON_FOLDS = Recipe("formula-genetic-folds", 1, _on_folds, _fingerprint)

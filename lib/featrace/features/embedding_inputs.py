@@ -1,0 +1,156 @@
+"""Checked, l2-normalised embeddings with their classes, and the sums that all measures of them share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+BLOCK_ROWS = 2048  # bounds the memory of intermediate arrays
+
+
+@dataclass(frozen=True)
+class LabelledEmbeddings:
+    """Rows of unit length as ``center + deviations``, without the dimensions that never vary.
+
+    ``deviations`` is (n, live dimensions) in float32, which loses nothing that matters once the center is
+    out. ``classes`` (n,) counts from 0, and ``dim`` includes the dead dimensions.
+    """
+
+    deviations: np.ndarray
+    center: np.ndarray
+    classes: np.ndarray
+    dim: int
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.classes)
+
+    @cached_property
+    def class_means(self) -> np.ndarray:
+        """The (classes, live dimensions) means of the deviations."""
+        return class_means(self.deviations, self.classes)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.deviations.shape[1] > self.deviations.shape[0]
+
+    @cached_property
+    def coordinates(self) -> np.ndarray:
+        """The deviations, rotated into at most n dimensions so that a square matrix of them stays small."""
+        return np.linalg.qr(self.deviations.T, mode="r").T if self.is_wide else self.deviations
+
+    @cached_property
+    def scatter(self) -> np.ndarray:
+        """The sum of the outer products of the coordinates."""
+        return gram_matrix(self.coordinates)
+
+
+def labelled_embeddings(embeddings: Any, labels: Any) -> LabelledEmbeddings:
+    """Check (n, dim) embeddings and n labels of any type, and normalise a copy of the embeddings."""
+    indexed = isinstance(embeddings, pd.DataFrame) and isinstance(labels, pd.Series | pd.DataFrame)
+    if indexed and len(embeddings) == len(labels) and not embeddings.index.equals(labels.index):
+        raise ValueError("embeddings and labels have different indexes. Align them, or pass arrays.")
+    values = _as_matrix(embeddings)
+    classes = class_codes(labels)
+    if len(classes) != len(values):
+        raise ValueError(f"embeddings has shape {values.shape}, but there are {len(classes)} labels.")
+    rows = unit_rows(values)
+    live = np.ptp(rows, axis=0) > 1e-6 * np.maximum(rows.max(axis=0), -rows.min(axis=0))
+    if not live.any():
+        raise ValueError(
+            "All embeddings point in the same direction, so nothing tells the classes apart once they are "
+            "scaled to unit length."
+        )
+    rows = rows if live.all() else rows.compress(live, axis=1)
+    center = rows.mean(axis=0, dtype=np.float64)
+    rows -= center.astype(np.float32)
+    return LabelledEmbeddings(rows, center, classes, values.shape[1])
+
+
+def class_codes(labels: Any) -> np.ndarray:
+    """The labels as numbers from 0, in the order of their first appearance."""
+    values = np.asarray(_from_tensor(labels), dtype=object)  # as text, a NaN among names would be a class
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise ValueError(f"labels must hold one class per row, but has shape {values.shape}.")
+    codes, names = pd.factorize(values)
+    if (codes < 0).any():
+        raise ValueError(f"labels has missing values (NaN or None) in {_some_rows(codes < 0)}.")
+    if len(names) < 2:
+        raise ValueError(f"labels must have at least two classes, but has {len(names)}.")
+    if len(names) == len(codes):
+        raise ValueError("Every label is different. labels must name classes that have several rows each.")
+    return codes
+
+
+def unit_rows(values: np.ndarray) -> np.ndarray:
+    """A float32 copy with rows of length 1. Rows of zeros stay zero."""
+    rows, finite = np.zeros(values.shape, np.float32), np.ones(len(values), bool)
+    for block in row_blocks(len(values)):
+        part = values[block].astype(np.float64)
+        largest = np.maximum(part.max(axis=1), -part.min(axis=1))
+        finite[block] = np.isfinite(largest)
+        if finite[block].all():
+            part /= np.where(largest > 0, largest, 1)[:, None]  # so that no square overflows or vanishes
+            rows[block] = part / np.sqrt(np.einsum("ij,ij->i", part, part)).clip(min=1)[:, None]
+    if not finite.all():
+        first = values[np.argmin(finite)]
+        column = np.argmin(np.isfinite(first))
+        raise ValueError(
+            f"embeddings has NaN or infinite values in {_some_rows(~finite)}. The first is "
+            f"{'NaN' if np.isnan(first[column]) else first[column]} in column {column}."
+        )
+    return rows
+
+
+def class_means(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The (classes, dim) means of the rows, in float64."""
+    members = sparse.csc_array((np.ones(len(rows)), (classes, np.arange(len(rows)))))
+    sums = sum(members[:, block] @ rows[block] for block in row_blocks(len(rows)))
+    return sums / np.bincount(classes)[:, None]
+
+
+def gram_matrix(rows: np.ndarray) -> np.ndarray:
+    """``rows.T @ rows``, with float32's speed inside a block of rows and float64's precision across them."""
+    total = np.zeros((rows.shape[1], rows.shape[1]))
+    for block in row_blocks(len(rows)):
+        total += rows[block].T @ rows[block]
+    return total
+
+
+def row_blocks(rows: int) -> list[slice]:
+    return [slice(start, start + BLOCK_ROWS) for start in range(0, rows, BLOCK_ROWS)]
+
+
+def _as_matrix(embeddings: Any) -> np.ndarray:
+    try:
+        if isinstance(embeddings, pd.DataFrame) and embeddings.to_numpy().dtype == object:
+            embeddings = embeddings.astype("Float64").to_numpy(float, na_value=np.nan)
+        values = np.asarray(embeddings.toarray() if sparse.issparse(embeddings) else _from_tensor(embeddings))
+        values = values if values.dtype.kind in "fiubc" else values.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"embeddings must be numbers, in rows of equal length ({error}).") from error
+    if values.dtype.kind == "c":
+        raise ValueError("embeddings must be real numbers, not complex ones.")
+    if values.ndim != 2 or values.shape[1] < 2:
+        raise ValueError(
+            f"embeddings must have the shape (n, dim) with two dimensions or more, not {values.shape}."
+        )
+    return values
+
+
+def _from_tensor(values: Any) -> Any:
+    if not hasattr(values, "detach"):
+        return values
+    values = values.detach().cpu()
+    return (values.float() if str(values.dtype) == "torch.bfloat16" else values).numpy()
+
+
+def _some_rows(chosen: np.ndarray) -> str:
+    rows = np.flatnonzero(chosen)
+    listed = ", ".join(map(str, rows[:5]))
+    return f"row {listed}" if len(rows) == 1 else f"{len(rows)} rows ({listed}{', ...' * (len(rows) > 5)})"

@@ -1,0 +1,87 @@
+"""The best test accuracy of a softmax classifier on fixed embeddings.
+
+The gradient is one line, and at these sizes NumPy needs no help from torch.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+BATCH_SIZE = 2048
+MOMENTUM, SQUARES_MOMENTUM, EPSILON = 0.9, 0.999, 1e-8  # Adam's usual settings
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Adam for ``epochs`` or ``steps``, whichever is longer, unless ``patience`` steps bring no new best.
+
+    Each of the ``runs`` is a learning rate, and the share of the training mean that is first subtracted
+    from the inputs. The bias can undo that shift, so it changes only how fast Adam converges.
+    """
+
+    epochs: int
+    runs: tuple[tuple[float, float], ...]
+    steps: int = 0
+    patience: float = np.inf
+
+
+SCHEDULES = {
+    "reference": Schedule(1000, ((0.01, 0.0), (0.1, 0.0), (1.0, 0.0))),
+    "fast": Schedule(50, ((0.3, 1.0), (1.0, 0.7)), steps=200, patience=60),
+}
+
+
+def probe_accuracy(
+    embeddings: np.ndarray, classes: np.ndarray, in_test: np.ndarray, schedule: Schedule, *, seed: int = 0
+) -> float:
+    """The best accuracy on the rows ``in_test`` after any epoch of any run.
+
+    ``embeddings`` is (n, dim) with rows of unit length, and ``classes`` (n,) counts from 0.
+    """
+    train = np.random.default_rng(seed).permutation(np.flatnonzero(~in_test))
+    batches = np.array_split(train, range(BATCH_SIZE, len(train), BATCH_SIZE))
+    embeddings = embeddings[:, embeddings[train].any(axis=0)]  # the others' weights would stay 0
+    most_epochs, peaks = max(schedule.epochs, schedule.steps // len(batches)), []
+    for learning_rate, centring in schedule.runs:
+        shifted = embeddings - centring * embeddings[train].mean(axis=0)
+        inputs = np.column_stack([shifted, np.ones(len(shifted))]).astype(np.float32)  # 1 is the bias's input
+        test_inputs, test_classes = inputs[in_test], classes[in_test]
+        epochs = adam_epochs([(inputs[b], classes[b]) for b in batches], classes.max() + 1, learning_rate)
+        best, best_epoch = 0.0, 0
+        for epoch, weights in zip(range(most_epochs), epochs, strict=False):
+            accuracy = np.mean((test_inputs @ weights.T).argmax(axis=1) == test_classes)
+            if accuracy > best:
+                best, best_epoch = float(accuracy), epoch
+            if best == 1 or (epoch - best_epoch) * len(batches) >= schedule.patience:
+                break
+        peaks.append(best)
+    return max(peaks)
+
+
+def adam_epochs(
+    batches: list[tuple[np.ndarray, np.ndarray]], classes: int, learning_rate: float
+) -> Iterator[np.ndarray]:
+    """The (classes, dim) weights after each pass of Adam over the batches, starting from zero."""
+    weights, mean, squares = np.zeros((3, classes, batches[0][0].shape[1]), np.float32)
+    step = 0
+    while True:
+        for inputs, targets in batches:
+            step += 1
+            gradient = _gradient(weights, inputs, targets)
+            mean += (1 - MOMENTUM) * (gradient - mean)
+            squares += (1 - SQUARES_MOMENTUM) * (gradient**2 - squares)
+            scale = np.sqrt(squares / (1 - SQUARES_MOMENTUM**step)) + EPSILON
+            weights -= learning_rate / (1 - MOMENTUM**step) * mean / scale
+        yield weights
+
+
+def _gradient(weights: np.ndarray, inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The gradient of the mean cross-entropy."""
+    errors = weights @ inputs.T
+    errors -= errors.max(axis=0)
+    # Probabilities below e^-25 change nothing, and as subnormal numbers they would slow everything down.
+    np.exp(np.maximum(errors, -25, out=errors), out=errors)
+    errors /= errors.sum(axis=0)
+    errors[targets, np.arange(len(targets))] -= 1
+    return errors @ inputs / len(targets)

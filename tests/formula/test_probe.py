@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from labelled_sets import blobs, unit
+from sklearn.linear_model import LogisticRegression
+
+from featrace.formula import cells
+from featrace.formula.probe import adam_epochs
+
+
+def test_the_steps_are_those_of_torch():
+    torch = pytest.importorskip("torch")
+    values, labels = blobs()
+    batches = [(unit(values)[part].astype(np.float32), labels[part]) for part in (slice(70), slice(70, None))]
+    weights = torch.zeros(4, 12, requires_grad=True)
+    optimizer, epochs = torch.optim.Adam([weights], 0.1), adam_epochs(batches, 4, 0.1)
+    for _ in range(20):
+        for inputs, targets in batches:
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(
+                torch.tensor(inputs) @ weights.T, torch.tensor(targets)
+            ).backward()
+            optimizer.step()
+        assert next(epochs) == pytest.approx(weights.detach().numpy(), abs=1e-3)
+
+
+@pytest.mark.parametrize("schedule", ["fast", "reference"])
+def test_the_probe_reaches_logistic_regression(schedule):
+    values, labels = blobs(rows=3300, gap=0.4)  # two batches
+    test = cells.held_out_rows(labels)
+    model = LogisticRegression(C=1e4, max_iter=1000).fit(unit(values)[~test], labels[~test])
+    expected = model.score(unit(values)[test], labels[test])
+    assert 0.4 < expected < 0.95
+    assert expected - 0.005 < cells.probe(values, labels, schedule=schedule)["accuracy"] < expected + 0.02
+
+
+def test_the_probe_never_trains_on_test_rows():
+    values, labels = blobs(rows=300, dim=400, gap=0)  # it could learn every row by heart
+    assert cells.probe(values, labels)["accuracy"] < 0.42
+
+
+def test_a_third_of_each_class_is_held_out():
+    labels = np.repeat(["a", "b", "c", "d"], [30, 6, 2, 1])
+    test = cells.held_out_rows(labels)
+    assert [test[labels == name].sum() for name in "abcd"] == [10, 2, 1, 0]
+    assert not np.array_equal(test, cells.held_out_rows(labels, seed=1))
+
+
+def test_measures_see_only_the_training_part():
+    values, labels = blobs()
+    spoiled = np.where(cells.held_out_rows(labels)[:, None], np.nan, values)
+    clean, other = (cells.measure(rows, labels) for rows in (values, spoiled))
+    assert all(clean[name] == other[name] for name in clean if not name.startswith("seconds"))
