@@ -1,4 +1,4 @@
-"""Seeded problems with a known answer. Each returns (features, predictions, labels) for many cases at once."""
+"""Seeded problems with a known answer. Each returns (features, predictions, labels) for many cases."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def rare(n):
 
 
 def following(labels, noise, features=FEATURES, steps=STEPS):
-    """Features and predictions that both follow the label in level and spread, and are otherwise unrelated."""
+    """Features and predictions that both follow the label in level and spread, and nothing else."""
     spread = 1 + labels % 2
     x = labels[:, None] + spread[:, None] * noise((len(labels), features))
     return x, 2 * labels + spread * noise((steps, len(labels))), labels

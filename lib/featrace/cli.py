@@ -74,7 +74,7 @@ def _analyze(options: argparse.Namespace) -> None:
     usage.save(outputs[1], inputs=not options.without_inputs)
     write_report(usage, outputs[2], options.table.name)
 
-    summary = usage.summary().drop(columns=["until", "pvalue"])
+    summary = usage.summary().drop(columns=["until", "first", "pvalue"])
     summary = summary.astype({"onset": object}).fillna({"onset": "-"})
     shown = summary.drop(columns=[] if summary["reason"].any() else ["reason"])
     lines = [shown.to_string(index=False, na_rep="-", float_format="{:.2f}".format), ""]

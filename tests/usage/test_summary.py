@@ -107,3 +107,24 @@ def test_effects_by_class_have_their_direction():
     }
     assert (table["effect_low"] > 0.3).to_dict() == {"down": True, "flat": False, "u": True, "up": True}
     assert (table["n"] == 500).all()
+
+
+def test_the_onset_skips_what_an_untrained_network_shows():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        x, predictions = rng.standard_normal(500), drifting(rng, 500)
+        predictions[:2] += 0.4 * x
+        predictions[20:] += x
+        row = ft.feature_usage(x, predictions, scenarios.balanced(500)).summary().iloc[0]
+        assert row[["first", "onset", "until"]].tolist() == [0, 20, 29]
+
+
+def test_a_weak_dependence_that_flickers_keeps_its_onset():
+    late = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        x, predictions = rng.standard_normal(500), rng.standard_normal((30, 500))
+        predictions[5:] += 0.2 * x
+        row = ft.feature_usage(x, predictions, scenarios.balanced(500)).summary().iloc[0]
+        late.append(row["onset"] > row["first"])
+    assert np.mean(late) <= 0.1

@@ -10,6 +10,7 @@ from featrace.independence.blocks import FIXED_BY_GIVEN, lay_out
 from featrace.independence.columns import Column
 from featrace.independence.effect import effect_estimator
 from featrace.independence.settings import Settings
+from featrace.independence.shuffles import SMALLEST_PVALUE
 from featrace.independence.strata import Conditions
 
 METHODS = {
@@ -70,7 +71,7 @@ class Grid:
             for index, test in enumerate(tests):
                 statistics, pvalues = test(variable)
                 outcome.statistic[members, index] = statistics[testable]
-                outcome.pvalue[members, index] = pvalues[testable]
+                outcome.pvalue[members, index] = np.maximum(pvalues[testable], SMALLEST_PVALUE)
             if effects is not None:
                 outcome.effect[members] = effects(variable).T[testable]
         return outcome

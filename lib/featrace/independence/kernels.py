@@ -54,7 +54,7 @@ def gaussian_functions() -> np.ndarray:
 
 
 def principal_functions(functions: np.ndarray, count: int) -> np.ndarray:
-    """The ``count`` combinations of tabulated functions that vary most over uniform ranks, strongest first."""
+    """The ``count`` combinations of tabulated functions that vary most over uniform ranks, in order."""
     centred = functions - functions.mean(axis=1, keepdims=True)
     return np.linalg.eigh(centred @ centred.T)[1][:, ::-1][:, :count].T @ centred
 

@@ -13,7 +13,7 @@ from featrace.independence.settings import Settings, stream
 STAGES = (250, 1000, 5000)
 ENOUGH_HITS = 50
 BATCH = 50
-SMALLEST_PVALUE = 1e-12
+SMALLEST_PVALUE = 1e-12  # no approximation here deserves trust further out
 
 
 class ShuffleNull:

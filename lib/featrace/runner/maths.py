@@ -3,6 +3,7 @@
 import base64
 import re
 from importlib import metadata
+from pathlib import Path
 
 from featrace.paths import PROJECT_ROOT
 
@@ -20,5 +21,5 @@ def offline_maths() -> str:
     style = re.sub(r"url\((fonts/[^)]+)\)", embed, (folder / "katex.min.css").read_text(encoding="utf-8"))
     package = metadata.distribution("sphinxcontrib-katex")
     files = [package.locate_file(f"sphinxcontrib/{name}.min.js") for name in ("katex", "auto-render")]
-    scripts = [file.read_text(encoding="utf-8") for file in files]
+    scripts = [Path(str(file)).read_text(encoding="utf-8") for file in files]
     return f"<style>{style}</style>" + "".join(f"<script>{script}</script>" for script in [*scripts, _RENDER])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+_DIGIT_GROUP = "(\\d)[ '\N{RIGHT SINGLE QUOTATION MARK}](\\d{3})"
 _CURRENCY = "[$€£¥]"
 # What programs and people put around a number, in the order in which it comes off.
 _WRAPPERS = (
@@ -15,8 +16,8 @@ _WRAPPERS = (
     (f" ?{_CURRENCY} ?", ""),
     (r"^\((.*)\)$|^(.*\d)-$", r"-\1\2"),
     (r"^\+", ""),
-    (r"(\d)[ '’](\d{3})", r"\1\2"),
-    (r"(\d)[ '’](\d{3})", r"\1\2"),  # again, since the matches of one pass cannot overlap
+    (_DIGIT_GROUP, r"\1\2"),
+    (_DIGIT_GROUP, r"\1\2"),  # again, since the matches of one pass cannot overlap
 )
 _OTHER = {".": ",", ",": "."}
 

@@ -88,4 +88,4 @@ def _filled(cells: Sequence[str]) -> int:
 
 def _is_remark(text: str) -> bool:
     """A lone number is a row cut short instead, which must not pass unseen."""
-    return any(character.isalpha() for character in text) or text.lstrip().startswith("#")
+    return any(character.isalpha() for character in text) or not any(map(str.isdigit, text))

@@ -11,7 +11,7 @@ import pandas as pd
 from pandas.api import types
 
 from featrace.names import listed, nearest
-from featrace.tables.table import Table, name_key
+from featrace.tables.table import Table, name_key, names_an_identifier
 from featrace.tables.values import typed_columns
 
 LIMITS = {
@@ -22,7 +22,6 @@ LIMITS = {
     "cells (features x steps)": 2_000_000,
 }
 _INDEX_NAME = r"unnamed:_\d+(\.\d+)?|__index_level_\d+__|index|level_0|\.\.\.1|#"
-_ID_NAME = r"(.*[_.-])?(id|uid|uuid|name|path|file|filename)"
 
 
 @dataclass(frozen=True)
@@ -99,8 +98,8 @@ def _check_limits(rows: int, features: int, steps: int) -> None:
     for (what, limit), size in zip(LIMITS.items(), sizes, strict=True):
         if size > limit:
             raise ValueError(
-                f"The table has {size:,} {what}, and the limit is {limit:,}. Use a random sample of the rows, "
-                "or fewer columns with --features and --predictions."
+                f"The table has {size:,} {what}, and the limit is {limit:,}. Use a random sample of the "
+                "rows, or fewer columns with --features and --predictions."
             )
 
 
@@ -114,7 +113,7 @@ def _is_feature(column: pd.Series, table: Table) -> bool:
     ):
         why = "it looks like a saved index"
     elif column.dtype == object and known.nunique() > (
-        20 if re.fullmatch(_ID_NAME, name_key(name)) else max(min(len(known) / 2, 100), 10)
+        20 if names_an_identifier(name) else max(min(len(known) / 2, 100), 10)
     ):
         why = "it looks like an identifier" + ("" if known.is_unique else " (if of patients, see --groups)")
     else:
@@ -136,7 +135,8 @@ def _per_step(outputs: pd.DataFrame, labels: pd.Series, table: Table) -> dict[st
             if known is None or known.isna().any():
                 line = values.index[0] if known is None else known.isna().idxmax()
                 raise ValueError(
-                    f"Column {name!r} must hold a number or a class, but has {values[line]!r} in {table.unit} {line}."
+                    f"Column {name!r} must hold a number or a class, but has {values[line]!r} in "
+                    f"{table.unit} {line}."
                 )
             values = known
         columns[str(name)] = values

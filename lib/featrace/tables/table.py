@@ -1,5 +1,6 @@
 """An opened table, whose header is known and whose body has not been read yet."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -51,9 +52,18 @@ def tidy(text: str) -> str:
 
 def name_key(name: str) -> str:
     """Equal for the ways in which one header gets typed: ``True label``, ``true_label``."""
-    return tidy(name).casefold().replace(" ", "_")
+    return unicodedata.normalize("NFKC", tidy(name)).casefold().replace(" ", "_")
 
 
 def column_names(header: Sequence[str]) -> list[str]:
     """A column without a name gets the one that pandas gives it."""
-    return [tidy(cell) or f"Unnamed: {position}" for position, cell in enumerate(header)]
+    names = [tidy(cell) for cell in header]
+    spare = [f"Unnamed: {position}" for position in range(len(names))]
+    taken = set(names)
+    return [
+        name or (f"{other}.1" if other in taken else other) for name, other in zip(names, spare, strict=True)
+    ]
+
+
+def names_an_identifier(name: str) -> bool:
+    return bool(re.fullmatch(r"(.*[_.-])?(id|uid|uuid|name|path|file|filename)", name_key(name)))

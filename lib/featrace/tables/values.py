@@ -1,6 +1,7 @@
 """Giving each column its type: numbers, truth values, dates or categories."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from featrace.names import listed
 from featrace.tables.numbers import Spellings, spellings
-from featrace.tables.table import Table, tidy
+from featrace.tables.table import Table, names_an_identifier, tidy
 
 MISSING = {
     "",
@@ -36,6 +37,8 @@ MISSING |= {"\N{EN DASH}", "\N{EM DASH}", "#div/0!", "#value!", "#num!", "#ref!"
 MISSING_NUMBERS = MISSING | {"none", "nil", "missing", "unknown"}
 TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0, "wahr": 1, "falsch": 0, "vrai": 1, "faux": 0}
 _DATE = r"\d{4}[-/]\d\d?[-/]\d\d?(?:[T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}(?: .*)?"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE += rf"|\d\d?[ -]{_MONTH}[ -]\d{{4}}|{_MONTH} \d\d?, \d{{4}}"
 
 
 def typed_columns(
@@ -103,17 +106,22 @@ def _typed(texts: pd.Series, name: str, as_text: bool, table: Table) -> pd.Serie
     written = spellings(present)
     if written.numeric.all():
         return written
+    if names_an_identifier(name):
+        return _categories(texts, name, table)
     if written.numeric.mean() >= 0.5:
         line = present.index[~written.numeric][0]
         raise ValueError(
             f"Column {name!r} holds numbers, but {table.unit} {line} has {present[line]!r}. Correct it, leave "
             f"the cell empty, or read the column as categories with --categorical {name!r}."
         )
-    if present.str.fullmatch(r"[^\w]?-?\d+([.,]\d+)? ?[^\d]*").mean() >= 0.5 and present.nunique() > 10:
+    if (
+        present.str.fullmatch(r"[^\w]?-?\d+([.,]\d+)? ?([^\d._-][^\d]*)?").mean() >= 0.5
+        and present.nunique() > 10
+    ):
         line = present.index[~written.numeric][0]
         raise ValueError(
             f"Column {name!r} seems to hold numbers with a unit or sign, such as {present[line]!r} in "
-            f"{table.unit} {line}. Leave the bare numbers, or read categories with --categorical {name!r}."
+            f"{table.unit} {line}. Leave the bare numbers, or use --categorical {name!r}."
         )
     return _categories(texts, name, table)
 
@@ -134,7 +142,7 @@ def _decimal_mark(written: Spellings, file_marks: set[str], name: str, table: Ta
 
 
 def _dates(texts: pd.Series, name: str, table: Table) -> pd.Series:
-    if texts.str.match(r"\d{4}").all():
+    if texts.str.match(r"\d{4}|.*[A-Za-z]{3}").all():
         readings = [pd.to_datetime(texts, format="mixed", yearfirst=True, utc=True, errors="coerce")]
     else:
         parts = texts.str.extract(r"(\d+)\D(\d+)\D(\d+)(.*)")
@@ -152,19 +160,23 @@ def _dates(texts: pd.Series, name: str, table: Table) -> pd.Series:
 
 
 def _categories(texts: pd.Series, name: str, table: Table) -> pd.Series:
-    """Spellings that differ in letter case alone become the first of them."""
+    """Spellings that differ only in letter case, width or a final stop become the first of them."""
     levels = texts.unique().tolist()
     missing = {level for level in levels if level.lower() in MISSING and not (level == "-" and "+" in levels)}
     # Python writes None for a missing value. Among other capitalised words it is likelier a category.
     if not any(level.istitle() and level.isalpha() for level in set(levels) - missing - {"None"}):
         missing |= {"None"} & set(levels)
     first: dict[str, str] = {}
-    spelling = {level: first.setdefault(level.casefold(), level) for level in levels if level not in missing}
+    spelling = {
+        level: first.setdefault(_spelling_key(level), level) for level in levels if level not in missing
+    }
     if missing - {""}:
         table.notes.append(f"In column {name!r}, {listed(sorted(missing - {''}))} counts as missing.")
     merged = [level for level, kept in spelling.items() if level != kept]
     if merged:
-        table.notes.append(
-            f"In column {name!r}, letter case is ignored: {merged[0]!r} is {spelling[merged[0]]!r}."
-        )
+        table.notes.append(f"In column {name!r}, {merged[0]!r} counts as {spelling[merged[0]]!r}, and so on.")
     return texts.astype(object).map(spelling).astype(object)
+
+
+def _spelling_key(level: str) -> str:
+    return unicodedata.normalize("NFKC", level).casefold().removesuffix(".")

@@ -58,7 +58,7 @@ def _load(path: Path, *, data_only: bool) -> Any:
 def _rows(values: Any, formulas: Any, path: Path) -> Iterator[Row]:
     values.reset_dimensions()  # some programs state a wrong size
     formulas.reset_dimensions()
-    # A header that begins with "=" is stored as a formula without a value, so the first rows are read both ways.
+    # A header that begins with "=" is a formula without a value, so the first rows are read both ways.
     typed = chain(islice(formulas.iter_rows(values_only=True), HEAD_ROWS), repeat(()))
     try:
         for number, (cells, written) in enumerate(

@@ -164,7 +164,7 @@ def _on_dependence_given_label_only(study: Study, data: xr.Dataset) -> Iterator[
     with single_threaded_blas():
         grid = Grid(list(flagged.values()), conditions, settings, effects=False)
         pvalues = np.fmin.reduce([grid.evaluate(Column(s)).pvalue[:, 0] for s in scores_of(data)[step].T])
-    unseen = {name: p for name, p in zip(flagged, pvalues, strict=True) if p >= 5 * study.options.alpha}
+    unseen = {name: p for name, p in zip(flagged, pvalues, strict=True) if p >= study.options.alpha}
     if unseen:
         shown = ", ".join(f"{p:.2f}" for p in list(unseen.values())[:5])
         yield (

@@ -41,7 +41,7 @@ def split_steps(predictions: Any, steps: Any, study: Study) -> tuple[np.ndarray,
 
 
 def _parts(predictions: Any, several_steps: bool, n: int) -> list[Any]:
-    is_list = isinstance(predictions, list | tuple)
+    is_list = isinstance(predictions, list | tuple | range)
     if not is_list and not hasattr(predictions, "shape"):
         raise ValueError(f"predictions must be an array or a list of them, not {type(predictions).__name__}.")
     # A list is not stacked, so that each of its pandas items keeps its index for the check.
@@ -158,9 +158,9 @@ def _column_names(predictions: Any, count: int, study: Study, where: str) -> lis
         if unknown:
             raise ValueError(f"labels holds {listed(sorted(unknown, key=str))}, which classes does not name.")
         return list(classes)
-    if isinstance(predictions, pd.DataFrame) and not isinstance(predictions.columns, pd.RangeIndex):
-        if set(present) <= set(predictions.columns):
-            return list(predictions.columns)
+    named = isinstance(predictions, pd.DataFrame) and not isinstance(predictions.columns, pd.RangeIndex)
+    if named and set(present) <= set(predictions.columns):
+        return list(predictions.columns)
     if len(present) == count:
         return _sorted(present)
     # Labels may number the columns, with some absent. If most are absent, the columns are likelier steps.

@@ -77,9 +77,10 @@ class Usage:
         """A row per feature, with a verdict for the whole run.
 
         With no dependence anywhere, the chance that any feature is flagged is at most alpha, however many
-        features and steps there are. ``onset`` and ``until`` are the first and last step that stand out at
-        that level, and ``pvalue`` is adjusted likewise. ``effect`` is that of the last testable step.
-        The first call shuffles the whole run 500 times.
+        features and steps there are. ``pvalue`` is adjusted likewise. ``onset`` and ``until`` are the
+        first and last step that stand out at that level, within the stretch of the run where the feature is
+        strongest. ``first`` is the first such step of all: an untrained network depends on most features
+        for a while. ``effect`` is that of the last testable step. The first call shuffles the run 500 times.
         """
         return summarise(self.data, self._run_pvalues)
 
@@ -92,7 +93,14 @@ class Usage:
         """
         return effects_by_class(*self.inputs_at(step, "by_class"))
 
-    def plot(self, metric: Any = None, *, metric_name: str = "accuracy", show: str = "tests") -> "Figure":
+    def plot(
+        self,
+        metric: Any = None,
+        *,
+        metric_name: str = "accuracy",
+        show: str = "tests",
+        step_name: str = "step",
+    ) -> "Figure":
         """Relative usage per step above the feature x step map.
 
         ``metric`` is a value per step to draw between them, such as the accuracy. The map shows how many
@@ -100,7 +108,7 @@ class Usage:
         """
         from featrace.viz.usage_figures import plot_usage  # viz builds on this module, and is slow to load
 
-        return plot_usage(self, metric, metric_name=metric_name, show=show)
+        return plot_usage(self, metric, metric_name=metric_name, show=show, step_name=step_name)
 
     def without_inputs(self) -> "Usage":
         """The results alone, with no value of any row. :meth:`summary` still works."""

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from joblib import cpu_count
+from pandas.api.extensions import ExtensionArray
 
 from featrace.independence.blocks import lay_out
 from featrace.independence.maximum import familywise_pvalues
 from featrace.independence.threads import single_threaded_blas
 from featrace.usage.layout import options_of, scores_of, study_of
-from featrace.usage.verdicts import UNTESTABLE, as_verdicts, vote_pvalues
+from featrace.usage.verdicts import NOT_DETECTED, UNTESTABLE, as_verdicts, vote_pvalues
 
 
 def run_pvalues(data: xr.Dataset) -> np.ndarray:
@@ -27,29 +28,48 @@ def run_pvalues(data: xr.Dataset) -> np.ndarray:
 
 
 def summarise(data: xr.Dataset, pvalues: np.ndarray) -> pd.DataFrame:
-    """A cell counts where the vote finds it and it also stands out among all cells of the run."""
-    tested = data["verdict"].values != UNTESTABLE
-    options = options_of(data)
+    """A cell is flagged where the vote finds it and it also stands out among all cells of the run."""
+    options, tested = options_of(data), data["verdict"].values != UNTESTABLE
     pvalues = np.maximum(pvalues, vote_pvalues(data["pvalue"].values, options))
     flagged = pvalues < options.alpha
-    found, features = flagged.any(axis=0), np.arange(tested.shape[1])
+    found, main = flagged.any(axis=0), _strongest_stretch(data, flagged)
     steps = pd.array(data["step"].values.tolist())
 
-    def last(mask: np.ndarray) -> np.ndarray:
-        return len(mask) - 1 - mask[::-1].argmax(axis=0)
+    def step_at(positions: np.ndarray) -> ExtensionArray:
+        return steps.take(np.where(found, positions, -1), allow_fill=True)
 
-    effects = {
-        name: data[name].values[last(tested), features] for name in ("effect", "effect_low", "effect_high")
-    }
+    final = data[["effect", "effect_low", "effect_high", "reason"]].isel(
+        step=xr.DataArray(_last(tested), dims="feature")
+    )
     return pd.DataFrame(
         {
             "feature": data["feature"].values,
             "verdict": as_verdicts(found, tested.any(axis=0)),
-            "onset": steps.take(np.where(found, flagged.argmax(axis=0), -1), allow_fill=True),
-            "until": steps.take(np.where(found, last(flagged), -1), allow_fill=True),
-            **effects,
+            "onset": step_at(main.argmax(axis=0)),
+            "until": step_at(_last(main)),
+            "first": step_at(flagged.argmax(axis=0)),
+            **{name: final[name].values for name in ("effect", "effect_low", "effect_high")},
             "pvalue": np.fmin.reduce(pvalues),
             "n": data["n"].values,
-            "reason": np.where(tested.any(axis=0), "", data["reason"].values[-1]),
+            "reason": final["reason"].values,
         }
     )
+
+
+def _strongest_stretch(data: xr.Dataset, flagged: np.ndarray) -> np.ndarray:
+    """Of each feature's flagged steps, those of the stretch that holds its largest effect.
+
+    An untrained network depends on nearly everything for a while, which would put every onset at the start.
+    Two steps in a row end a stretch if they are not dependent and their effect is clearly below that peak.
+    """
+    peak = np.where(flagged, data["effect"].values, -1).argmax(axis=0), np.arange(flagged.shape[1])
+    quiet = (data["verdict"].values == NOT_DETECTED) & (
+        data["effect_high"].values < data["effect_low"].values[peak]
+    )
+    stretch = np.zeros(flagged.shape, int)
+    stretch[1:] = np.cumsum(quiet[1:] & quiet[:-1], axis=0)
+    return flagged & (stretch == stretch[peak])
+
+
+def _last(mask: np.ndarray) -> np.ndarray:
+    return len(mask) - 1 - mask[::-1].argmax(axis=0)

@@ -104,4 +104,4 @@ def _as_step(step: Any) -> float:
     if not isinstance(number, Real) or not math.isfinite(number):
         found = f"an array of shape {tuple(step.shape)}" if getattr(step, "ndim", 0) else repr(step)
         raise ValueError(f"step must be a finite number, as in log(step, predictions), not {found}.")
-    return math.floor(number) if number == math.floor(number) else float(number)
+    return int(float(number)) if float(number).is_integer() else float(number)

@@ -8,7 +8,7 @@ from IPython.display import HTML, Markdown, display
 
 
 class Claim(NamedTuple):
-    """One claim of a paper beside what was measured. ``agrees`` is True, False, or a word such as "partly"."""
+    """One claim of a paper beside what was measured. ``agrees`` is True, False, or words: "partly"."""
 
     claim: str
     paper: str

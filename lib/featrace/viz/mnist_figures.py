@@ -20,7 +20,9 @@ def plot_prototypes(pictures: xr.DataArray, center: xr.DataArray) -> Figure:
     centred = pictures - center
     reach = float(np.abs(centred).max())
     halves = [("Class means", pictures, "gray_r", 0, 255), ("Centred", centred, "RdBu_r", -reach, reach)]
-    for half, (title, images, colors, low, high) in zip(figure.subfigures(2), halves, strict=True):
+    for half, (title, images, colors, low, high) in zip(
+        figure.subfigures(2, squeeze=False).flat, halves, strict=True
+    ):
         half.suptitle(title, x=0.01, ha="left", fontsize=11)
         for ax, image in zip(half.subplots(2, 10).flat, images, strict=True):
             ax.imshow(image, cmap=colors, vmin=low, vmax=high)

@@ -14,7 +14,7 @@ DROPPED = 0.75  # a run whose late usage is below this shows a drop
 
 
 class Readings(NamedTuple):
-    """The same checkpoints under the paper's protocol on probabilities and on logits, and under the default."""
+    """One run under the paper's protocol on probabilities and on logits, and under the default."""
 
     probabilities: Usage
     logits: Usage
@@ -61,14 +61,15 @@ def on_the_drop(runs: Mapping[str, Readings]) -> str:
     else:
         verdict = "The drop appears on logits too"
     effect = _mean_effect(main)
+    trend = "weakens" if late(effect) < early(effect) - 0.02 else "does not weaken"
     strongest = main.default.data["effect"][-1].to_series().nlargest(3).index
     return (
         f"- **{verdict}.** Late in the main run, the paper's protocol finds {probabilities:.0%} of the "
-        f"features in the probabilities, and {logits:.0%} in the logits of the same checkpoints. The default "
-        f"protocol finds {default:.0%}.\n"
-        f"- Over all {len(runs)} runs, late usage is {_span(ends[:, 0])} on probabilities, {_span(ends[:, 1])} "
-        f"on logits and {_span(ends[:, 2])} under the default protocol.\n"
-        f"- **The dependence itself {'weakens' if late(effect) < early(effect) - 0.02 else 'does not weaken'}**"
+        f"features in the probabilities, and {logits:.0%} in the logits of the same checkpoints. The "
+        f"default protocol finds {default:.0%}.\n"
+        f"- Over all {len(runs)} runs, late usage is {_span(ends[:, 0])} on probabilities, "
+        f"{_span(ends[:, 1])} on logits and {_span(ends[:, 2])} under the default protocol.\n"
+        f"- **The dependence itself {trend}**"
         f": the mean effect goes from {early(effect):.2f} to {late(effect):.2f}. At the end it is strongest "
         f"for {in_words(strongest)}."
     )
@@ -77,7 +78,7 @@ def on_the_drop(runs: Mapping[str, Readings]) -> str:
 def claims(usage: Usage, accuracy: np.ndarray, runs: Mapping[str, Readings]) -> list[Claim]:
     """``usage`` is the main run on probabilities at every epoch. The last run is another pair of digits."""
     main, (other_name, other) = next(iter(runs.values())), list(runs.items())[-1]
-    dependent = usage.data["verdict"].to_pandas() == DEPENDENT
+    dependent = usage.data["verdict"].to_series().unstack(sort=False) == DEPENDENT
     share, start, cmiknn = late(dependent), dependent[:5], late(usage.usage_by_test)["cmiknn"]
     _, logits, default = _late_usage(main)
     kernels = late(main.logits.usage_by_test)

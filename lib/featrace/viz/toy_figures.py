@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.stats import binomtest
 
 from featrace.viz.style import GREY, PALETTE, axes_or_new
 
@@ -14,9 +15,8 @@ def plot_classes(points: np.ndarray, labels: np.ndarray, *, ax: Axes | None = No
     """(n, 2) points, with a colour and a marker per class."""
     ax = axes_or_new(ax, figsize=(4.6, 3.6))
     for label, color, marker in zip(np.unique(labels), PALETTE, "o^", strict=False):
-        ax.scatter(
-            *points[labels == label].T, size, color, marker=marker, linewidths=0, label=f"class {label}"
-        )
+        x, y = points[labels == label].T
+        ax.scatter(x, y, size, color, marker=marker, linewidths=0, label=f"class {label}")
     ax.set_aspect("equal")
     return ax
 
@@ -62,7 +62,11 @@ def plot_hit_rates(hits: np.ndarray, tilts: np.ndarray, *, ax: Axes | None = Non
     names = [
         f"{tilts.flat[part[0]]:.3f} to {tilts.flat[part[-1]]:.3f}\n({len(part)} inputs)" for part in parts
     ]
-    ax.bar(range(len(parts)), [100 * own[part].mean() for part in parts], tick_label=names, width=0.6)
+    tests = [binomtest(round(own[part].sum() * len(hits)), len(part) * len(hits)) for part in parts]
+    rates, low, high = 100 * np.array([(test.statistic, *test.proportion_ci()) for test in tests]).T
+    ax.set_xticks(range(len(parts)), names)
+    ax.errorbar(range(len(parts)), rates, [rates - low, high - rates], fmt="o", label="with 95% interval")
+    ax.margins(x=0.15)
     ax.axhline(100 * control.mean(), color=GREY, linestyle="--", label="chance (the control)")
     ax.set(xlabel="effect of the noise input on a large test set", ylabel="test sets that flag it (%)")
     ax.legend()

@@ -93,7 +93,7 @@ def claims(
             "The third feature is a tilt of the boundary",
             "likely",
             f"{found.own} hits against {found.control} by chance; {found.recurring:.0%} recur",
-            found.beyond_chance and (found.recurring > 0.5 or "partly"),
+            (found.recurring > 0.5 or "partly") if found.beyond_chance else "not shown",
         ),
         Claim(
             "The network then beats the linear model",

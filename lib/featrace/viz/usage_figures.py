@@ -69,7 +69,12 @@ def plot_usage_curves(
     gaps = np.where((usage.data["verdict"].values == UNTESTABLE).all(axis=1), np.nan, 0)
     if by_test and len(usage.options.tests) > 1:
         for test, share in usage.usage_by_test.items():
-            style = {"color": TEST_COLORS[str(test)], "linewidth": 1, "alpha": 0.85, "marker": marker}
+            style: dict[str, Any] = {
+                "color": TEST_COLORS[str(test)],
+                "linewidth": 1,
+                "alpha": 0.85,
+                "marker": marker,
+            }
             ax.plot(positions, share + gaps, label=TEST_NAMES[str(test)], **style)
     ax.plot(positions, usage.relative_usage + gaps, color=color, label=label, marker=marker)
     ax.set_ylabel("relative usage")

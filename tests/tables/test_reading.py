@@ -1,0 +1,220 @@
+"""Every way of saving a table gives the clean file's inputs, or a message that names the cause."""
+
+import gzip
+import re
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from featrace.tables import read_table, selection
+from featrace.tables.files import open_table
+from featrace.tables.selection import Request, select
+
+RNG = np.random.default_rng(0)
+CLEAN = pd.DataFrame(
+    {
+        "label": ["cat", "dog"] * 15,
+        "Größe": np.where(np.arange(30) == 3, np.nan, RNG.uniform(500, 3000, 30).round(2)),
+        "site": RNG.choice(["arm", "back, upper"], 30),
+        **{f"epoch_{step}": RNG.normal(size=30).round(4) for step in (10, 1, 2)},
+    }
+)
+CSV = CLEAN.to_csv(index=False, lineterminator="\n")
+GERMAN = CLEAN.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n")
+HEADER, BODY = CSV.split("\n", 1)
+
+
+def chosen(path, **request):
+    table = open_table(path, expect="label")
+    return select(table, Request(**{"label": "label", "predictions": ["epoch_*"], **request})), table.notes
+
+
+def saved(tmp_path, content):
+    (tmp_path / "table.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    return tmp_path / "table.csv"
+
+
+def assert_clean(path):
+    inputs, _ = chosen(path)
+    assert [name.casefold() for name in inputs["features"]] == ["grösse", "site"]
+    np.testing.assert_allclose(inputs["features"].iloc[:, 0], CLEAN["Größe"], rtol=1e-14)
+    assert inputs["features"].iloc[:, 1].tolist() == CLEAN["site"].tolist()
+    assert inputs["labels"].tolist() == CLEAN["label"].tolist()
+    assert list(inputs["predictions"]) == [1, 2, 10]
+    np.testing.assert_allclose(inputs["predictions"][10], CLEAN["epoch_10"], rtol=1e-14)
+
+
+def grouped(mark, group):
+    numbers = CLEAN["Größe"].map(
+        lambda v: f"{v:_}".replace(".", mark).replace("_", group), na_action="ignore"
+    )
+    return CLEAN.assign(**{"Größe": numbers}).to_csv(index=False, sep=";", decimal=mark)
+
+
+TEXTS = {
+    "clean": CSV,
+    "semicolons and decimal commas": GERMAN,
+    "quoted decimal commas": CLEAN.to_csv(index=False, decimal=","),
+    "tabs": CLEAN.to_csv(index=False, sep="\t"),
+    "spaces": CLEAN.to_csv(index=False, sep=" ", na_rep="NA"),
+    "a mark": CSV.encode("utf-8-sig"),
+    "Windows": GERMAN.encode("cp1252"),
+    "Excel's Unicode text": CLEAN.to_csv(index=False, sep="\t", lineterminator="\r\n").encode("utf-16"),
+    "UTF-16 without a mark": CSV.encode("utf-16-be"),
+    "old Mac line ends": CSV.replace("\n", "\r"),
+    "gzip": gzip.compress(CSV.encode()),
+    "a hint": "sep=;\r\n" + GERMAN,
+    "a title": "Results, by label\nRun:,7\n\n" + CSV,
+    "a padded title": "Results;;;;;\r\n;;;;;\r\n" + GERMAN,
+    "a footer": CSV + "\nExported today\n",
+    "empty rows": CSV.replace("\ndog", "\n\n,,,,,\ndog"),
+    "a repeated header": CSV.replace("\ndog", f"\n{HEADER}\ndog", 2),
+    "trailing separators": CSV.replace("\n", ",,\n"),
+    "untidy headers": " Label ,GRÖSSE\xa0, Site,Epoch 10,EPOCH_1,epoch_2 \n" + BODY,
+    "untidy labels": CSV[:-200] + CSV[-200:].replace("\ndog", "\n DOG ").replace("\ncat", "\nCat"),
+    "a saved index": CLEAN.to_csv(),
+    "an index saved twice": CLEAN.reset_index(names="Unnamed: 0").to_csv(),
+    "R's row names": CLEAN.to_csv(index_label=False),
+    "an identifier": CLEAN.assign(file=[f"{row}.png" for row in range(30)]).to_csv(index=False),
+    "thousands with commas": grouped(".", ","),
+    "thousands with points": grouped(",", "."),
+    "thousands with spaces": grouped(",", "\N{NARROW NO-BREAK SPACE}"),
+    "a true minus": CSV.replace("-", "\N{MINUS SIGN}"),
+    "tensors": CLEAN.assign(epoch_10=CLEAN["epoch_10"].map("tensor({}, device='cpu')".format)).to_csv(
+        index=False
+    ),
+    **{
+        f"missing as {na}": CLEAN.to_csv(index=False, na_rep=na)
+        for na in ("NA", "n/a", "None", "NULL", "-", "?", "#N/A")
+    },
+}
+
+
+@pytest.mark.parametrize("variant", TEXTS)
+def test_text_files(tmp_path, variant):
+    assert_clean(saved(tmp_path, TEXTS[variant]))
+
+
+def test_parquet_and_workbooks_whatever_their_name(tmp_path):
+    CLEAN.astype({"site": "category"}).set_axis(RNG.permutation(30)).to_parquet(tmp_path / "a.csv")
+    assert_clean(tmp_path / "a.csv")
+    with pd.ExcelWriter(tmp_path / "b.xlsx") as writer:
+        pd.DataFrame({"Read me": ["first"]}).to_excel(writer, sheet_name="About")
+        CLEAN.to_excel(writer, sheet_name="Data", startrow=3, startcol=1)
+        writer.sheets["Data"]["A1"] = "A title"
+    assert_clean(tmp_path / "b.xlsx")
+
+
+def test_a_workbook_mixes_real_numbers_with_typed_ones(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["=size", "b"], [1.234, "x"], ["2,5", "y"], [3, "x"]]:
+        book.active.append(row)
+    book.save(tmp_path / "table.xlsx")
+    assert read_table(tmp_path / "table.xlsx")["=size"].tolist() == [1.234, 2.5, 3]
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (["5%", "12,5 %"], [0.05, 0.125]),
+        (["$1,200.50", "(3.5)"], [1200.5, -3.5]),
+        (["1e-3", "-inf"], [0.001, -np.inf]),
+        (["TRUE", "false"], [1, 0]),
+        (["1.234", "999", "2.345.678"], [1234, 999, 2345678]),
+        (["none", "ruler"], ["none", "ruler"]),
+        (["None", "Mild"], ["None", "Mild"]),
+        (["+", "-"], ["+", "-"]),
+        (["benign", "Benign."], ["benign", "benign"]),
+        (
+            ["5 Jan 2024", "March 3, 2024"],
+            [pd.Timestamp(day, tz="UTC") for day in ("2024-01-05", "2024-03-03")],
+        ),
+        (["13/01/2024", "01/02/2024"], [pd.Timestamp(day, tz="UTC") for day in ("2024-01-13", "2024-02-01")]),
+    ],
+)
+def test_values(tmp_path, column, expected):
+    text = pd.DataFrame({"a": "x", "b": column}).to_csv(index=False, sep=";")
+    assert read_table(saved(tmp_path, text))["b"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a;b\n1;1.234\n2;5.678\n", "'1.234' in line 2, which could be a decimal or a thousand"),
+        ('a,b\n1,"1,234"\n2,7\n', "'1,234' in line 2, which could be a decimal or a thousand"),
+        ("a,b\n1,2.5\n2,3.5\n3,4..5\n", "Column 'b' holds numbers, but line 4 has '4..5'"),
+        (
+            "a,b\n" + "".join(f"1,{kg} kg\n" for kg in range(20)),
+            "numbers with a unit or sign, such as '0 kg' in line 2",
+        ),
+        ("a,b\n1,01/02/2024\n2,03/04/2024\n", "could have the day or the month first"),
+        ("a,b\n1,2\n1,2\n1,2\n3,4,5\n", "Line 5 has 3 values, but the header has 2"),
+        ('a,b\n1,2\n3,"4\n5,6\n7,8\n9,9\n', "a quote is not closed"),
+        ("a,a\n1,2\n", "more than one column named 'a'"),
+        ("a,b\n", "has a header but no rows"),
+        ("", "is empty"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "is no text file"),
+        (b"PAR1 cut short", "damaged Parquet"),
+        (b"PK\x03\x04 cut short", "no xlsx workbook"),
+        (b"\xd0\xcf\x11\xe0", "old or password-protected Excel"),
+        (gzip.compress(CSV.encode())[:-30], "damaged gzip"),
+        ("a,b\n1,Ё\n".encode()[:-1] + b"\xff\n", "Name its encoding with --encoding"),
+    ],
+)
+def test_what_is_ambiguous_or_broken_is_named(tmp_path, content, message):
+    with pytest.raises(ValueError, match=re.escape(message)):
+        read_table(saved(tmp_path, content))
+
+
+def test_options_settle_what_is_ambiguous(tmp_path):
+    path = saved(tmp_path, "label;epoch_1;x;stage;patient\na;1;1.234;1;007\nb;2;5.678;2;7\nb;3;1;3b;7\n")
+    inputs, _ = chosen(path, decimal=",", categorical=["stage"], groups="patient")
+    assert inputs["features"].to_dict("list") == {"x": [1234, 5678, 1], "stage": ["1", "2", "3b"]}
+    assert inputs["groups"].tolist() == ["007", "7", "7"]
+
+
+def test_skipped_columns_get_a_note_and_can_be_named(tmp_path):
+    path = saved(tmp_path, TEXTS["an identifier"])
+    assert "Column 'file' is skipped: it looks like an identifier" in chosen(path)[1][0]
+    assert list(chosen(path, features=["FILE,gr*"], given=["site"])[0]["features"]) == [
+        "file",
+        "Größe",
+        "site",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("names", "steps"),
+    [
+        (["run2_e10", "run2_e9"], [9, 10]),
+        (["t0.5", "t0.25"], [0.25, 0.5]),
+        (["e2_b1", "e1_b10", "e1_b2"], ["e1_b2", "e1_b10", "e2_b1"]),
+        (["before", "after"], ["before", "after"]),
+        (["epoch_7"], [7]),
+    ],
+)
+def test_steps_come_in_natural_order(tmp_path, names, steps):
+    path = saved(tmp_path, CLEAN[["label", "site"]].assign(**dict.fromkeys(names, 1)).to_csv(index=False))
+    assert list(chosen(path, predictions=names)[0]["predictions"]) == steps
+
+
+def test_a_column_per_class(tmp_path):
+    columns = {
+        f"epoch_{step}_{name}": step + value for step in (10, 2) for name, value in (("dog", 1), ("cat", 0))
+    }
+    inputs, _ = chosen(saved(tmp_path, CLEAN[["label", "site"]].assign(**columns).to_csv()), per_class=True)
+    assert inputs["classes"] == ["cat", "dog"]
+    assert {step: frame.iloc[0].tolist() for step, frame in inputs["predictions"].items()} == {
+        2: [2, 3],
+        10: [10, 11],
+    }
+
+
+@pytest.mark.parametrize("limit", selection.LIMITS)
+def test_limits_refuse_before_the_body_is_read(tmp_path, monkeypatch, limit):
+    monkeypatch.setitem(selection.LIMITS, limit, 1)
+    monkeypatch.setattr(selection, "typed_columns", lambda *_, **__: pytest.fail("the body was read"))
+    with pytest.raises(ValueError, match=re.escape(f"{limit}, and the limit is 1.")):
+        chosen(saved(tmp_path, CSV))

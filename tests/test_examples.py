@@ -1,0 +1,60 @@
+"""The examples of the README and the how-to pages run as they are written."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from featrace import load
+from featrace.cli import main
+from featrace.paths import PROJECT_ROOT
+from featrace.tables.selection import LIMITS
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    shutil.copytree(PROJECT_ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+def text(page):
+    return (PROJECT_ROOT / page).read_text(encoding="utf-8")
+
+
+def run_python(page):
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text(page), re.DOTALL)), names)
+    return names
+
+
+def dependent(summary):
+    return set(summary["feature"][summary["verdict"] == "dependent"])
+
+
+def test_readme():
+    assert dependent(run_python("README.md")["usage"].summary()) == {"ink"}
+
+
+def test_pytorch():
+    assert dependent(run_python("book/how-to-pytorch.md")["usage"].summary()) == {"first input"}
+
+
+def test_regression():
+    names = run_python("book/how-to-regression.md")
+    assert dependent(names["alone"]) > {"bmi", "s5"}
+    assert not dependent(names["cleared"])
+
+
+@pytest.mark.parametrize("page", ["README.md", "book/how-to-command-line.md"])
+def test_command_line(page):
+    for command in re.findall(r"^featrace (analyze .*)", text(page), re.MULTILINE):
+        assert main(shlex.split(command)) == 0
+    summary = load("runs/example/usage.nc").summary()
+    assert dependent(summary) == {"size_mm", "ruler"}
+    assert summary.set_index("feature")["onset"]["ruler"] == 8
+
+
+def test_the_stated_limits_are_the_real_ones():
+    page = " ".join(text("book/how-to-command-line.md").split())
+    assert all(f"{limit:,} {what}" in page for what, limit in LIMITS.items())

@@ -1,0 +1,59 @@
+"""Imports run one way, and only ``nets`` needs torch."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import featrace
+
+PACKAGE = Path(featrace.__file__).parent
+# A package may import those of a lower layer. Single modules such as `paths` are layer 0.
+LAYERS = {"independence": 1, "features": 1, "tables": 1, "runner": 1, "datasets": 2, "nets": 3}
+LAYERS |= {"usage": 4, "formula": 4, "experiments": 5, "viz": 6, "cli": 7, "__main__": 8}
+# Usage.plot is a convenience that calls up into viz.
+EXCEPTIONS = {("usage/result.py", "viz")}
+
+
+def imports():
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                yield path.relative_to(PACKAGE), f"{prefix}{alias.name}".split(".")
+
+
+def test_imports_run_one_way():
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} <= set(LAYERS)
+    wrong = []
+    for path, target in imports():
+        own = path.parts[0].removesuffix(".py")
+        if target[0] == "featrace" and target[1] in LAYERS and target[1] != own:
+            allowed = LAYERS[target[1]] < LAYERS.get(own, 0) or (path.as_posix(), target[1]) in EXCEPTIONS
+            wrong += [] if allowed else [(path, target[1])]
+    assert not wrong
+
+
+def test_only_nets_imports_torch():
+    heavy = {"torch", "torchvision", "timm", "transformers"}
+    assert {path.parts[0] for path, target in imports() if target[0] in heavy} == {"nets"}
+
+
+def test_the_analysis_needs_no_extra_and_nets_names_its_own(tmp_path):
+    program = """
+import sys
+sys.modules.update(dict.fromkeys(["torch", "timm", "papermill", "IPython"]))  # as if not installed
+import featrace as ft
+assert "numpy" not in sys.modules
+ft.feature_usage({"x": range(50)}, range(50), [0, 1] * 25).plot()
+import featrace.nets
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert done.stderr.rstrip().endswith("needs torch. In the featrace folder, run: pip install '.[torch]'")
+
+
+@pytest.mark.parametrize("name", featrace.__all__)
+def test_every_public_name_loads_and_is_documented(name):
+    assert getattr(featrace, name).__doc__
