@@ -44,5 +44,5 @@ def render(source: Path, html: Path) -> Path:
 def _execute(notebook: Path, folder: Path) -> None:
     started = time.perf_counter()
     declared_parameters(notebook)  # refuses a cell that `featrace run` could not set
-    execute(notebook, {}, folder / notebook.name)
+    execute(notebook, {}, folder / notebook.name, alone=False)
     print(f"Executed {notebook.name} in {time.perf_counter() - started:.0f} s", flush=True)

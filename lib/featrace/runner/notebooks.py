@@ -31,8 +31,13 @@ def find_notebook(name: str) -> Path:
     raise FileNotFoundError(f"There is no notebook {name!r}. {nearest(Path(name).stem, known)}")
 
 
-def execute(notebook: Path, parameters: Mapping[str, Any], out: Path, *, progress: bool = False) -> None:
-    """Write the executed notebook to ``out``, on success only: a failed one would still render."""
+def execute(
+    notebook: Path, parameters: Mapping[str, Any], out: Path, *, progress: bool = False, alone: bool = True
+) -> None:
+    """Write the executed notebook to ``out``, on success only: a failed one would still render.
+
+    A notebook that is not ``alone`` gives torch one thread, as its threads spin while they wait.
+    """
     require("book", "Running a notebook")
     import papermill
     from nbclient.exceptions import DeadKernelError
@@ -40,6 +45,7 @@ def execute(notebook: Path, parameters: Mapping[str, Any], out: Path, *, progres
     if out.resolve() == notebook.resolve():
         raise ValueError(f"The output would overwrite {notebook}. Choose another path.")
     logging.getLogger("papermill").setLevel(logging.ERROR)  # it misreads some annotations, and warns
+    environment = KERNEL_ENVIRONMENT | ({} if alone else {"OMP_NUM_THREADS": "1"})
     failed = out.with_suffix(".failed.ipynb")
     with replacing(out) as scratch, tempfile.TemporaryDirectory() as folder:
         executed = Path(folder, out.name).with_suffix(".ipynb")
@@ -49,7 +55,7 @@ def execute(notebook: Path, parameters: Mapping[str, Any], out: Path, *, progres
                 executed,
                 dict(parameters),
                 progress_bar=progress,
-                kernel_manager_class=_this_python(),
+                kernel_manager_class=_this_python(environment),
             )
         except (papermill.PapermillExecutionError, DeadKernelError) as error:
             failed.write_bytes(executed.read_bytes())
@@ -82,7 +88,7 @@ def _what_failed(error: Any) -> str:
     return f"failed in cell [{error.exec_count}]:\n\n{error.source}\n\n{error.ename}: {error.evalue}"
 
 
-def _this_python() -> type:
+def _this_python(environment: dict[str, str]) -> type:
     """A kernel manager that starts this interpreter, whatever kernels the user has registered."""
     from jupyter_client.kernelspec import KernelSpec
     from jupyter_client.manager import AsyncKernelManager
@@ -98,6 +104,6 @@ def _this_python() -> type:
                 "{connection_file}",
                 "--log-level=ERROR",
             ]
-            return KernelSpec(argv=command, language="python", env=KERNEL_ENVIRONMENT)
+            return KernelSpec(argv=command, language="python", env=environment)
 
     return Manager

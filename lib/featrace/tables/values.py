@@ -111,8 +111,8 @@ def _typed(texts: pd.Series, name: str, as_text: bool, table: Table) -> pd.Serie
     if written.numeric.mean() >= 0.5:
         line = present.index[~written.numeric][0]
         raise ValueError(
-            f"Column {name!r} holds numbers, but {table.unit} {line} has {present[line]!r}. Correct it, leave "
-            f"the cell empty, or read the column as categories with --categorical {name!r}."
+            f"Column {name!r} holds numbers, but {table.unit} {line} has {present[line]!r}. Correct it, "
+            f"leave the cell empty, or read the column as categories with --categorical {name!r}."
         )
     if (
         present.str.fullmatch(r"[^\w]?-?\d+([.,]\d+)? ?([^\d._-][^\d]*)?").mean() >= 0.5

@@ -105,11 +105,16 @@ def claims(usage: Usage, accuracy: np.ndarray, runs: Mapping[str, Readings]) -> 
             f"{at_70:.3f} then, {accuracy[-1]:.3f} at the end",
             accuracy[-1] - at_70 < 0.01,
         ),
-        Claim("Usage on probabilities drops", "by over half", f"to {share.mean():.0%}", share.mean() < 0.5),
+        Claim(
+            "Usage on probabilities drops",
+            "by over half",
+            f"to {share.mean():.0%} over all late epochs",
+            share.mean() < 0.5,
+        ),
         Claim(
             "So the network discards those features",
             "yes",
-            f"{logits:.0%} are still dependent on logits, {default:.0%} under the default protocol",
+            f"at the late checkpoints, {logits:.0%} are dependent on logits and {default:.0%} under the default protocol",
             default < 0.5,
         ),
         Claim(
