@@ -11,7 +11,7 @@ import featrace
 
 PACKAGE = Path(featrace.__file__).parent
 # A package may import those of a lower layer. Single modules such as `paths` are layer 0.
-LAYERS = {"independence": 1, "features": 1, "tables": 1, "runner": 1, "datasets": 2, "nets": 3}
+LAYERS = {"independence": 1, "features": 1, "tables": 2, "runner": 1, "datasets": 2, "nets": 3}
 LAYERS |= {"usage": 4, "formula": 4, "experiments": 5, "viz": 6, "cli": 7, "__main__": 8}
 # Usage.plot is a convenience that calls up into viz.
 EXCEPTIONS = {("usage/result.py", "viz")}

@@ -75,3 +75,9 @@ def test_runs_that_cannot_be_paired_are_refused():
     for message, other in refusals.items():
         with pytest.raises(ValueError, match=message):
             ft.compare(usage, other)
+
+
+def test_classes_too_small_to_halve_leave_the_difference_open():
+    x, noise = np.random.default_rng(0).standard_normal((2, 120))
+    a, b = (ft.feature_usage(x, s, np.arange(120) // 6, tests=["rcot"]) for s in (x + noise, x - noise))
+    assert ft.compare(a, b)[["low", "high", "differs"]].values.tolist() == [[-1, 1, False]]

@@ -226,3 +226,10 @@ def test_an_array_has_numbered_features():
 def test_bad_input_is_named(change, message):
     with pytest.raises(ValueError, match=message):
         analyse(**change)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-12, 0), (1e307, 0), (1, 1e9)])
+def test_the_paper_protocol_ignores_scale_and_offset(scale, offset):
+    features = FEATURES.assign(used=FEATURES["used"] * scale + offset)
+    usage = analyse(features=features, predictions=PREDICTIONS * scale + offset, protocol="paper")
+    np.testing.assert_allclose(pvalues(usage), pvalues(analyse(protocol="paper")), rtol=0.05)

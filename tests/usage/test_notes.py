@@ -51,3 +51,8 @@ def test_conditions_and_pooled_categories():
     assert "also condition on 'noise' (approximately)" in found
     assert "8 rows lack a given feature" in found
     assert "commonest categories count as one in 'site'" in found
+
+
+def test_whole_number_targets_point_to_regression():
+    ages = (50 + 15 * FEATURES["noise"]).astype(int)
+    assert "pass task='regression'" in notes(ft.feature_usage(FEATURES, PREDICTIONS, ages))

@@ -97,7 +97,9 @@ def check_testable_rows(conditions: Conditions, seed: int, argument: str) -> Non
     if largest < SMALLEST_CLASS:
         crossed = ", crossed with `given`," if conditions.given else ""
         unit = "rows" if conditions.groups is None else "groups"
+        alone = not conditions.given and conditions.groups is None and conditions.label.categorical
+        hint = f" For regression, pass {argument} as floats." if alone else ""
         raise ValueError(
             f"Nothing is left to test: a class of {argument}{crossed} needs {SMALLEST_CLASS} {unit}, and the "
-            f"largest has {largest}. For regression, pass {argument} as floats."
+            f"largest has {largest}.{hint}"
         )

@@ -20,6 +20,8 @@ def in_bandwidths(variable: Variable, strata: Strata) -> np.ndarray:
     The plain median, as in the paper's Eq. 2, is 0 for nearly every binary variable.
     """
     values = variable.values
+    if np.abs(values[np.isfinite(values)]).max(initial=0) > 1e280:  # leave room for the sums below
+        values = values * 2.0**-100
     finite = values[np.isfinite(values)]
     if len(finite) < len(values):  # put infinite logits beyond the others
         low, high = (finite.min(), finite.max()) if len(finite) else (0, 0)

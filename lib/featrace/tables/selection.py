@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from featrace.independence.strata import FEW_VALUES
 from featrace.names import listed, nearest
 from featrace.tables.table import Table, name_key, names_an_identifier
 from featrace.tables.values import typed_columns
@@ -68,6 +69,8 @@ def select(table: Table, request: Request) -> dict[str, Any]:
         if lines:
             raise ValueError(f"Column {name!r} has no value in {table.unit} {listed(lines)}.")
     labels = frame[label]
+    if types.is_float_dtype(labels) and labels.nunique() <= FEW_VALUES and labels.map(float.is_integer).all():
+        labels = labels.astype(int)  # classes read better as 0 and 1
     return {
         "features": frame[[*features, *given]],
         "labels": labels,

@@ -56,11 +56,11 @@ def compare(runs_a: Any, runs_b: Any, *, step: Any = None, seed: int = 0) -> pd.
         deviations = []
         for _ in with_progress(range(SPLITS), "Comparing"):
             dealt = rows[np.lexsort((rng.random(len(rows)), classes[rows]))]
-            first, second = (np.nan_to_num(_effects(runs, alike, names, dealt[i::2])) for i in (0, 1))
+            first, second = (_effects(runs, alike, names, dealt[i::2]) for i in (0, 1))
             # Half the gap between two halves varies as much as an estimate from all rows does.
             deviations.append(contrast @ (first - second) / 2)
     parts = [
-        (np.mean(np.square(deviations), axis=0), SPLITS),
+        (_row_variance(np.array(deviations)), SPLITS),
         *_seed_variances(effects[: len(a)], effects[len(a) :]),
     ]
     variance = sum(part for part, _ in parts)
@@ -130,6 +130,12 @@ def _effects(runs: list[Run], alike: list[bytes], names: list[Name], rows: np.nd
         by_name = dict(zip(study.features, grids[key].evaluate_all(scores[rows]).effect[:, 0], strict=True))
         effects.append([by_name[name] for name in names])
     return np.array(effects)
+
+
+def _row_variance(deviations: np.ndarray) -> np.ndarray:
+    """Where the halves are mostly too small to have an effect, nothing is known, and the variance is huge."""
+    known = np.isfinite(deviations).sum(axis=0)
+    return np.where(known >= SPLITS / 2, np.nansum(deviations**2, axis=0) / np.maximum(known, 1), 4.0)
 
 
 def _seed_variances(a: np.ndarray, b: np.ndarray) -> list[tuple[np.ndarray, int]]:

@@ -15,6 +15,8 @@ def load(path: str | PathLike[str]) -> Usage:
     A damaged file, or one from a newer featrace, raises a ValueError and is left untouched.
     """
     location = Path(path).expanduser()
+    if not location.exists():
+        raise FileNotFoundError(f"There is no result or tracker folder at {location}.")
     if location.is_dir():
         return usage_of(*read_folder(location))
     return Usage(read_dataset(location, "result"))

@@ -106,6 +106,8 @@ def _on_rows(study: Study) -> Iterator[str]:
             f"{what} with fewer than {SMALLEST_CLASS} {unit} are left out: "
             f"{np.count_nonzero(small & conditions.complete):,} of {study.n:,} rows."
         )
+        if small.mean() > 0.1 and all(isinstance(level, int) for level in study.label.levels or [None]):
+            yield "Whole-number labels count as classes. If they are amounts, pass task='regression'."
 
 
 def _on_features(study: Study) -> Iterator[str]:
