@@ -1,13 +1,11 @@
 """Small ISIC folders of drawings in the real file formats, for testing the plumbing."""
 
-import gzip
-
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
-from featrace.datasets import isic, mnist
+from featrace.datasets import isic
 
 needs_isic = pytest.mark.skipif(not isic.is_present(), reason="FEATRACE_DATA has no isic folder")
 
@@ -41,13 +39,3 @@ def write_isic(folder, count=24, *, masks=True):
         )
     pd.DataFrame(rows).to_csv(folder / "metadata.csv", index=False)
     return folder
-
-
-def write_noise_as_mnist(data_folder):
-    """Files in MNIST's format. Loading them warns that they are not the official ones."""
-    rng, raw = np.random.default_rng(0), data_folder / "MNIST" / "raw"
-    raw.mkdir(parents=True)
-    images, labels = rng.integers(256, size=(50, 28, 28), dtype=np.uint8), np.arange(50, dtype=np.uint8) % 10
-    for name, array in zip(mnist.FILES, [images, labels] * 2, strict=True):
-        header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
-        (raw / f"{name}.gz").write_bytes(gzip.compress(header + array.tobytes()))

@@ -33,13 +33,15 @@ def plot_training(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> Figure
     for (top, middle, bottom), run, usage in zip(axes.T, runs, usages, strict=True):
         plot_usage_curves(usage, ax=top, step_name="")
         top.set_ylim(-0.03, 1.03)
-        top.set_title(plain(run_name(run), 60), pad=20)
+        top.legend().remove()  # one for the figure is enough
+        top.set_title(plain(run_name(run), 60))
         middle.axhline(0.5, color=GREY, linewidth=0.8, linestyle=":")
         middle.plot(
             run["batch"], run["balanced_accuracy"], color="black", marker="." * (len(run["batch"]) < 3)
         )
         middle.set_ylabel("balanced\naccuracy")
         _plot_map(bottom, usage)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), ncols=4, loc="outside upper center")
     _finish(figure, axes)
     return figure
 
@@ -54,7 +56,7 @@ def plot_maps(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> Figure:
         _plot_map(ax, usage)
         ax.set_title(plain(run_name(run), 60))
     if len(runs) % 2:
-        axes[-1, -1].set_visible(False)
+        axes[-1, -1].set_axis_off()
     _finish(figure, axes, colorbar_beside=axes[0, 0])
     return figure
 
@@ -72,7 +74,7 @@ def plot_final_effects(effects: pd.DataFrame, *, ax: Axes | None = None) -> Axes
     for end in list(accumulate(map(len, LESION_GROUPS.values())))[:-1]:
         ax.axhline(end - 0.5, color=GREY, linewidth=0.6)
     ax.set_yticks(places, effects.columns)
-    ax.set(xlabel="effect after the last batch", ylim=(len(places) - 0.5, -0.5))
+    ax.set(xlabel="effect after the last batch", xlim=(-0.005, None), ylim=(len(places) - 0.5, -0.5))
     ax.legend(ncols=2, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
     return ax
 
@@ -121,7 +123,7 @@ def _plot_map(ax: Axes, usage: Usage) -> None:
     if ax.get_subplotspec().is_first_col():  # type: ignore[union-attr]
         for group, names in LESION_GROUPS.items():
             middle = np.mean([LESION_FEATURES.index(name) for name in names])
-            place = offset_copy(ax.get_yaxis_transform(), cast(Figure, ax.figure), -102, units="points")
+            place = offset_copy(ax.get_yaxis_transform(), cast(Figure, ax.figure), -112, units="points")
             ax.text(0, float(middle), group, transform=place, rotation=90, va="center", size=9, weight="bold")
 
 
@@ -129,4 +131,5 @@ def _finish(figure: Figure, axes: np.ndarray, colorbar_beside: Axes | None = Non
     for ax in axes.flat:
         ax.label_outer()
     mesh = (colorbar_beside or axes[-1, 0]).collections[0]
-    figure.colorbar(mesh, ax=axes[-1, -1], label="tests that reject", ticks=range(4)).minorticks_off()
+    beside = axes[-1, -1].inset_axes((1.03, 0, 0.04, 1))
+    figure.colorbar(mesh, cax=beside, label="tests that reject", ticks=range(4)).minorticks_off()

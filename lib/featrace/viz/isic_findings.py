@@ -111,12 +111,19 @@ def on_the_collection(table: pd.DataFrame, runs: int, collections: int) -> str:
     question = "**Does the dependence on the ISIC id go once the collection is given?**"
     if collections < 2:
         return f"{question} The metadata does not tell collections apart, so this cannot be tested."
-    claim = collection_claim(table, runs)
-    answer = {True: "Yes", False: "No", "partly": "In part"}.get(claim.agrees, "There is none to explain")
-    after = table.iloc[:, table.shape[1] // 2 :].droplevel(0, axis=1)
+    label, collection, source = (table[side] for side in table.columns.unique(0))
+    before, after, finer = (side["dependent"]["isic_id"] for side in (label, collection, source))
+    if not before:
+        answer = "There is none to explain"
+    elif not after:
+        answer = "Yes"
+    else:
+        answer = "No" if after >= before else "Not in every run"
+        answer += "" if finer else ", but it goes once HAM10000 is split into its sources"
     return (
-        f"{question} {answer}: the id is {claim.here}, on {after['rows']['isic_id']:,} lesions. Given the "
-        f"collection, every run still depends on {_names(after.index[after['dependent'] == runs])}."
+        f"{question} {answer}. The id is {collection_claim(table, runs).here}. That last test has "
+        f"{source['rows']['isic_id']:,} lesions, and under it every run still depends on "
+        f"{_names(source.index[source['dependent'] == runs])}."
     )
 
 
@@ -131,19 +138,19 @@ def training_claims(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> Iter
     )
     shares = results.relative_usage(runs, usages)
     if 0 in shares:
+        start, settled = shares[0].groupby("arm").mean(), min(200, shares.columns[-1])
+        level = shares.loc[:, settled:].mean(axis=1).groupby("arm").mean()
         yield Claim(
             "Before training, only the pretrained network uses features",
             "0.25 pretrained, 0 from scratch",
-            _by_arm(shares[0]),
-            bool(shares[0][PRETRAINED] > 0 and shares[0][SCRATCH] == 0),
+            _by_arm(start),
+            bool(start[PRETRAINED] > 0 and start[SCRATCH] == 0),
         )
-        late = shares.loc[:, min(200, shares.columns[-1]) :]
-        level = late.mean(axis=1)
         yield Claim(
             "Relative usage rises, and settles near 0.6",
             "about 0.6 for both, from batch 200",
-            f"{_by_arm(level)}, from batch {late.columns[0]}",
-            _agreement([*(level > shares[0]), *((level - 0.6).abs() <= 0.1)]),
+            f"{_by_arm(level)}, from batch {settled}",
+            _agreement([*(level > start), *((level - 0.6).abs() <= 0.1)]),
         )
     verdicts = results.final_verdicts(runs, usages)
     for claim, names in {
@@ -196,16 +203,18 @@ def pretraining_claims(differences: pd.DataFrame, distances: pd.DataFrame) -> It
 
 
 def collection_claim(table: pd.DataFrame, runs: int) -> Claim:
-    """``table`` is ``results.collection_table`` of that many ``runs``."""
-    before, after = (table[side].loc["isic_id"] for side in table.columns.unique(0))
+    """``table`` is ``results.collection_table`` of that many ``runs``, by label, collection and source."""
+    label, collection, source = (table[side].loc["isic_id"] for side in table.columns.unique(0))
     agrees: bool | str = "nothing to explain"
-    if before["dependent"]:
-        agrees = _agreement([after["dependent"] == 0, after["dependent"] < before["dependent"]])
+    if label["dependent"]:
+        fewer = min(collection["dependent"], source["dependent"]) < label["dependent"]
+        agrees = _agreement([collection["dependent"] == 0, fewer])
     return Claim(
         "The ISIC id is only a proxy for the collection",
         "suspected, not tested",
-        f"dependent in {before['dependent']:.0f} of {runs} runs (mean effect {before['effect']:.2f}), and in "
-        f"{after['dependent']:.0f} given the collection ({after['effect']:.2f})",
+        f"dependent in {label['dependent']:.0f} of {runs} runs (mean effect {label['effect']:.2f}), in "
+        f"{collection['dependent']:.0f} given the collection ({collection['effect']:.2f}), and in "
+        f"{source['dependent']:.0f} given the finer source ({source['effect']:.2f})",
         agrees,
     )
 

@@ -16,7 +16,11 @@ STRUCTURES = ("pigment_network", "negative_network", "streaks", "milia_like_cyst
 # The names under which each column is published. The first one that a file has is taken.
 _IDS = ("isic_id", "image_id", "image_name", "image", "name")
 _AGES = ("age_approx", "age_approximate", "age")
-_TEXTS = {"lesion_id": ("lesion_id",), "collection": ("collection", "dataset", "attribution")}
+_TEXTS = {
+    "lesion_id": ("lesion_id",),
+    "collection": ("collection", "dataset", "attribution"),
+    "source": ("ham10000_source", "dataset"),
+}
 _LABELS = (
     "diagnosis",
     "diagnosis_2",
@@ -39,9 +43,10 @@ def read_metadata(*paths: str | Path) -> pd.DataFrame:
     """Merge metadata and label files into a row per image, indexed by ``isic_id``.
 
     The columns are ``diagnosis`` (``"melanoma"``, ``"nevus"`` or ``"other"``), ``age``, ``sex``,
-    ``lesion_id``, ``collection``, ``patches``, the five dermoscopic structures (1 or 0) and their sum
-    ``structures``. What no file states is missing. So is a diagnosis on which rows disagree. Where they
-    disagree on anything else, the first one holds. Both come with a warning.
+    ``lesion_id``, ``collection``, ``source`` (the clinic or device within HAM10000), ``patches``, the five
+    dermoscopic structures (1 or 0) and their sum ``structures``. What no file states is missing. So is a
+    diagnosis on which rows disagree. Where they disagree on anything else, the first one holds. Both come
+    with a warning.
     """
     if not paths:
         raise ValueError("Give at least one metadata file.")

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from featrace.datasets import isic, mnist
-from featrace.experiments.isic.fingerprints import of_all_data
+from featrace.experiments.isic.fingerprints import of_data_with_sources
 from featrace.features.lesion_digit import digit_classifier
 from featrace.features.lesions import lesion_table
 
@@ -14,11 +14,11 @@ THUMBNAIL_SIZE = 96  # as in training by default, so that both use one cache
 
 
 def measured_test_images() -> pd.DataFrame:
-    """A row per readable test image: the twelve features, ``melanoma``, ``lesion`` and ``collection``.
+    """A row per readable test image: its features, ``melanoma``, ``lesion``, ``collection``, ``source``.
 
     This takes about 20 ms an image, once for each state of the data. It needs MNIST too, for ``mnist_class``.
     """
-    return _measure(of_all_data()).copy()
+    return _measure(of_data_with_sources()).copy()
 
 
 @lru_cache(maxsize=1)
@@ -29,14 +29,18 @@ def mnist_reader() -> Any:
 
 
 def readable_images() -> pd.DataFrame:
-    """The rows of ``isic.load()`` whose image can be decoded. An unknown collection is one of its own."""
+    """The rows of ``isic.load()`` whose image can be decoded.
+
+    An unknown collection is one of its own, and so is the rest of a collection whose source is unknown.
+    """
     table = isic.load()
     table = table[isic.thumbnails(table["image"], THUMBNAIL_SIZE)[1]]
-    return table.fillna({"collection": "unknown"})
+    collection = table["collection"].fillna("unknown")
+    return table.assign(collection=collection, source=(collection + "/" + table["source"]).fillna(collection))
 
 
 @lru_cache(maxsize=1)
 def _measure(_fingerprint: str | None) -> pd.DataFrame:
     table = readable_images().query("part == 'test'")
     features = lesion_table(isic.pictures(table), table, digit_classifier=mnist_reader())
-    return features.join(table[["melanoma", "lesion", "collection"]])
+    return features.join(table[["melanoma", "lesion", "collection", "source"]])

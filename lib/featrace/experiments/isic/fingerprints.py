@@ -27,6 +27,11 @@ def of_all_data() -> str | None:
     return _fingerprints(_folder_state())[1] if isic.is_present() else None
 
 
+def of_data_with_sources() -> str | None:
+    """Identifies the images' sources within their collections too."""
+    return _fingerprints(_folder_state())[2] if isic.is_present() else None
+
+
 def _folder_state() -> int:
     """Changes whenever a file does, at a tenth of the cost of reading the metadata."""
     walk = os.walk(data_folder() / "isic", followlinks=True)
@@ -43,13 +48,14 @@ def _stamp(path: str) -> tuple[str, int, int]:
 
 
 @lru_cache(maxsize=1)
-def _fingerprints(_state: int) -> tuple[str, str]:
+def _fingerprints(_state: int) -> tuple[str, ...]:
     with warnings.catch_warnings(action="ignore"):  # whoever uses the data loads it too, and is warned then
         table = isic.load()
     for kind in ("image", "mask"):
         table[kind] = [0 if pd.isna(path) else Path(path).stat().st_size for path in table[kind]]
     training = ["melanoma", "part", "image"]
-    return _digest(table[training]), _digest(table[[*training, "mask", *_METADATA]])
+    measured = [*training, "mask", *_METADATA]
+    return tuple(_digest(table[columns]) for columns in (training, measured, [*measured, "source"]))
 
 
 def _digest(table: pd.DataFrame) -> str:

@@ -1,6 +1,6 @@
 """Tables that sum up several runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -24,16 +24,13 @@ def final_scores(runs: Sequence[xr.Dataset]) -> pd.DataFrame:
 
 
 def relative_usage(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> pd.DataFrame:
-    """The share of dependent features per arm (rows) and batch (columns), averaged over the seeds."""
-    shares = pd.DataFrame([usage.relative_usage for usage in usages], _index(runs))
-    return shares.groupby("arm", sort=False).mean()
+    """The share of dependent features per run (rows) and batch (columns), where that was recorded."""
+    return pd.DataFrame([usage.relative_usage for usage in usages], _index(runs)).sort_index(axis=1)
 
 
-def collection_table(plain: Usage, conditioned: Usage) -> pd.DataFrame:
-    """Per feature, without and with the collection: the runs that depend on it, the mean effect, the rows.
-
-    Both results are from :func:`usage_at_the_end`.
-    """
+def collection_table(usages: Mapping[str, Usage]) -> pd.DataFrame:
+    """Per feature, and for each result of :func:`usage_at_the_end`: the runs that depend on it, the mean
+    effect and the rows."""
     sides = {
         title: pd.DataFrame(
             {
@@ -42,7 +39,7 @@ def collection_table(plain: Usage, conditioned: Usage) -> pd.DataFrame:
                 "rows": usage.data["n"].to_series(),
             }
         )
-        for title, usage in {"given the label": plain, "and the collection": conditioned}.items()
+        for title, usage in usages.items()
     }
     return pd.concat(sides, axis=1)
 

@@ -14,7 +14,7 @@ from featrace.datasets import isic
 from featrace.experiments.isic.fingerprints import of_training_data
 from featrace.recording import Recipe, obtain
 
-SCHEDULES = ("log", "every", "final")
+SCHEDULES = ("log", "doubling", "every", "final")
 FIRST_BATCHES, LOG_SPACED_BATCHES = 20, 36
 
 
@@ -24,7 +24,8 @@ class Plan:
 
     ``architecture`` is a name that timm knows. ``weights`` is ``"imagenet"``, ``"none"`` or the path of a
     weights file. ``size`` is the images' side in pixels. ``schedule`` says when predictions are recorded:
-    ``"every"`` batch, at the ``"final"`` one, or ``"log"`` for batches 0 to 20 and 36 more on a log scale.
+    ``"every"`` batch, at the ``"final"`` one, ``"log"`` for batches 0 to 20 and 36 more on a log scale, or
+    ``"doubling"`` for batches 0, 1, 2, 4, 8 and so on. It does not change the training.
     """
 
     architecture: str = "efficientnet_b0"
@@ -55,6 +56,8 @@ class Plan:
         """The numbers of batches after which predictions are recorded."""
         if self.schedule == "final":
             return [self.batches]
+        if self.schedule == "doubling":
+            return sorted({0, *(2**power for power in range(self.batches.bit_length())), self.batches})
         if self.schedule == "every" or self.batches <= FIRST_BATCHES:
             return list(range(self.batches + 1))
         later = np.geomspace(FIRST_BATCHES, self.batches, LOG_SPACED_BATCHES + 1).round().astype(int)
@@ -75,24 +78,30 @@ class Plan:
         return cls(**{name: value for name, value in parameters.items() if name != "weights_sha256"})
 
 
-def two_arms(plan: Plan, seeds: int) -> list[Plan]:
-    """For each seed, the pretrained ``plan`` and its twin from scratch."""
+def two_arms(plan: Plan, seeds: int, further_schedule: str) -> list[Plan]:
+    """For each seed, the pretrained ``plan`` and its twin from scratch.
+
+    Predicting the test images costs more than training, so seeds after the first get ``further_schedule``.
+    """
     if seeds < 1:
         raise ValueError(f"seeds must be 1 or more, not {seeds}.")
     if plan.weights == "none":
         raise ValueError("weights is the pretrained arm's start, so it must be 'imagenet' or a file.")
+    schedules = [plan.schedule] + [further_schedule] * (seeds - 1)
     return [
-        replace(plan, weights=start, seed=seed) for seed in range(seeds) for start in (plan.weights, "none")
+        replace(plan, weights=start, seed=seed, schedule=schedule)
+        for seed, schedule in enumerate(schedules)
+        for start in (plan.weights, "none")
     ]
 
 
-def appendix_plans(plan: Plan) -> list[Plan]:
+def appendix_plans(plan: Plan, schedule: str) -> list[Plan]:
     """The paper's two architectures beside that of ``plan``, for its appendices G and H.
 
     EfficientNet-B0 trains from scratch with two seeds. ResNet-50 trains in both arms for final scores only,
     and since it costs three times as much a batch, for half as many batches.
     """
-    efficient = replace(plan, architecture="efficientnet_b0", weights="none")
+    efficient = replace(plan, architecture="efficientnet_b0", weights="none", schedule=schedule)
     residual = replace(plan, architecture="resnet50", batches=max(1, plan.batches // 2), schedule="final")
     plans = [replace(efficient, seed=seed) for seed in (0, 1)]
     plans += [replace(residual, weights=start) for start in ("imagenet", "none")]

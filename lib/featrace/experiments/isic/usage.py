@@ -11,9 +11,10 @@ import xarray as xr
 from scipy.special import expit
 
 from featrace.experiments.isic.features import measured_test_images
-from featrace.experiments.isic.fingerprints import of_all_data
+from featrace.experiments.isic.fingerprints import of_all_data, of_data_with_sources
 from featrace.experiments.isic.training import Plan, plan_of, run_name, training_run
 from featrace.features.lesions import LESION_FEATURES
+from featrace.independence.settings import check_choice
 from featrace.recording import Recipe, obtain
 from featrace.usage.analysis import feature_usage
 from featrace.usage.comparison import compare
@@ -32,11 +33,14 @@ def usage_during_training(
 
 
 def usage_at_the_end(
-    runs: Sequence[xr.Dataset], *, given_collection: bool, alpha: float = 0.01, reuse: bool = True
+    runs: Sequence[xr.Dataset], *, given: str | None = None, alpha: float = 0.01, reuse: bool = True
 ) -> Usage:
-    """Test the final predictions of several runs, with one image per lesion. Each run is a step."""
-    options = {"given_collection": given_collection, "alpha": alpha}
-    return Usage(_obtain(AT_THE_END, _at_the_end, runs, options, reuse))
+    """Test the final predictions of several runs, with one image per lesion. Each run is a step.
+
+    ``given`` is what to condition on beside the label: ``"collection"``, or the finer ``"source"``.
+    """
+    check_choice("given", given, (None, "collection", "source"))
+    return Usage(_obtain(AT_THE_END, _at_the_end, runs, {"given": given, "alpha": alpha}, reuse))
 
 
 def compare_arms(runs: Sequence[xr.Dataset], *, reuse: bool = True) -> xr.Dataset:
@@ -53,9 +57,8 @@ def _during(runs: Sequence[xr.Dataset], protocol: str, alpha: float) -> xr.Datas
     return _test(predictions, steps=run["batch"].values, protocol=protocol, alpha=alpha).without_inputs().data
 
 
-def _at_the_end(runs: Sequence[xr.Dataset], given_collection: bool, alpha: float) -> xr.Dataset:
+def _at_the_end(runs: Sequence[xr.Dataset], given: str | None, alpha: float) -> xr.Dataset:
     final = xr.concat([run["log_odds"].isel(batch=-1, drop=True) for run in runs], "run", join="exact")
-    given = ["collection"] if given_collection else []
     return _test(final, steps=list(map(run_name, runs)), given=given, alpha=alpha).without_inputs().data
 
 
@@ -67,14 +70,14 @@ def _arms(runs: Sequence[xr.Dataset]) -> xr.Dataset:
     return xr.Dataset.from_dataframe(table.set_index("feature"))
 
 
-def _test(predictions: xr.DataArray, *, given: Sequence[str] = (), **options: Any) -> Usage:
+def _test(predictions: xr.DataArray, *, given: str | None = None, **options: Any) -> Usage:
     """Join (steps, isic_id) predictions with the features and labels of the data folder."""
     images: pd.DataFrame = measured_test_images().loc[predictions["isic_id"].values]
     return feature_usage(
-        images[[*LESION_FEATURES, *given]],
+        images[[*LESION_FEATURES, *([given] if given else [])]],
         predictions.values,
         images["melanoma"],
-        given=list(given) or None,
+        given=[given] if given else None,
         groups=None if options.get("protocol") == "paper" else images["lesion"],
         **options,
     )
@@ -96,14 +99,14 @@ def _obtain(
     return obtain(replace(recipe, compute=compute), {"plans": plans, **options}, reuse=reuse)
 
 
-def _recipe(name: str, analyse: Callable[..., xr.Dataset]) -> Recipe:
+def _recipe(name: str, analyse: Callable[..., xr.Dataset], fingerprint: Callable[[], str | None]) -> Recipe:
     def compute(workspace: Path, plans: list[dict[str, Any]], **options: Any) -> xr.Dataset:
         return analyse([training_run(Plan.from_parameters(plan)) for plan in plans], **options)
 
-    return Recipe(name, 1, compute, of_all_data)
+    return Recipe(name, 1, compute, fingerprint)
 
 
 # These names sort after "isic-training", so that reproducing the entries in order trains first.
-DURING = _recipe("isic-usage", _during)
-AT_THE_END = _recipe("isic-usage-final", _at_the_end)
-ARMS = _recipe("isic-usage-arms", _arms)
+DURING = _recipe("isic-usage", _during, of_all_data)
+AT_THE_END = _recipe("isic-usage-final", _at_the_end, of_data_with_sources)
+ARMS = _recipe("isic-usage-arms", _arms, of_all_data)
