@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: book test lint reproduce lock
+.PHONY: book test lint bench reproduce lock
 
 book: $(INSTALLED)  ## execute every notebook and build _build/html
 	$(BIN)/featrace book
@@ -16,11 +16,15 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+bench: $(INSTALLED)  ## time featrace beside its peers, and write the book's tables; run nothing else meanwhile
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[bench]'
+	$(BIN)/python benchmarks/speed.py
+
 reproduce: $(INSTALLED)  ## make the recorded runs in data/ again from raw data; ONLY=mnist for some
 	$(BIN)/featrace reproduce $(ONLY)
 
 lock:  ## pin the dependencies of pyproject.toml anew; needs uv
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-annotate \
+	uv pip compile pyproject.toml --extra torch --extra book --extra dev --universal --python-version 3.11 --no-annotate \
 		--custom-compile-command "make lock" --output-file requirements.txt --quiet
 
 $(INSTALLED): requirements.txt pyproject.toml

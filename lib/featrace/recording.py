@@ -125,7 +125,7 @@ def _record(recipe: Recipe, parameters: Mapping[str, Any], path: Path) -> xr.Dat
         "parameters": json.dumps(parameters),
         "fingerprint": recipe.fingerprint() or "",
         "versions": json.dumps(_versions()),
-        "hardware": _hardware(),
+        "hardware": hardware(),
     }
     numeric = [name for name, values in entry.data_vars.items() if values.dtype.kind in "fiu" and values.ndim]
     with replacing(path) as scratch:
@@ -140,7 +140,8 @@ def _versions() -> dict[str, str]:
     return {"python": platform.python_version(), **{name: metadata.version(name) for name in packages}}
 
 
-def _hardware() -> str:
+def hardware() -> str:
+    """The processor or GPU that this process computes on."""
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]

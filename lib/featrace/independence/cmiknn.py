@@ -61,7 +61,7 @@ def _test(
     sample = strata.offsets < sizes[strata.classes]
     sizes, k = sizes[sizes > 0], k[sizes > 0]
     bounds = bounds_of(sizes)
-    null = _null(tuple(sorted(zip(sizes.tolist(), k.tolist(), strict=True))), settings.seed)
+    null = shared_null(tuple(sorted(zip(sizes.tolist(), k.tolist(), strict=True))), settings.seed)
     orders = np.array([feature.order[sample[feature.order]] for feature in features])
 
     def test(output: Variable) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +76,7 @@ def _test(
 
 
 @lru_cache(maxsize=256)
-def _null(classes: tuple[tuple[int, int], ...], seed: int) -> ShuffleNull:
+def shared_null(classes: tuple[tuple[int, int], ...], seed: int) -> ShuffleNull:
     bounds, k = bounds_of([size for size, _ in classes]), np.array([k for _, k in classes])
     return ShuffleNull(lambda shuffles: information(shuffles, bounds, k), bounds, seed)
 
