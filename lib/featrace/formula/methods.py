@@ -38,6 +38,12 @@ SCORE_METHODS = {
 }
 
 
+def seconds_per_row(method: str, table: pd.DataFrame) -> float:
+    """The mean processor time of what a method reads: its scores, or else the statistics."""
+    inputs = SCORE_METHODS[method](table).measures if method in SCORE_METHODS else ["statistics"]
+    return float(table.filter([f"seconds_{name}" for name in inputs]).mean().sum())
+
+
 def regressors(seed: int = 0) -> dict[str, Method]:
     """The baselines of the paper's Table 1, on all 19 statistics."""
 

@@ -51,7 +51,7 @@ def _compare_schedules(workspace: Path, per_dataset: int, seed: int) -> xr.Datas
 
 def _both_schedules(dataset: str, extractor: str, _seed: list[int]) -> dict[str, float]:
     embeddings, labels = embed_dataset(dataset, [extractor], SAMPLING)
-    row = {}
+    row: dict[str, float] = {}
     for schedule in ("reference", "fast"):
         result = cells.probe(embeddings[extractor], labels, schedule=schedule, seed=SAMPLING.seed)
         row |= {schedule: result["accuracy"], f"seconds_{schedule}": result["seconds_probe"]}

@@ -6,9 +6,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import expit
 
 from featrace.datasets import mnist
-from featrace.experiments.mnist import PIXEL_DEVIATION, PIXEL_MEAN, TRAINING, _pair
+from featrace.experiments.mnist import (
+    FEATURES,
+    PIXEL_DEVIATION,
+    PIXEL_MEAN,
+    TRAINING,
+    _pair,
+    distance_features,
+)
 from featrace.features.embedding import statistics_of
 from featrace.features.embedding_inputs import labelled_embeddings, unit_rows
 from featrace.formula.prediction import load_predictor
@@ -28,6 +36,14 @@ def hidden_layer_run(digits: Sequence[int], *, epochs: int, seed: int, reuse: bo
     ``log_odds`` (epoch, image) and ``label`` (image) are those of the test images.
     """
     return obtain(HIDDEN_LAYER, {"digits": _pair(digits), "epochs": epochs, "seed": seed}, reuse=reuse)
+
+
+def hidden_layer_usage(
+    digits: Sequence[int], *, epochs: int, seed: int, protocol: str, reuse: bool = True
+) -> xr.Dataset:
+    """That run's usage of the prototype distances. The paper's protocol reads probabilities."""
+    parameters = {"digits": _pair(digits), "epochs": epochs, "seed": seed, "protocol": protocol}
+    return obtain(USAGE, parameters, reuse=reuse)
 
 
 def hidden_layer_curves(run: xr.Dataset) -> pd.DataFrame:
@@ -68,8 +84,7 @@ def _train(workspace: Path, digits: list[int], epochs: int, seed: int) -> xr.Dat
     hidden, log_odds = history.logits[..., 2:], history.logits[:, tested, 1] - history.logits[:, tested, 0]
     measures = pd.DataFrame(_measure(layer[~tested], classes[~tested]) for layer in hidden)
     probes = [
-        probe_accuracy(unit_rows(layer), classes, tested, SCHEDULES["reference"], seed=seed)
-        for layer in hidden
+        probe_accuracy(unit_rows(layer), classes, tested, SCHEDULES["fast"], seed=seed) for layer in hidden
     ]
     return xr.Dataset(
         {
@@ -93,4 +108,18 @@ def _measure(hidden: np.ndarray, classes: np.ndarray) -> dict[str, float]:
     return {**statistics_of(data), **{name: score(data) for name, score in SCORES.items()}}
 
 
+def _test_usage(_workspace: Path, digits: list[int], epochs: int, seed: int, protocol: str) -> xr.Dataset:
+    from featrace.usage.analysis import feature_usage
+
+    run = hidden_layer_run(digits, epochs=epochs, seed=seed)
+    outputs = expit(run["log_odds"].values) if protocol == "paper" else run["log_odds"].values
+    features = distance_features(digits)["distance"].to_pandas()
+    return (
+        feature_usage(features, outputs, run["label"].values, protocol=protocol, seed=seed)
+        .without_inputs()
+        .data
+    )
+
+
+USAGE = Recipe("formula-hidden-usage", 1, _test_usage, FEATURES.fingerprint)
 HIDDEN_LAYER = Recipe("formula-hidden-layer", 1, _train, TRAINING.fingerprint)

@@ -14,7 +14,7 @@ from featrace.formula.meta_dataset import VERSION
 from featrace.formula.scores import SCORES
 from featrace.names import listed
 from featrace.paths import PROJECT_ROOT
-from featrace.recording import _hardware, fingerprint_arrays
+from featrace.recording import fingerprint_arrays, hardware
 from featrace.tables import read_table
 
 BOOK_TABLE = PROJECT_ROOT / "data" / "formula-meta-dataset.csv"
@@ -60,7 +60,7 @@ def save_table(table: pd.DataFrame, path: str | Path) -> None:
         "extractors": list(table["extractor"].unique()),
         "processor_seconds_without_embedding": round(table.filter(like="seconds_").to_numpy().sum()),
         "versions": {"python": platform.python_version(), **_installed()},
-        "hardware": _hardware(),
+        "hardware": hardware(),
     }
     with replacing(Path(path)) as scratch:
         table.drop(columns="origin", errors="ignore").to_csv(scratch, index=False, float_format="%.6g")
