@@ -11,7 +11,7 @@ execute:
 parse:
   myst_enable_extensions: [colon_fence, deflist, dollarmath]
 
-bibtex_bibfiles: [book/references.bib]
+bibtex_bibfiles: [book/references.bib, book/isic.bib, book/formula.bib]
 
 html:
   home_page_in_navbar: true
@@ -33,4 +33,5 @@ sphinx:
     katex_css_path: katex/katex.min.css
     myst_heading_anchors: 3
     myst_update_mathjax: false
+    numfig: false # the chapters speak of the papers' figures by number
     nb_output_stderr: remove # such as matplotlib building its font cache

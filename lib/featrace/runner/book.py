@@ -1,5 +1,6 @@
 """Building the book: execute every notebook, then let Jupyter Book render them."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -32,7 +33,13 @@ def build_book(build: Path) -> Path:
 def render(source: Path, html: Path) -> Path:
     """Render executed sources. An earlier book is replaced only once the new one is whole."""
     command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build", str(source)]
-    done = subprocess.run([*command, "-W", "--keep-going", "-q"], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [*command, "-W", "--keep-going", "-q"],
+        capture_output=True,
+        text=True,
+        check=False,
+        env=os.environ | {"NO_COLOR": "1"},
+    )
     if done.returncode:
         raise NotebookError(f"Jupyter Book failed:\n{done.stderr.partition('Traceback')[0] or done.stderr}")
     shutil.rmtree(html, ignore_errors=True)
