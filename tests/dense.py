@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.special import digamma
-from scipy.stats import rankdata
+from scipy.stats import norm, rankdata
 
 RANK_BANDWIDTH = 1 - np.sqrt(0.5)
 
@@ -33,6 +33,14 @@ def rank_kernel(values, labels):
     return (
         delta(values) if values.dtype.kind == "U" else gaussian(class_ranks(values, labels), RANK_BANDWIDTH)
     )
+
+
+def class_scores(values, labels):
+    return norm.ppf(class_ranks(values, labels))
+
+
+def score_kernel(values, labels):
+    return delta(values) if values.dtype.kind == "U" else gaussian(class_scores(values, labels), 1.2)
 
 
 def paper_chsic(x, s, labels):

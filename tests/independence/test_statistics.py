@@ -36,7 +36,7 @@ def test_paper_chsic(case):
 def test_robust_chsic(case):
     x, s, labels = case
     expected = dense.classwise(
-        dense.rank_kernel(x, labels), dense.rank_kernel(s, labels), labels, chsic.ROBUST_EPS
+        dense.score_kernel(x, labels), dense.score_kernel(s, labels), labels, chsic.ROBUST_EPS
     )
     assert statistic(case, "chsic", "robust") == pytest.approx(expected, rel=2e-3)
 
@@ -60,8 +60,8 @@ def test_robust_rcot(case):
     def kernel(values):
         if values.dtype.kind == "U":
             return dense.delta(values)
-        ranks = dense.class_ranks(values, labels)
-        return np.cos(np.subtract.outer(ranks, ranks)[..., None] * rcot.frequencies(0)).mean(axis=2)
+        scores = dense.class_scores(values, labels)
+        return np.cos(np.subtract.outer(scores, scores)[..., None] * rcot.frequencies(0)).mean(axis=2)
 
     expected = dense.classwise(kernel(x), kernel(s), labels)
     assert statistic(case, "rcot", "robust") == pytest.approx(expected, rel=2e-3)

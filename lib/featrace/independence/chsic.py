@@ -34,12 +34,12 @@ SINGLE_ROUNDING = 1e-3  # the products are in single precision, which halves the
 
 
 def robust(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
-    """tr(B A) within each class, on ranks, and combined as in :mod:`classwise`."""
+    """tr(B A) within each class, on normal scores, and combined as in :mod:`classwise`."""
     return classwise_test(features, robust_factor, settings)
 
 
 def robust_factor(pattern: Pattern, components: int | None = None) -> Factor:
-    columns = rank_factor(pattern, gaussian_functions()[:components])
+    columns = rank_factor(pattern, gaussian_functions(of_scores=True)[:components])
     return normalised(centred_factor(columns, pattern.bounds), ROBUST_EPS)
 
 

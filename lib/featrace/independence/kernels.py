@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 from scipy.spatial.distance import pdist
+from scipy.special import ndtr
 
 from featrace.independence.compiled import compiled
 from featrace.independence.strata import Strata
@@ -11,7 +12,13 @@ from featrace.independence.variables import Pattern, Variable
 
 RANK_BANDWIDTH = 1 - np.sqrt(0.5)  # the median distance between two uniform ranks
 BANDWIDTH_ROWS = 500
-GRID = np.linspace(0, 1, 257)
+# The tests compare normal scores of the ranks, which keeps the tails apart. On plain ranks they found a U
+# shape or a change in spread about half as often.
+SCORE_BANDWIDTH = 1.2
+# Functions of a rank are tabulated at these normal scores, which are these ranks and hold this much mass.
+SCORES = np.linspace(-5.5, 5.5, 1025)
+RANKS = ndtr(SCORES)
+_MASS = np.gradient(RANKS)
 
 
 def in_bandwidths(variable: Variable, strata: Strata) -> np.ndarray:
@@ -40,25 +47,23 @@ def indicators(codes: np.ndarray) -> np.ndarray:
 
 
 def rank_factor(pattern: Pattern, functions: np.ndarray) -> np.ndarray:
-    """``functions``, tabulated on ``GRID``, at the pattern's mid-ranks. Categories get indicators."""
+    """``functions``, tabulated on ``RANKS``, at the pattern's mid-ranks. Categories get indicators."""
     if pattern.categorical:
         return indicators(pattern.scores)
-    return np.array([np.interp(pattern.scores, GRID, function) for function in functions])
+    return np.array([np.interp(pattern.scores, RANKS, function) for function in functions])
 
 
 @cache
-def gaussian_functions() -> np.ndarray:
-    """Six functions on ``GRID`` that carry all but 1e-4 of the centred Gaussian kernel on ranks."""
-    nodes = GRID[::8]
-    basis = np.exp(-0.5 * ((nodes[:, None] - GRID) / RANK_BANDWIDTH) ** 2)
-    strength, directions = np.linalg.eigh(basis[:, ::8])
-    return principal_functions((directions[:, -10:] / np.sqrt(strength[-10:])).T @ basis, 6)
+def gaussian_functions(*, of_scores: bool) -> np.ndarray:
+    """Six functions that carry all but 0.2% of the centred Gaussian kernel on normal scores, or on ranks."""
+    points = SCORES / SCORE_BANDWIDTH if of_scores else RANKS / RANK_BANDWIDTH
+    return principal_functions(gaussian_factor(points, 1e-6), 6)
 
 
 def principal_functions(functions: np.ndarray, count: int) -> np.ndarray:
     """The ``count`` combinations of tabulated functions that vary most over uniform ranks, in order."""
-    centred = functions - functions.mean(axis=1, keepdims=True)
-    return np.linalg.eigh(centred @ centred.T)[1][:, ::-1][:, :count].T @ centred
+    centred = functions - (functions @ _MASS)[:, None]
+    return np.linalg.eigh(centred * _MASS @ centred.T)[1][:, ::-1][:, :count].T @ centred
 
 
 @compiled

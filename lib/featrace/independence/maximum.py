@@ -21,7 +21,7 @@ from featrace.independence.strata import slices
 from featrace.progress import with_progress
 
 DRAWS = 500
-COMPONENTS = 4  # the cost grows with their square, and the fifth carries about 1% of the kernel
+COMPONENTS = 4  # the cost grows with their square, and a fifth would add little
 CHUNK_FLOATS = 2**23
 
 

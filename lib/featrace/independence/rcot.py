@@ -13,8 +13,8 @@ from featrace.independence.chisquare import weighted_chisquare_tail
 from featrace.independence.classwise import Test, classwise_test
 from featrace.independence.factors import Factor, centred_factor, class_products
 from featrace.independence.kernels import (
-    GRID,
-    RANK_BANDWIDTH,
+    SCORE_BANDWIDTH,
+    SCORES,
     in_bandwidths,
     indicators,
     principal_functions,
@@ -26,12 +26,11 @@ from featrace.independence.variables import Pattern, Variable
 
 PAPER_FEATURES = 5
 ROBUST_FREQUENCIES = 16
-ROBUST_BANDWIDTH = RANK_BANDWIDTH
 
 
 def robust(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
-    """On ranks within classes, with the five leading components of 32 Fourier features."""
-    phases = np.outer(frequencies(settings.seed), GRID)
+    """On normal scores within classes, with the five leading components of 32 Fourier features."""
+    phases = np.outer(frequencies(settings.seed), SCORES)
     functions = principal_functions(np.vstack([np.cos(phases), np.sin(phases)]) / np.sqrt(len(phases)), 5)
 
     def make_factor(pattern: Pattern) -> Factor:
@@ -43,7 +42,7 @@ def robust(features: Sequence[Variable], strata: Strata, settings: Settings) -> 
 def frequencies(seed: int) -> np.ndarray:
     """One draw from each of equally likely bands, so that no seed is blind to a smooth dependence."""
     places = np.arange(ROBUST_FREQUENCIES) + stream(seed, "frequencies").random(ROBUST_FREQUENCIES)
-    return ndtri(0.5 + 0.5 * places / ROBUST_FREQUENCIES) / ROBUST_BANDWIDTH
+    return ndtri(0.5 + 0.5 * places / ROBUST_FREQUENCIES) / SCORE_BANDWIDTH
 
 
 def paper(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
