@@ -17,7 +17,10 @@ def by_definition(values, labels):
     total, between = np.cov(rows.T, ddof=0), np.cov(prototypes[labels].T, ddof=0)
     spectrum = np.linalg.eigvalsh(total)[::-1].clip(0)
     distances = squareform(pdist(prototypes)) + np.diag([np.inf] * len(prototypes))
-    towards = unit(prototypes[distances.argmin(1)] - prototypes)[labels]
+    within = total - between
+    inverse = np.linalg.inv(within + 3 * np.trace(within) / min(rows.shape) * np.eye(dim))
+    white = squareform(pdist(prototypes, "mahalanobis", VI=inverse)) + np.diag([np.inf] * len(prototypes))
+    chance = (len(prototypes) - 1) / (len(rows) - len(prototypes))
     explained = np.cumsum(spectrum) / spectrum.sum()
     return {
         "dim": dim,
@@ -31,12 +34,13 @@ def by_definition(values, labels):
         "samples_per_class": len(rows) / len(prototypes),
         "prototypes_corr": 1 - pdist(prototypes, "correlation").mean(),
         "prototypes_gap": distances.min(1).mean(),
-        "prototypes_spread": np.sum((rows - prototypes[labels]) * towards, axis=1).std(),
         "prototypes_rank": np.exp(stats.entropy(np.linalg.eigvalsh(between).clip(0))),
         "effective_rank": np.exp(stats.entropy(spectrum)),
-        **{f"pca_{p}": (np.argmax(explained >= p / 100) + 1) / dim for p in (50, 75, 99)},
-        "values_density": np.abs(rows).mean() / np.sqrt(np.mean(rows**2)),
+        **{f"pca_{p}": (np.argmax(explained >= p / 100) + 1) / dim for p in (50, 99)},
         "values_kurtosis": stats.kurtosis(rows.ravel(), fisher=False),
+        "sb_whitened": np.trace(inverse @ (between - chance * within)),
+        "sw_whitened": np.trace(inverse @ within),
+        "gap_whitened": white.min(1).mean(),
     }
 
 
@@ -83,6 +87,12 @@ def test_tensors_with_gradients_are_accepted():
     tensor = torch.tensor(values, dtype=torch.bfloat16, requires_grad=True)
     expected = embedding_statistics(tensor.detach().float().numpy(), labels)
     assert embedding_statistics(tensor, torch.tensor(labels)) == expected
+
+
+def test_random_labels_leave_no_whitened_variance_between_classes():
+    draws = [embedding_statistics(*blobs(200, 30, 20, gap=0, seed=seed)) for seed in range(20)]
+    assert abs(np.mean([draw["sb_whitened"] / draw["sw_whitened"] for draw in draws])) < 0.015
+    assert np.mean([draw["sb_trace"] / draw["sw_trace"] for draw in draws]) > 0.09
 
 
 def test_dead_dimensions_count_in_dim_only():

@@ -43,7 +43,8 @@ def load_images(
     rows = _sample(labels, max_images, seed)
     images = np.empty((len(rows), size, size, 3), np.uint8)
     for at, row in enumerate(rows):
-        images[at] = ImageOps.fit(_as_rgb(open_image(row)), (size, size), Image.Resampling.BICUBIC)
+        square = ImageOps.fit(_as_rgb(open_image(row)), (size, size), Image.Resampling.BICUBIC)
+        images[at] = np.asarray(square)
     return LabelledImages(images, labels[rows])
 
 

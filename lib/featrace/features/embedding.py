@@ -23,22 +23,23 @@ STATISTICS = {
     "samples_per_class": "mean number of rows in a class",
     "prototypes_corr": "mean correlation between two prototypes",
     "prototypes_gap": "mean distance from a prototype to the nearest other one",
-    "prototypes_spread": "standard deviation of the rows about their prototype, towards that nearest one",
     "prototypes_rank": "effective rank of the covariance between the classes",
     "effective_rank": "effective rank of the covariance: the exponential of its eigenvalues' entropy",
     "pca_50": "share of the principal components that holds 50% of the variance",
-    "pca_75": "the same for 75%",
     "pca_99": "the same for 99%",
-    "values_density": "mean absolute value over the root mean square: 1 if all are equally large",
     "values_kurtosis": "kurtosis of all the values: 3 for a normal distribution",
+    "sb_whitened": "variance between the classes after whitening, less what chance would give",
+    "sw_whitened": "variance within the classes after whitening: how many directions are noisy",
+    "gap_whitened": "prototypes_gap after whitening",
 }
+WHITENING_RIDGE = 3.0  # in units of the mean eigenvalue; weaker directions are too poorly known to stretch
 
 
 def embedding_statistics(embeddings: Any, labels: Any) -> dict[str, float]:
     """The 19 statistics of (n, dim) embeddings with n class labels, after scaling each row to unit length.
 
     Dimensions that never vary count in ``dim`` only. The cost is that of one covariance matrix and its
-    eigenvalues, and the memory that of one float32 copy (two for a moment, if dimensions are dead).
+    factors, and the memory that of one float32 copy (two for a moment, if dimensions are dead).
     """
     return statistics_of(labelled_embeddings(embeddings, labels))
 
@@ -52,7 +53,8 @@ def statistics_of(data: LabelledEmbeddings) -> dict[str, float]:
         **_variances(data),
         **_dimensions(data),
         **_prototypes(data),
-        **_moments(data),
+        **_whitened(data),
+        "values_kurtosis": _kurtosis(data),
     }
     return {name: float(values[name]) for name in STATISTICS}
 
@@ -71,7 +73,7 @@ def _variances(data: LabelledEmbeddings) -> dict[str, float]:
         "st_trace": total,
         "effective_rank": _effective_rank(spectrum),
         "prototypes_rank": _effective_rank(between_spectrum.clip(min=0)),
-        **{f"pca_{share}": float(np.sum(explained < share / 100) + 1) / live for share in (50, 75, 99)},
+        **{f"pca_{share}": float(np.sum(explained < share / 100) + 1) / live for share in (50, 99)},
     }
 
 
@@ -98,19 +100,32 @@ def _dimensions(data: LabelledEmbeddings) -> dict[str, float]:
 
 
 def _prototypes(data: LabelledEmbeddings) -> dict[str, float]:
-    means, prototypes = data.class_means, data.class_means + data.center
-    nearest = NearestNeighbors(n_neighbors=1, algorithm="brute").fit(means).kneighbors()[1][:, 0]
-    steps = means[nearest] - means
-    directions, squares = _unit(steps), 0.0
-    for block in row_blocks(len(data.classes)):
-        own = data.classes[block]
-        squares += np.sum(np.einsum("ij,ij->i", data.deviations[block] - means[own], directions[own]) ** 2)
+    prototypes = data.class_means + data.center
     return {
         "prototypes_cos_sim": _mean_cosine(prototypes),
         "prototypes_corr": _mean_cosine(prototypes - prototypes.mean(axis=1, keepdims=True)),
-        "prototypes_gap": np.linalg.norm(steps, axis=1).mean(),
-        "prototypes_spread": np.sqrt(squares / len(data.classes)),
+        "prototypes_gap": _mean_gap(data.class_means),
     }
+
+
+def _whitened(data: LabelledEmbeddings) -> dict[str, float]:
+    """A linear classifier can turn down the directions in which classes are noisy, and traces cannot."""
+    rows, classes = len(data.classes), len(data.counts)
+    ridge = WHITENING_RIDGE * data.noise_unit
+    factor = linalg.cholesky(data.within_scatter + ridge * np.eye(len(data.scatter)), lower=True)
+    inverse = linalg.lapack.dtrtri(factor, lower=True)[0]
+    means = data.coordinate_means @ inverse.T * np.sqrt(rows)
+    within = max(len(inverse) - ridge * np.sum(inverse**2), 0)
+    between = data.counts @ np.sum(means**2, axis=1) / rows
+    return {
+        "sb_whitened": between - within * (classes - 1) / (rows - classes),
+        "sw_whitened": within,
+        "gap_whitened": _mean_gap(means),
+    }
+
+
+def _mean_gap(means: np.ndarray) -> float:
+    return NearestNeighbors(n_neighbors=1, algorithm="brute").fit(means).kneighbors()[0].mean()
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
@@ -122,11 +137,10 @@ def _mean_cosine(vectors: np.ndarray) -> float:
     return (np.sum(unit.sum(axis=0) ** 2) - np.sum(unit**2)) / (len(unit) * (len(unit) - 1))
 
 
-def _moments(data: LabelledEmbeddings) -> dict[str, float]:
-    mean, sums = data.center.mean(), np.zeros(3)
+def _kurtosis(data: LabelledEmbeddings) -> float:
+    offset, sums = data.center - data.center.mean(), np.zeros(2)
     for block in row_blocks(len(data.classes)):
-        values = data.deviations[block] + data.center
-        squares = np.square(values - mean).ravel()
-        sums += np.abs(values).sum(), squares.sum(), squares @ squares
-    absolute, second, fourth = sums / data.deviations.size
-    return {"values_density": absolute / np.sqrt(second + mean**2), "values_kurtosis": fourth / second**2}
+        squares = np.square(data.deviations[block] + offset).ravel()
+        sums += squares.sum(), squares @ squares
+    second, fourth = sums / data.deviations.size
+    return fourth / second**2

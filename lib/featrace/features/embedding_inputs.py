@@ -40,12 +40,26 @@ class LabelledEmbeddings:
     @cached_property
     def coordinates(self) -> np.ndarray:
         """The deviations, rotated into at most n dimensions so that a square matrix of them stays small."""
-        return np.linalg.qr(self.deviations.T, mode="r").T if self.is_wide else self.deviations
+        return np.transpose(np.linalg.qr(self.deviations.T, mode="r")) if self.is_wide else self.deviations
 
     @cached_property
     def scatter(self) -> np.ndarray:
         """The sum of the outer products of the coordinates."""
         return gram_matrix(self.coordinates)
+
+    @cached_property
+    def coordinate_means(self) -> np.ndarray:
+        return class_means(self.coordinates, self.classes) if self.is_wide else self.class_means
+
+    @cached_property
+    def within_scatter(self) -> np.ndarray:
+        """The same sum for the coordinates less their class's mean."""
+        return self.scatter - (self.coordinate_means.T * self.counts) @ self.coordinate_means
+
+    @property
+    def noise_unit(self) -> float:
+        """The mean eigenvalue of ``within_scatter``, with a floor for classes that have no spread."""
+        return max(np.trace(self.within_scatter), 1e-3 * np.trace(self.scatter)) / len(self.scatter)
 
 
 def labelled_embeddings(embeddings: Any, labels: Any) -> LabelledEmbeddings:

@@ -28,9 +28,8 @@ def whitened_centroid_accuracy(data: LabelledEmbeddings) -> float:
     The result is the best of three shrinkages and of always naming the largest class. Leaving a row out
     changes the covariance by rank one, so no refit is needed (Sherman and Morrison).
     """
-    total, means = len(data.classes), class_means(data.coordinates, data.classes)
-    within = data.scatter - (means.T * data.counts) @ means
-    unit = max(np.trace(within), 1e-3 * np.trace(data.scatter)) / len(within)
+    total, means = len(data.classes), data.coordinate_means
+    within, unit = data.within_scatter, data.noise_unit
     best = data.counts.max() / total
     for shrinkage in SHRINKAGES:
         factor = linalg.cholesky(within + shrinkage * unit * np.eye(len(within)), lower=True)
@@ -49,7 +48,7 @@ def h_score(data: LabelledEmbeddings) -> float:
     It reaches its ceiling, the number of classes less one, whenever there are more dimensions than rows.
     """
     spectrum, axes = _principal_axes(data.scatter)
-    return float(data.counts @ (class_means(data.coordinates, data.classes) @ axes) ** 2 @ (1 / spectrum))
+    return float(data.counts @ (data.coordinate_means @ axes) ** 2 @ (1 / spectrum))
 
 
 def logme(data: LabelledEmbeddings) -> float:

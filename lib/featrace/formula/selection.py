@@ -40,5 +40,6 @@ def select_predictor(table: pd.DataFrame) -> Selection:
     ranges = {
         name: [float(table[name].min()), float(table[name].max())] for name in (*GUARDED, *line.measures)
     }
+    ranges["st_trace"][1] = 1.0  # its ceiling, which centred embeddings reach; only collapse is a risk
     predictor = FittedPredictor(method, line, float(misses.quantile(LEVEL)), PUBLISHED(table), ranges)
     return Selection(predictor, predictions, covered.sort_index())
