@@ -11,11 +11,11 @@ from PIL import Image
 from featrace.features.embedding import STATISTICS
 
 
-def blobs(rows=120, dim=12, classes=4, *, gap=0.8, offset=1.0, seed=0, shares=None):
-    """Correlated normal classes, with the labels in random order."""
+def blobs(rows=120, dim=12, classes=4, *, gap=0.8, offset=1.0, seed=0, shares=None, skew=1.0):
+    """Correlated normal classes, with the labels in random order. A skew of 1 is nearly singular."""
     rng = np.random.default_rng(seed)
     labels = rng.permutation(rows) % classes if shares is None else rng.choice(len(shares), rows, p=shares)
-    mixing = np.eye(dim) + rng.normal(size=(dim, dim)) / np.sqrt(dim)
+    mixing = np.eye(dim) + skew * rng.normal(size=(dim, dim)) / np.sqrt(dim)
     means = gap * rng.normal(size=(labels.max() + 1, dim))
     return means[labels] + rng.normal(size=(rows, dim)) @ mixing + offset, labels
 
