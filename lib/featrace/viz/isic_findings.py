@@ -168,16 +168,12 @@ def architecture_claims(scores: pd.DataFrame) -> Iterator[Claim]:
     for arm in ARMS:
         keys = [("efficientnet_b0", arm), ("resnet50", arm)]
         if all(key in scores.index for key in keys):
-            first, second = (scores.loc[key] for key in keys)
-            unequal = first["batches"] != second["batches"]
+            first, second = scores.loc[keys, "balanced_accuracy"]
             yield Claim(
                 f"EfficientNet-B0 beats ResNet-50 in balanced accuracy, {arm}",
                 " against ".join(f"{TABLE_3[key][1]:.3f}" for key in keys),
-                f"{first['balanced_accuracy']:.3f} against {second['balanced_accuracy']:.3f}"
-                + (f" (batches: {first['batches']} against {second['batches']})" if unequal else ""),
-                "not comparable"
-                if unequal
-                else bool(first["balanced_accuracy"] > second["balanced_accuracy"]),
+                f"{first:.3f} against {second:.3f}",
+                bool(first > second),
             )
 
 

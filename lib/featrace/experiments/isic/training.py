@@ -98,11 +98,10 @@ def two_arms(plan: Plan, seeds: int, further_schedule: str) -> list[Plan]:
 def appendix_plans(plan: Plan, schedule: str) -> list[Plan]:
     """The paper's two architectures beside that of ``plan``, for its appendices G and H.
 
-    EfficientNet-B0 trains from scratch with two seeds. ResNet-50 trains in both arms for final scores only,
-    and since it costs three times as much a batch, for half as many batches.
+    EfficientNet-B0 trains from scratch with two seeds. ResNet-50 trains in both arms for final scores only.
     """
     efficient = replace(plan, architecture="efficientnet_b0", weights="none", schedule=schedule)
-    residual = replace(plan, architecture="resnet50", batches=max(1, plan.batches // 2), schedule="final")
+    residual = replace(plan, architecture="resnet50", schedule="final")
     plans = [replace(efficient, seed=seed) for seed in (0, 1)]
     plans += [replace(residual, weights=start) for start in ("imagenet", "none")]
     return [other for other in plans if other.architecture != plan.architecture]
