@@ -69,6 +69,7 @@ def test_the_recorded_runs_were_fitted_to_the_training_rows_and_equal_their_form
     outputs = pd.DataFrame(runs["output"].values.T).loc[split[0].index]
     fitness = outputs.groupby(split[0]["kind"]).corrwith(split[0]["accuracy"]).abs().min()
     assert fitness.tolist() == pytest.approx(runs["fitness"].values)
+    assert summarize_runs(runs, rows, split)["checked"].all()
     twice = runs.isel(run=[0, 1, 0])
     twice["output"][2] = 3 - 2 * twice["output"][2]
     summary = summarize_runs(twice, rows, split).sort_index()

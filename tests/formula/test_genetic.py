@@ -53,7 +53,13 @@ def test_simplified_formulas_equal_predict_where_protection_matters():
         expression = from_program(best.program, awkward)
         assert matches(expression, awkward, best.predict(awkward)), best.program
         texts += str(expression)
-    assert all(name in texts for name in ("plog", "pdiv", "pexp", "Abs"))
+    assert all(name in texts for name in ("plog", "pdiv", "min", "Abs"))
+
+
+def test_simplifying_never_makes_a_formula_overflow():
+    table = TABLE.assign(dim=TABLE["dim"] * 1e4)
+    expression = from_program("add(log(log(dim)), log(dim))", table)
+    assert evaluate(expression, table) == pytest.approx(np.log(table["dim"] * np.log(table["dim"])))
 
 
 def test_formulas_are_simplified_typeset_and_can_fail_the_check():

@@ -14,8 +14,9 @@ SMALL, LARGE = 0.001, 50.0  # where gplearn's log and division, and featrace's e
 _PROTECTED: dict[str, Callable[..., np.ndarray]] = {
     "plog": lambda x: np.where(np.abs(x) > SMALL, np.log(np.abs(x)), 0.0),
     "pdiv": lambda x, y: np.where(np.abs(y) > SMALL, np.divide(x, y), 1.0),
-    "pexp": lambda x: np.exp(np.minimum(x, LARGE)),
+    "min": np.minimum,
 }
+_Least = sympy.Function("min", real=True)  # sympy.Min spends seconds on trying to order its arguments
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 
 _Node = tuple[Any, np.ndarray]  # an expression, and its values on the table
@@ -25,14 +26,16 @@ def from_program(program: str, table: pd.DataFrame) -> Any:
     """A program such as ``log(div(a, b))`` as a simplified expression that equals it on the table's rows.
 
     gplearn's functions are protected. Where that never matters on these rows, the plain function is written.
-    Elsewhere ``plog`` is 0 and ``pdiv`` is 1 near a zero, and ``pexp`` is capped.
+    Elsewhere ``plog`` is 0 and ``pdiv`` is 1 near a zero, and the argument of ``exp`` is capped.
     """
     with np.errstate(all="ignore"):
-        expression, _ = _translate(ast.parse(program, mode="eval").body, table)
+        expression, values = _translate(ast.parse(program, mode="eval").body, table)
     # sympy.simplify takes seconds on the longer programs, and these rewrites find nearly all that it does.
     expanded = sympy.expand_log(expression)
     forms = [expression, expanded, sympy.logcombine(expanded), sympy.powsimp(expression)]
-    return min([*forms, *map(sympy.factor_terms, forms)], key=sympy.count_ops)
+    shortest = sorted([*forms, *map(sympy.factor_terms, forms)], key=sympy.count_ops)
+    # An equal form can still overflow, as log(a ** b) does where b * log(a) is fine.
+    return next((form for form in shortest if matches(form, table, values)), expression)
 
 
 def from_exponents(exponents: Mapping[str, float]) -> Any:
@@ -58,7 +61,7 @@ def matches(expression: Any, table: pd.DataFrame, output: np.ndarray) -> bool:
 def typeset(expression: Any) -> str:
     """The expression in TeX, with the statistics' names upright."""
     names = {s: r"\mathrm{" + str(s).replace("_", r"\_") + "}" for s in expression.free_symbols}
-    return sympy.latex(expression, symbol_names=names)
+    return sympy.latex(expression, symbol_names=names, mul_symbol="dot")
 
 
 def _translate(node: ast.expr, table: pd.DataFrame) -> _Node:
@@ -77,7 +80,7 @@ def _apply(name: str, *nodes: _Node) -> _Node:
     if name == "sqrt":
         return sympy.sqrt(_size(a, x)), np.sqrt(np.abs(x))
     if name == "exp":
-        return sympy.exp(a) if (x <= LARGE).all() else sympy.Function("pexp")(a), _PROTECTED["pexp"](x)
+        return sympy.exp(a if (x <= LARGE).all() else _Least(a, int(LARGE))), np.exp(np.minimum(x, LARGE))
     if name not in ("log", "div"):
         raise ValueError(f"{name} is none of the seven primitives.")
     values, plain = _PROTECTED[f"p{name}"](*(values for _, values in nodes)), np.abs(y) > SMALL

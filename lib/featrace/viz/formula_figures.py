@@ -66,13 +66,13 @@ def plot_against_accuracy(
     panels = dict(values.items())
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows = -(-len(panels) // columns)
-    figure, axes = plt.subplots(rows, columns, figsize=(7.5, 0.4 + 2.6 * rows), sharey=True, squeeze=False)
+    figure, axes = plt.subplots(rows, columns, figsize=(7.5, 0.4 + 2.8 * rows), sharey=True, squeeze=False)
     for ax, (name, series) in zip(axes.flat, panels.items(), strict=False):
         shown = table.loc[series.index]
         for number, (group, part) in enumerate(shown.groupby(by, sort=False)):
             style: dict[str, Any] = {"color": PALETTE[number], "marker": MARKERS[number], "linewidths": 0}
             ax.scatter(series[part.index], part["accuracy"], 13, label=group, alpha=0.7, **style)
-        ax.set_title(f"{name}, r = {series.corr(shown['accuracy']):.3f}", size=9.5)
+        ax.set_title(f"{name}\nr = {series.corr(shown['accuracy']):.3f}", size=9.5)
         ax.set_xlabel("predicted accuracy" if diagonal else "value")
         if diagonal:
             ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, zorder=0)
@@ -94,14 +94,17 @@ def plot_complexity(summary: pd.DataFrame, others: Mapping[str, tuple[int, float
     left.scatter(summary["nodes"], scores, **style)
     right.scatter(summary["statistics"].map(len), scores, label="gplearn runs", **style)
     for number, (name, (count, r2)) in enumerate(others.items(), start=1):
-        right.scatter(count, r2, 50, PALETTE[number], marker=MARKERS[number], label=name, edgecolors="black")
+        area = 180 / number**1.5  # shrinking, so that equal formulas all show
+        right.scatter(
+            count, r2, area, PALETTE[number], marker=MARKERS[number], label=name, edgecolors="black"
+        )
         left.axhline(r2, color=PALETTE[number], linewidth=1, zorder=0)
     clipped = f" (at least {floor:.1f})" if (summary["r2"] < floor).any() else ""
     left.set(xlabel="nodes in the program", ylabel=f"$r^2$ on the test rows{clipped}")
     right.set_xlabel("statistics in the simplified formula")
     for ax in (left, right):
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(loc="outside upper right", ncols=4)
+    figure.legend(loc="outside upper right", ncols=4, markerscale=0.8)
     return figure
 
 

@@ -20,7 +20,7 @@ PAPER_TABLE = pd.DataFrame(
 ).T
 AIM = 0.95  # the r that a found formula should reach on the paper's split
 CLOSE = 0.02  # two values of r this near agree
-LONGEST_TEX = 420  # characters; a longer formula runs off the page
+LONGEST_TEX = 480  # characters; a longer formula runs off the page
 
 
 def formula_list(summary: pd.DataFrame) -> str:
@@ -42,7 +42,7 @@ def on_the_aim(table_one: pd.DataFrame, found: list[str]) -> str:
     scores = "; ".join(f"{name}, {r[name]:.3f}" for name in found)
     return (
         f"On the test rows the paper's formula has r = {r['published formula']:.3f}. Of the {len(found)} "
-        f"formulas chosen without those rows, {(r[found] >= AIM).sum()} reach the aim of {AIM} "
+        f"searches that never saw those rows, {(r[found] >= AIM).sum()} reach the aim of {AIM} "
         f"({scores})."
     )
 
