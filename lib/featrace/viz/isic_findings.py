@@ -87,12 +87,12 @@ def on_pretraining(
     if not seed["pairs"]:
         answer = "With one seed, there is no telling."
     else:
-        apart = arm["min"] > seed["max"]
+        apart, verdicts = arm["min"] > seed["max"], disagreements["mean"]
         answer = (
-            f"{'Yes' if apart else 'Not clearly'}: the effects of two runs lie {arm['mean']:.2f} apart on "
-            f"average across the arms and {seed['mean']:.2f} within one, and the two ranges "
-            f"{'do not overlap' if apart else 'overlap'}. The verdicts differ for "
-            f"{disagreements['mean']['arm']:.1f} and {disagreements['mean']['seed']:.1f} features."
+            f"{'Yes, in degree' if apart else 'Not clearly'}: the effects of two runs lie {arm['mean']:.2f} "
+            f"apart on average across the arms and {seed['mean']:.2f} within one, and the two ranges "
+            f"{'do not overlap' if apart else 'overlap'}. Of the twelve verdicts, {verdicts['arm']:.1f} "
+            f"differ across the arms and {verdicts['seed']:.1f} within one."
         )
     found = differences.loc[differences["differs"], "difference"]
     named = "; ".join(
