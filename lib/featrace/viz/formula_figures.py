@@ -110,7 +110,7 @@ def plot_complexity(summary: pd.DataFrame, others: Mapping[str, tuple[int, float
 
 def plot_fold_errors(errors: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Each method's error on each held-out fold."""
-    ax = axes_or_new(ax, figsize=(7.5, 1.2 + 0.22 * len(errors)))
+    ax = axes_or_new(ax, figsize=(7.5, 1.4 + 0.22 * len(errors)))
     names = [plain(str(name).rpartition("/")[2], 24) for name in errors.index]
     for number, (method, values) in enumerate(errors.items()):
         ax.plot(values, range(len(names)), MARKERS[number], label=method, alpha=0.85, markersize=5.5)
@@ -120,7 +120,7 @@ def plot_fold_errors(errors: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_formatter(ScalarFormatter())
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.grid(axis="y", linewidth=0.4)
-    ax.legend(ncols=4, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, handletextpad=0.1)
+    ax.legend(ncols=2, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, handletextpad=0.1)
     return ax
 
 
