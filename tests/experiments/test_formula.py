@@ -67,7 +67,9 @@ def test_the_recorded_runs_were_fitted_to_the_training_rows_and_equal_their_form
     runs, split = searches.genetic_runs(runs=50, population=5000, generations=20, seed=0), paper_split(rows)
     assert runs.attrs["origin"] == "shipped" and (runs["generations"] == 20).all()
     outputs = pd.DataFrame(runs["output"].values.T).loc[split[0].index]
-    fitness = outputs.groupby(split[0]["kind"]).corrwith(split[0]["accuracy"]).abs().min()
+    fitness = np.min(
+        [outputs.corrwith(part["accuracy"]).abs() for _, part in split[0].groupby("kind")], axis=0
+    )
     assert fitness.tolist() == pytest.approx(runs["fitness"].values)
     assert summarize_runs(runs, rows, split)["checked"].all()
     twice = runs.isel(run=[0, 1, 0])
