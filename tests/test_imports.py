@@ -11,8 +11,8 @@ import featrace
 
 PACKAGE = Path(featrace.__file__).parent
 # A package may import those of a lower layer. Single modules such as `paths` are layer 0.
-LAYERS = {"independence": 1, "features": 1, "tables": 2, "runner": 1, "datasets": 2, "nets": 3}
-LAYERS |= {"usage": 4, "formula": 4, "experiments": 5, "viz": 6, "cli": 7, "__main__": 8}
+LAYERS = {"independence": 1, "features": 1, "runner": 1, "tables": 2, "datasets": 3, "nets": 4}
+LAYERS |= {"usage": 5, "formula": 5, "experiments": 6, "viz": 7, "cli": 8, "__main__": 9}
 # Usage.plot is a convenience that calls up into viz.
 EXCEPTIONS = {("usage/result.py", "viz")}
 
@@ -44,10 +44,13 @@ def test_only_nets_imports_torch():
 def test_the_analysis_needs_no_extra_and_nets_names_its_own(tmp_path):
     program = """
 import sys
-sys.modules.update(dict.fromkeys(["torch", "timm", "papermill", "IPython"]))  # as if not installed
+from importlib.machinery import PathFinder
+find, absent = PathFinder.find_spec, {"torch", "timm", "papermill", "IPython", "gplearn", "sympy"}
+PathFinder.find_spec = lambda name, *more: None if name in absent else find(name, *more)
 import featrace as ft
 assert "numpy" not in sys.modules
 ft.feature_usage({"x": range(50)}, range(50), [0, 1] * 25).plot()
+ft.predict_accuracy([[1, row % 2, row % 7] for row in range(100)], [0, 1] * 50)
 import featrace.nets
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)

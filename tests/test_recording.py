@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 
 from featrace import recording
+from featrace.cli import main
 from featrace.datasets import mnist as mnist_data
 from featrace.experiments import mnist
 from featrace.paths import cache_folder, shipped_folder
@@ -50,12 +51,6 @@ def test_an_entry_serves_absent_data_but_not_other_data_or_another_recipe(shippe
     assert origin(replace(SQUARE, version=2)) == "computed"
 
 
-def test_reproduce_computes_a_shipped_entry_again(shipped):
-    read_entry(shipped).assign(area=("one", [-1])).to_netcdf(shipped)
-    recording.reproduce(shipped)
-    assert read_entry(shipped)["area"].item() == 4
-
-
 def test_a_damaged_or_newer_entry_is_refused(shipped):
     read_entry(shipped).assign_attrs(format_version=2).to_netcdf(shipped)
     with pytest.raises(ValueError, match="needs a newer featrace"):
@@ -90,3 +85,11 @@ def test_the_shipped_distances_come_from_the_real_images():
     stored = mnist.distance_features([3, 8])
     assert stored.attrs["origin"] == "shipped"
     xr.testing.assert_allclose(stored, mnist.distance_features([3, 8], reuse=False), atol=1e-5)
+
+
+def test_the_command_reproduces_what_it_is_asked_for(shipped, monkeypatch):
+    monkeypatch.setattr("featrace.experiments.shipped.shipped_folder", lambda: shipped.parent)
+    read_entry(shipped).assign(area=("one", [-1])).to_netcdf(shipped)
+    assert main(["reproduce", "circle"]) == 1
+    assert main(["reproduce", "squ"]) == 0
+    assert read_entry(shipped)["area"].item() == 4

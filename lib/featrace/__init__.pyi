@@ -1,4 +1,6 @@
 from . import features as features
+from .formula.prediction import AccuracyEstimate as AccuracyEstimate
+from .formula.prediction import predict_accuracy as predict_accuracy
 from .independence.single import IndependenceResult as IndependenceResult
 from .independence.single import independence_test as independence_test
 from .usage.analysis import feature_usage as feature_usage

@@ -90,10 +90,9 @@ def describe(entry: xr.Dataset) -> str:
         "computed": "Computed now",
     }[attrs["origin"]]
     parameters = ", ".join(f"{name}={value}" for name, value in json.loads(attrs["parameters"]).items())
+    what = f"{attrs['recipe']} ({parameters})" if parameters else attrs["recipe"]
     data = f" Data: {attrs['data']}." if "data" in attrs else ""
-    return (
-        f"{origin}: {attrs['recipe']} ({parameters}), {attrs['seconds']:,.0f} s on {attrs['hardware']}.{data}"
-    )
+    return f"{origin}: {what}, {attrs['seconds']:,.0f} s on {attrs['hardware']}.{data}"
 
 
 def fingerprint_arrays(*arrays: np.ndarray) -> str:

@@ -20,7 +20,7 @@ def training_run(digits: Sequence[int], *, epochs: int, seed: int, reuse: bool =
     ``log_odds`` (epoch, image) is the logit of the larger digit minus that of the smaller one, on the
     test images of the two. ``accuracy`` (epoch) and ``label`` (image) come with it.
     """
-    return obtain(TRAINING, {"digits": _pair(digits), "epochs": epochs, "seed": seed}, reuse=reuse)
+    return obtain(TRAINING, {"digits": digit_pair(digits), "epochs": epochs, "seed": seed}, reuse=reuse)
 
 
 def distance_features(digits: Sequence[int], *, reuse: bool = True) -> xr.Dataset:
@@ -29,10 +29,11 @@ def distance_features(digits: Sequence[int], *, reuse: bool = True) -> xr.Datase
     Holds ``distance`` (image, prototype), ``label`` (image), the prototypes as ``picture`` and the mean
     test image, on which all are centred, as ``center``.
     """
-    return obtain(FEATURES, {"digits": _pair(digits)}, reuse=reuse)
+    return obtain(FEATURES, {"digits": digit_pair(digits)}, reuse=reuse)
 
 
-def _pair(digits: Sequence[int]) -> list[int]:
+def digit_pair(digits: Sequence[int]) -> list[int]:
+    """Checked and sorted, so that both orders name one recorded run."""
     if len(digits) != 2 or digits[0] == digits[1] or not set(digits) <= set(range(10)):
         raise ValueError(f"digits must be two different digits from 0 to 9, not {list(digits)}.")
     return sorted(int(digit) for digit in digits)
@@ -97,7 +98,9 @@ def _measure(workspace: Path, digits: list[int]) -> xr.Dataset:
 
 
 def _name(source: mnist.Source, data: mnist.ImageSet) -> str:
-    return f"the official {source.name}" if data.official else f"files that are NOT the official {source.name}"
+    return (
+        f"the official {source.name}" if data.official else f"files that are NOT the official {source.name}"
+    )
 
 
 def _fingerprint(*sources: mnist.Source) -> str | None:

@@ -1,14 +1,23 @@
 """Making everything that the book ships again from raw data."""
 
+from functools import partial
+
+from featrace.experiments.formula.files import refit_predictor, remake_table
 from featrace.paths import shipped_folder
 from featrace.recording import reproduce
 
 
 def reproduce_shipped(prefix: str = "") -> None:
-    """Replace each recorded run whose name begins with ``prefix``."""
-    paths = [path for path in sorted(shipped_folder().glob("*.nc")) if path.name.startswith(prefix)]
-    if not paths:
-        raise ValueError(f"No recorded run in {shipped_folder()} begins with {prefix!r}.")
-    for number, path in enumerate(paths, 1):
-        print(f"{number} of {len(paths)}: {path.name}", flush=True)
-        reproduce(path)
+    """Replace each result whose name begins with ``prefix``. Each comes after those that it reads."""
+    paths = sorted(shipped_folder().glob("*.nc"), key=lambda path: (not path.name.startswith("mnist"), path))
+    jobs = {
+        "formula-meta-dataset": remake_table,
+        **{path.stem: partial(reproduce, path) for path in paths},
+        "formula-predictor": refit_predictor,
+    }
+    names = [name for name in jobs if name.startswith(prefix)]
+    if not names:
+        raise ValueError(f"No shipped result begins with {prefix!r}. Try mnist, isic or formula.")
+    for number, name in enumerate(names, 1):
+        print(f"{number} of {len(names)}: {name}", flush=True)
+        jobs[name]()

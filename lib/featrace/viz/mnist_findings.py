@@ -114,7 +114,8 @@ def claims(usage: Usage, accuracy: np.ndarray, runs: Mapping[str, Readings]) -> 
         Claim(
             "So the network discards those features",
             "yes",
-            f"at the late checkpoints, {logits:.0%} are dependent on logits and {default:.0%} under the default protocol",
+            f"at the late checkpoints, {logits:.0%} are dependent on logits "
+            f"and {default:.0%} under the default protocol",
             default < 0.5,
         ),
         Claim(

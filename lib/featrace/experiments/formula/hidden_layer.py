@@ -14,7 +14,7 @@ from featrace.experiments.mnist import (
     PIXEL_DEVIATION,
     PIXEL_MEAN,
     TRAINING,
-    _pair,
+    digit_pair,
     distance_features,
 )
 from featrace.features.embedding import statistics_of
@@ -35,14 +35,14 @@ def hidden_layer_run(digits: Sequence[int], *, epochs: int, seed: int, reuse: bo
     is the test accuracy of a softmax classifier trained on those, and ``accuracy`` the network's own.
     ``log_odds`` (epoch, image) and ``label`` (image) are those of the test images.
     """
-    return obtain(HIDDEN_LAYER, {"digits": _pair(digits), "epochs": epochs, "seed": seed}, reuse=reuse)
+    return obtain(HIDDEN_LAYER, {"digits": digit_pair(digits), "epochs": epochs, "seed": seed}, reuse=reuse)
 
 
 def hidden_layer_usage(
     digits: Sequence[int], *, epochs: int, seed: int, protocol: str, reuse: bool = True
 ) -> xr.Dataset:
     """That run's usage of the prototype distances. The paper's protocol reads probabilities."""
-    parameters = {"digits": _pair(digits), "epochs": epochs, "seed": seed, "protocol": protocol}
+    parameters = {"digits": digit_pair(digits), "epochs": epochs, "seed": seed, "protocol": protocol}
     return obtain(USAGE, parameters, reuse=reuse)
 
 
