@@ -78,20 +78,14 @@ class Plan:
         return cls(**{name: value for name, value in parameters.items() if name != "weights_sha256"})
 
 
-def two_arms(plan: Plan, seeds: int, further_schedule: str) -> list[Plan]:
-    """For each seed, the pretrained ``plan`` and its twin from scratch.
-
-    Predicting the test images costs more than training, so seeds after the first get ``further_schedule``.
-    """
+def two_arms(plan: Plan, seeds: int) -> list[Plan]:
+    """For each seed, the pretrained ``plan`` and its twin from scratch."""
     if seeds < 1:
         raise ValueError(f"seeds must be 1 or more, not {seeds}.")
     if plan.weights == "none":
         raise ValueError("weights is the pretrained arm's start, so it must be 'imagenet' or a file.")
-    schedules = [plan.schedule] + [further_schedule] * (seeds - 1)
     return [
-        replace(plan, weights=start, seed=seed, schedule=schedule)
-        for seed, schedule in enumerate(schedules)
-        for start in (plan.weights, "none")
+        replace(plan, weights=start, seed=seed) for seed in range(seeds) for start in (plan.weights, "none")
     ]
 
 
