@@ -1,5 +1,6 @@
 """Making everything that the book ships again from raw data."""
 
+from collections.abc import Callable
 from functools import partial
 
 from featrace.experiments.formula.files import refit_predictor, remake_table
@@ -10,7 +11,7 @@ from featrace.recording import reproduce
 def reproduce_shipped(prefix: str = "") -> None:
     """Replace each result whose name begins with ``prefix``. Each comes after those that it reads."""
     paths = sorted(shipped_folder().glob("*.nc"), key=lambda path: (not path.name.startswith("mnist"), path))
-    jobs = {
+    jobs: dict[str, Callable[[], None]] = {
         "formula-meta-dataset": remake_table,
         **{path.stem: partial(reproduce, path) for path in paths},
         "formula-predictor": refit_predictor,
