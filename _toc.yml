@@ -13,11 +13,21 @@ parts:
       - file: book/how-to-pytorch
       - file: book/how-to-regression
       - file: book/how-to-command-line
+  - caption: What decides accuracy
+    chapters:
+      - file: notebooks/formula-data
+      - file: notebooks/formula-search
+      - file: notebooks/formula-held-out
+      - file: notebooks/formula-predictor
+      - file: notebooks/formula-hidden-layer
+      - file: book/how-to-backbones
   - caption: Reference
     chapters:
       - file: book/comparison
       - file: book/tests
+      - file: book/speed
       - file: book/isic-data
+      - file: book/formula-reference
       - file: book/running
       - file: book/api
       - file: book/bibliography

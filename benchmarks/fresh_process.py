@@ -6,6 +6,7 @@ Prints the seconds for the import, for a first small call and for the analysis, 
 import resource
 import sys
 import time
+from pathlib import Path
 
 
 def main(rows: int, features: int, steps: int, classes: int) -> None:
@@ -23,10 +24,14 @@ def main(rows: int, features: int, steps: int, classes: int) -> None:
     started = time.perf_counter()
     ft.feature_usage(x, predictions, np.arange(rows) % classes)
     seconds = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1e-9 if sys.platform == "darwin" else 1.024e-6
-    )
-    print(*np.diff(clock), seconds, peak)
+    print(*np.diff(clock), seconds, peak_gigabytes())
+
+
+def peak_gigabytes() -> float:
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+    # Linux's getrusage would report the peak of the parent process, if that is larger.
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
 
 
 if __name__ == "__main__":

@@ -102,7 +102,7 @@ def _this_python(environment: dict[str, str]) -> type:
                 "ipykernel_launcher",
                 "-f",
                 "{connection_file}",
-                "--log-level=ERROR",
+                "--log-level=CRITICAL",
             ]
             return KernelSpec(argv=command, language="python", env=environment)
 
