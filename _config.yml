@@ -33,5 +33,5 @@ sphinx:
     katex_css_path: katex/katex.min.css
     myst_heading_anchors: 3
     myst_update_mathjax: false
-    numfig: false # the chapters speak of the papers' figures by number
     nb_output_stderr: remove # such as matplotlib building its font cache
+    nb_render_markdown_format: myst # computed prose holds maths too

@@ -39,7 +39,7 @@ class Usage:
 
     @property
     def notes(self) -> list[str]:
-        """What could mislead in this result: saturated predictions, rows left out, and more."""
+        """What could mislead in this result, such as saturated predictions or rows left out."""
         return list(json.loads(self.data.attrs["notes"]))
 
     @property
