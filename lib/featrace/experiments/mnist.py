@@ -66,7 +66,7 @@ def _train(workspace: Path, digits: list[int], epochs: int, seed: int) -> xr.Dat
         coords={"epoch": np.arange(epochs + 1)},
         attrs={
             "seconds": history.seconds,
-            "data": f"{_name(mnist.MNIST, data)}, {in_train.sum():,} training and {in_test.sum():,} test "
+            "data": f"{data_name(mnist.MNIST, data)}, {in_train.sum():,} training and {in_test.sum():,} test "
             f"images, trained in {history.precision}",
         },
     )
@@ -93,11 +93,12 @@ def _measure(workspace: Path, digits: list[int]) -> xr.Dataset:
             "center": (("y", "x"), center.astype(np.float32)),
         },
         coords={"prototype": list(prototypes)},
-        attrs={"data": " and ".join(_name(source, data) for source, data in sets.items())},
+        attrs={"data": " and ".join(data_name(source, data) for source, data in sets.items())},
     )
 
 
-def _name(source: mnist.Source, data: mnist.ImageSet) -> str:
+def data_name(source: mnist.Source, data: mnist.ImageSet) -> str:
+    """For a run's provenance, which must say so where the files are not the published ones."""
     return (
         f"the official {source.name}" if data.official else f"files that are NOT the official {source.name}"
     )

@@ -14,6 +14,7 @@ from featrace.experiments.mnist import (
     PIXEL_DEVIATION,
     PIXEL_MEAN,
     TRAINING,
+    data_name,
     digit_pair,
     distance_features,
 )
@@ -97,7 +98,7 @@ def _train(workspace: Path, digits: list[int], epochs: int, seed: int) -> xr.Dat
         coords={"epoch": np.arange(epochs + 1), "measure": list(measures.columns)},
         attrs={
             "seconds": history.seconds,
-            "data": f"{'the official' if data.official else 'files that are NOT the official'} MNIST, "
+            "data": f"{data_name(mnist.MNIST, data)}, "
             f"{in_train.sum():,} training and {in_test.sum():,} test images, trained in {history.precision}",
         },
     )
