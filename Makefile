@@ -24,7 +24,7 @@ reproduce: $(INSTALLED)  ## make the recorded runs in data/ again from raw data;
 	$(BIN)/featrace reproduce $(ONLY)
 
 lock:  ## pin the dependencies of pyproject.toml anew; needs uv
-	uv pip compile pyproject.toml --extra torch --extra book --extra dev --universal --python-version 3.11 --no-annotate \
+	uv pip compile pyproject.toml --extra torch --extra book --extra distributed --extra dev --universal --python-version 3.11 --no-annotate \
 		--custom-compile-command "make lock" --output-file requirements.txt --quiet
 
 $(INSTALLED): requirements.txt pyproject.toml
