@@ -5,7 +5,10 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-PROJECT_ROOT = Path(__file__).resolve().parents[2]
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the book's files inside the package, laid out as in the checkout. They are only read there.
+IN_CHECKOUT = not (_PACKAGE / "_project").is_dir()
+PROJECT_ROOT = _PACKAGE.parents[1] if IN_CHECKOUT else _PACKAGE / "_project"
 
 
 def data_folder() -> Path:
