@@ -3,13 +3,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: book test lint bench reproduce lock
+.PHONY: book lab test test-wheel lint bench reproduce lock
 
 book: $(INSTALLED)  ## execute every notebook and build _build/html
 	$(BIN)/featrace book
 
-test: $(INSTALLED)  ## run the tests; those on real data sets need FEATRACE_DATA
+lab: $(INSTALLED)  ## explore the recorded runs with widgets; ARGS=--no-browser goes to JupyterLab
+	$(BIN)/featrace lab -- $(ARGS)
+
+test: $(INSTALLED)  ## run the tests; some need FEATRACE_DATA, or Chromium and a built book
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+
+test-wheel: $(INSTALLED)  ## install a wheel elsewhere and use it; ARGS='--book _build' builds the book from it
+	$(BIN)/python .ci/check_wheel.py $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

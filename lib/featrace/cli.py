@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ from featrace.runner.notebooks import NotebookError
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if options.cluster is not None:
+        os.environ["FEATRACE_CLUSTER"] = options.cluster  # a notebook's kernel inherits it
     try:
         options.command(options)
     except (ValueError, OSError, MissingExtraError, NotebookError) as error:
@@ -44,6 +47,12 @@ def _book(options: argparse.Namespace) -> None:
     from featrace.runner.book import build_book
 
     print(f"The book is at {build_book(options.out)}")
+
+
+def _lab(options: argparse.Namespace) -> None:
+    from featrace.runner.lab import open_lab
+
+    open_lab(options.out, options.jupyter)
 
 
 def _reproduce(options: argparse.Namespace) -> None:
@@ -99,6 +108,11 @@ def _parser() -> argparse.ArgumentParser:
     book.add_argument("--out", type=Path, default=Path("_build"), help="the book goes to OUT/html (_build)")
     book.set_defaults(command=_book)
 
+    lab = commands.add_parser("lab", help="explore the recorded runs with widgets, in JupyterLab")
+    lab.add_argument("--out", type=Path, default=Path(), help="the folder for your copy of the notebook (.)")
+    lab.add_argument("jupyter", nargs="*", metavar="-- OPTION", help="for JupyterLab, as in -- --no-browser")
+    lab.set_defaults(command=_lab)
+
     reproduce = commands.add_parser("reproduce", help="make the book's recorded runs again from raw data")
     reproduce.add_argument("only", nargs="?", default="", help="only those whose name begins so, as mnist")
     reproduce.set_defaults(command=_reproduce)
@@ -106,6 +120,12 @@ def _parser() -> argparse.ArgumentParser:
     analyze = commands.add_parser("analyze", help="test the predictions in a table")
     _add_analyze_options(analyze)
     analyze.set_defaults(command=_analyze)
+
+    parser.set_defaults(cluster=None)
+    for command in (run, reproduce, analyze):
+        command.add_argument(
+            "--cluster", metavar="ADDRESS", help="run independent jobs on this Dask scheduler"
+        )
     return parser
 
 

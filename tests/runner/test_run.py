@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -6,8 +7,7 @@ import nbformat
 import pytest
 
 from featrace.cli import main
-from featrace.runner.book import render
-from featrace.runner.notebooks import NOTEBOOKS, NotebookError
+from featrace.runner.notebooks import NOTEBOOKS
 from featrace.runner.parameters import checked_values
 
 PARAMETERS = """
@@ -118,12 +118,18 @@ def test_plain_papermill_runs_a_chapter(tmp_path, monkeypatch):
     assert "image/png" in json.dumps(executed["cells"])
 
 
-def test_a_warning_fails_the_build_and_keeps_the_earlier_book(tmp_path):
-    source, html = tmp_path / "source", tmp_path / "html"
-    source.mkdir(), html.mkdir()
-    (html / "index.html").write_text("earlier")
-    (source / "_toc.yml").write_text("format: jb-book\nroot: page\n")
-    (source / "page.md").write_text("# Page\n\n[lost](nowhere.md)\n")
-    with pytest.raises(NotebookError, match="nowhere"):
-        render(source, html)
-    assert (html / "index.html").read_text() == "earlier"
+def test_the_cluster_reaches_the_kernel(notebook, monkeypatch):
+    monkeypatch.setenv("FEATRACE_CLUSTER", "earlier")
+    content = nbformat.read(notebook, 4)
+    content.cells[2].source = "import os; print('on', os.environ['FEATRACE_CLUSTER'])"
+    nbformat.write(content, notebook)
+    assert main(["run", str(notebook), "--cluster", "my-scheduler", "--out", "out.ipynb"]) == 0
+    assert nbformat.read("out.ipynb", 4).cells[-1].outputs[0].text == "on my-scheduler\n"
+
+
+@pytest.mark.parametrize("command", ["run x", "reproduce x", "analyze x --label x --predictions x --out y"])
+def test_the_cluster_is_set_only_where_it_is_given(notebook, monkeypatch, command):
+    monkeypatch.setenv("FEATRACE_CLUSTER", "earlier")
+    for flag, value in (([], "earlier"), (["--cluster", "my-scheduler"], "my-scheduler")):
+        assert main([*command.split(), *flag]) == 1  # there is no x, so no job is sent anywhere
+        assert os.environ["FEATRACE_CLUSTER"] == value

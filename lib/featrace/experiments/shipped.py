@@ -4,12 +4,17 @@ from collections.abc import Callable
 from functools import partial
 
 from featrace.experiments.formula.files import refit_predictor, remake_table
-from featrace.paths import shipped_folder
+from featrace.paths import IN_CHECKOUT, shipped_folder
 from featrace.recording import reproduce
 
 
 def reproduce_shipped(prefix: str = "") -> None:
     """Replace each result whose name begins with ``prefix``. Each comes after those that it reads."""
+    if not IN_CHECKOUT:
+        raise ValueError(
+            "Reproducing replaces featrace's own files, so it needs a clone: run `make reproduce` there. "
+            "To compute a chapter again for yourself, use `featrace run mnist -p reuse false`."
+        )
     paths = sorted(shipped_folder().glob("*.nc"), key=lambda path: (not path.name.startswith("mnist"), path))
     jobs: dict[str, Callable[[], None]] = {
         "formula-meta-dataset": remake_table,

@@ -1,9 +1,9 @@
 """Building the book: execute every notebook, then let Jupyter Book render them."""
 
 import os
-import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -12,39 +12,43 @@ from joblib import Parallel, cpu_count, delayed
 from featrace.extras import require
 from featrace.paths import PROJECT_ROOT
 from featrace.runner.notebooks import NOTEBOOKS, NotebookError, execute
+from featrace.runner.own_files import files_in, own_files, refill
 from featrace.runner.parameters import declared_parameters
 
 
 def build_book(build: Path) -> Path:
     """Build into ``build/html`` and return the first page. Any warning is an error."""
     require("book", "Building the book")
-    source = build / "source"
-    shutil.rmtree(source, ignore_errors=True)  # a second build would pass with an error still there
-    shutil.copytree(PROJECT_ROOT / "book", source / "book")
-    for name in ("_config.yml", "_toc.yml"):
-        shutil.copyfile(PROJECT_ROOT / name, source / name)
+    source, html = build / "source", build / "html"
+    own_files(html)  # refuses now what would be refused minutes later
+    pages = {f"book/{name}": path for name, path in files_in(PROJECT_ROOT / "book").items()}
+    pages = {name: path for name, path in pages.items() if "/." not in name}  # such as Jupyter's checkpoints
+    settings = {name: PROJECT_ROOT / name for name in ("_config.yml", "_toc.yml")}
     notebooks = sorted(NOTEBOOKS.glob("*.ipynb"), key=lambda path: -path.stat().st_size)
+    executed = [f"notebooks/{path.stem}{end}" for path in notebooks for end in (".ipynb", ".failed.ipynb")]
+    refill(source, pages | settings, later=executed)
     Parallel(min(cpu_count(), 4), prefer="threads")(
         delayed(_execute)(n, source / "notebooks") for n in notebooks
     )
-    return render(source, build / "html")
+    return render(source, html)
 
 
 def render(source: Path, html: Path) -> Path:
     """Render executed sources. An earlier book is replaced only once the new one is whole."""
+    own_files(html)
     command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build", str(source)]
-    done = subprocess.run(
-        [*command, "-W", "--keep-going", "-q"],
-        capture_output=True,
-        text=True,
-        check=False,
-        env=os.environ | {"NO_COLOR": "1"},
-    )
-    if done.returncode:
-        raise NotebookError(f"Jupyter Book failed:\n{done.stderr.partition('Traceback')[0] or done.stderr}")
-    shutil.rmtree(html, ignore_errors=True)
-    shutil.move(source / "_build" / "html", html)
-    shutil.rmtree(source / "_build")
+    with tempfile.TemporaryDirectory() as scratch:  # a second build would pass with an error still there
+        done = subprocess.run(
+            [*command, "--path-output", scratch, "-W", "--keep-going", "-q"],
+            capture_output=True,
+            text=True,
+            check=False,
+            env=os.environ | {"NO_COLOR": "1"},
+        )
+        if done.returncode:
+            warnings = done.stderr.partition("Traceback")[0]
+            raise NotebookError(f"Jupyter Book failed:\n{warnings or done.stderr}")
+        refill(html, files_in(Path(scratch, "_build", "html")))
     return html / "index.html"
 
 
