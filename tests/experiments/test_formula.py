@@ -126,3 +126,11 @@ def test_the_untrained_hidden_layer_is_measured_again():
     assert (fresh.attrs["origin"], shipped.attrs["origin"]) == ("computed", "shipped")
     curves = [hidden_layer.hidden_layer_curves(run).drop(columns="notes").iloc[0] for run in (fresh, shipped)]
     assert np.allclose(*curves, atol=0.02)
+
+
+def test_a_tables_names_stay_as_written(tmp_path):
+    names = {"dataset": ["2019", "2020", "007", "Cats", "cats"], "fingerprint": "1234e56789012345"}
+    load_table().head().assign(**names).to_csv(tmp_path / "table.csv", index=False)
+    table = load_table(tmp_path / "table.csv")
+    assert table["dataset"].tolist() == names["dataset"]
+    assert set(table["fingerprint"]) == {names["fingerprint"]}

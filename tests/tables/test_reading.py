@@ -1,7 +1,9 @@
 """Every way of saving a table gives the clean file's inputs, or a message that names the cause."""
 
 import gzip
+import io
 import re
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -150,6 +152,8 @@ def test_values(tmp_path, column, expected):
             "numbers with a unit or sign, such as '0 kg' in line 2",
         ),
         ("a,b\n1,01/02/2024\n2,03/04/2024\n", "could have the day or the month first"),
+        ("a,b\n1,13/01/2024 10:00 CET\n2,01/02/2024 10:00 CET\n", "which cannot be read"),
+        ("a,b,c\n1,7,0,5\n0,8,2,5\n1,9,3,5\n", "Line 2 has 4 values, but the header has 3"),
         ("a,b\n1,2\n1,2\n1,2\n3,4,5\n", "Line 5 has 3 values, but the header has 2"),
         ('a,b\n1,2\n3,"4\n5,6\n7,8\n9,9\n', "a quote is not closed"),
         ("a,a\n1,2\n", "more than one column named 'a'"),
@@ -218,3 +222,65 @@ def test_limits_refuse_before_the_body_is_read(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(selection, "typed_columns", lambda *_, **__: pytest.fail("the body was read"))
     with pytest.raises(ValueError, match=re.escape(f"{limit}, and the limit is 1.")):
         chosen(saved(tmp_path, CSV))
+
+
+@pytest.mark.parametrize("content", [CSV, CSV.rstrip(), "A title\n" + CSV, CSV.encode("utf-16")])
+def test_the_limit_on_rows_counts_the_rows_below_the_header(tmp_path, content):
+    assert open_table(saved(tmp_path, content), expect="label").rows == 30
+
+
+def with_ids(tmp_path, levels):
+    ids = [*(row % levels for row in range(29)), "1O"]
+    return saved(tmp_path, CLEAN.assign(image_id=ids).to_csv(index=False))
+
+
+@pytest.mark.parametrize(
+    ("levels", "request_"),
+    [(29, {"features": ["image_id"]}), (29, {"given": ["image_id"]}), (29, {"label": "image_id"}), (5, {})],
+)
+def test_a_typo_never_turns_numbered_ids_into_categories(tmp_path, levels, request_):
+    with pytest.raises(ValueError, match="'image_id' holds numbers, but line 31 has '1O'"):
+        chosen(with_ids(tmp_path, levels), **request_)
+
+
+def test_ids_that_are_skipped_or_groups_may_mix_numbers_and_text(tmp_path):
+    inputs, notes = chosen(with_ids(tmp_path, 29))
+    assert list(inputs["features"]) == ["Größe", "site"] and "'image_id' is skipped" in notes[0]
+    assert chosen(with_ids(tmp_path, 29), groups="image_id")[0]["groups"].nunique() == 30
+
+
+def test_categorical_keeps_letter_case_apart(tmp_path):
+    path = saved(tmp_path, "label,x,epoch_1\na,1,A\nA,2,a\nb,3,B\n")
+    inputs, notes = chosen(path)
+    assert inputs["labels"].tolist() == ["a", "a", "b"] and "--categorical 'label' keeps" in notes[0]
+    inputs, _ = chosen(path, categorical=["label", "epoch_1"])
+    assert (inputs["labels"].tolist(), inputs["predictions"][1].tolist()) == (list("aAb"), list("Aab"))
+
+
+def test_a_formula_that_gives_empty_text_is_missing(tmp_path):
+    book, stream = openpyxl.Workbook(), io.BytesIO()
+    for row in [["a", "b"], [1, 2], [2, '=IF(A3>1,"",1)'], [3, 4]]:
+        book.active.append(row)
+    book.save(stream)
+    with zipfile.ZipFile(stream) as source, zipfile.ZipFile(tmp_path / "table.xlsx", "w") as computed:
+        for name in source.namelist():  # as Excel stores the result
+            computed.writestr(name, source.read(name).replace(b'<c r="B3">', b'<c r="B3" t="str">'))
+    np.testing.assert_array_equal(read_table(tmp_path / "table.xlsx")["b"], [2, np.nan, 4])
+
+
+@pytest.mark.parametrize(("second", "noted"), [(0.7, True), (0.4, False)])
+def test_numbered_probabilities_that_sum_to_one_get_a_note(tmp_path, second, noted):
+    path = saved(tmp_path, CLEAN[["label", "site"]].assign(p_0=0.3, p_1=second).to_csv(index=False))
+    assert any("add --per-class" in note for note in chosen(path, predictions=["p_*"])[1]) == noted
+
+
+def test_columns_per_class_may_be_named_yes_and_no(tmp_path):
+    path = saved(tmp_path, "label,x,epoch_1_yes,epoch_1_no\nyes,1,5,6\nno,2,7,8\n")
+    inputs, _ = chosen(path, per_class=True)
+    assert inputs["classes"] == [0, 1] and list(inputs["predictions"][1]) == ["epoch_1_no", "epoch_1_yes"]
+
+
+def test_many_numbered_classes_with_a_column_each_are_no_regression(tmp_path):
+    table = CLEAN[["site"]].assign(label=np.arange(30) % 15, **{f"epoch_1_{c}": c for c in range(15)})
+    inputs, _ = chosen(saved(tmp_path, table.to_csv(index=False)), per_class=True)
+    assert inputs["labels"].dtype.kind == "i" and inputs["classes"] == list(range(15))

@@ -43,7 +43,7 @@ def _scan(path: Path, encoding: str | None) -> tuple[str, int]:
     """The encoding and the number of lines, from one quick pass over the bytes."""
     utf8, is_utf8, size, feeds, returns = codecs.getincrementaldecoder("utf-8")(), True, 0, 0, 0
     with _open(path) as file:
-        start = block = file.read(2**22)
+        start = last = block = file.read(2**22)
         while block:
             size, feeds, returns = size + len(block), feeds + block.count(b"\n"), returns + block.count(b"\r")
             if max(size, path.stat().st_size) > MOST_BYTES:
@@ -52,8 +52,8 @@ def _scan(path: Path, encoding: str | None) -> tuple[str, int]:
                 utf8.decode(block if is_utf8 else b"")
             except UnicodeDecodeError:
                 is_utf8 = False
-            block = file.read(2**22)
-    lines = feeds or returns
+            last, block = block, file.read(2**22)
+    lines = (feeds or returns) + (not last.rstrip(b"\0").endswith((b"\n", b"\r")))
     if encoding is not None:
         try:
             "".encode(encoding)

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
+from featrace.names import listed
 from featrace.tables.table import Table, column_names, name_key, tidy
 
 HEAD_ROWS = 100
@@ -27,6 +28,7 @@ def header_line(first_rows: list[Row], name: str | None) -> int | None:
 
 
 def table_of(rows: Rows, count: int, expect: str | None, unit: str, delimiter: str = "") -> Table:
+    """``count`` is the number of the last line, or more."""
     first_rows = head(rows)
     if len(first_rows) < 2:
         raise ValueError(f"The table {'has a header but no rows' if first_rows else 'is empty'}.")
@@ -36,9 +38,11 @@ def table_of(rows: Rows, count: int, expect: str | None, unit: str, delimiter: s
     )
     header = dict(first_rows)[line]
     below = [cells for number, cells in first_rows if number > line]
-    if below and all(len(cells) == len(header) + 1 and cells[-1].strip() for cells in below):
-        header = ["", *header]  # R leaves its row names without a header
-    names, notes = column_names(header), []
+    notes = []
+    if _begin_with_row_names(below, len(header)):
+        header = ["", *header]
+        notes.append(f"Each {unit} has one value more than the header. The first is taken as the row's name.")
+    names = column_names(header)
     if first_rows[0][0] < line:
         notes.append(f"The header is in {unit} {line}; what stands above it is skipped.")
     # Spreadsheets pad their rows with columns that hold nothing.
@@ -57,7 +61,13 @@ def table_of(rows: Rows, count: int, expect: str | None, unit: str, delimiter: s
                 parts.append(pa.array(columns[used[position]], pa.string()))
         return [pa.chunked_array(parts, pa.string()) for parts in chunks], np.array(lines, int)
 
-    return Table([names[position] for position in used], count, load, unit, delimiter, notes)
+    return Table([names[position] for position in used], max(count - line, 0), load, unit, delimiter, notes)
+
+
+def _begin_with_row_names(rows: list[list[str]], width: int) -> bool:
+    """R writes them without a header. An unquoted decimal comma adds a value too, but no distinct names."""
+    longer = all(len(cells) == width + 1 and cells[-1].strip() for cells in rows)
+    return longer and 0 < len({cells[0] for cells in rows}) == len(rows)
 
 
 def _body(rows: Rows, start: int, header: list[str], unit: str, notes: list[str]) -> Iterator[Row]:
@@ -78,8 +88,7 @@ def _body(rows: Rows, start: int, header: list[str], unit: str, notes: list[str]
         elif _filled(cells):
             yield number, cells[:width] + [""] * (width - len(cells))
     if remarks:
-        shown = ", ".join(map(str, remarks[:5])) + ", ..." * (len(remarks) > 5)
-        notes.append(f"Skipped as a remark or a repeated header: {unit} {shown}.")
+        notes.append(f"Skipped as a remark or a repeated header: {unit} {listed(remarks)}.")
 
 
 def _filled(cells: Sequence[str]) -> int:

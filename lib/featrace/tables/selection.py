@@ -12,7 +12,8 @@ from pandas.api import types
 
 from featrace.independence.strata import FEW_VALUES
 from featrace.names import listed, nearest
-from featrace.tables.table import Table, name_key, names_an_identifier
+from featrace.tables.steps import per_class, per_step
+from featrace.tables.table import Table, holds_identifiers, name_key
 from featrace.tables.values import typed_columns
 
 LIMITS = {
@@ -56,7 +57,10 @@ def select(table: Table, request: Request) -> dict[str, Any]:
 
     categorical = _match(table, request.categorical, "--categorical")
     wanted = list(dict.fromkeys([label, *outputs, *groups, *given, *features]))
-    frame = typed_columns(table, wanted, as_text={*categorical, *groups}, decimal=request.decimal)
+    optional = () if named else set(features)
+    frame = typed_columns(
+        table, wanted, as_text=groups, as_written=categorical, optional=optional, decimal=request.decimal
+    )
     if not named:
         features = [name for name in features if name in categorical or _is_feature(frame[name], table)]
     if not features:
@@ -69,14 +73,16 @@ def select(table: Table, request: Request) -> dict[str, Any]:
         if lines:
             raise ValueError(f"Column {name!r} has no value in {table.unit} {listed(lines)}.")
     labels = frame[label]
-    if types.is_float_dtype(labels) and labels.nunique() <= FEW_VALUES and labels.map(float.is_integer).all():
-        labels = labels.astype(int)  # classes read better as 0 and 1
+    are_classes = request.per_class or labels.nunique() <= FEW_VALUES
+    if are_classes and types.is_float_dtype(labels) and labels.map(float.is_integer).all():
+        labels = labels.astype(int)  # a table's whole numbers are floats, which could pass for a regression
+    predictions = frame[outputs]
     return {
         "features": frame[[*features, *given]],
         "labels": labels,
         "given": given,
         "groups": frame[groups[0]] if groups else None,
-        **(_per_class if request.per_class else _per_step)(frame[outputs], labels, table),
+        **(per_class(predictions, labels) if request.per_class else per_step(predictions, labels, table)),
     }
 
 
@@ -115,76 +121,11 @@ def _is_feature(column: pd.Series, table: Table) -> bool:
         or (types.is_numeric_dtype(known) and (known % 1 == 0).all() and known.is_unique)
     ):
         why = "it looks like a saved index"
-    elif column.dtype == object and known.nunique() > (
-        20 if names_an_identifier(name) else max(min(len(known) / 2, 100), 10)
+    elif column.dtype == object and (
+        holds_identifiers(name, known.nunique()) or known.nunique() > max(min(len(known) / 2, 100), 10)
     ):
         why = "it looks like an identifier" + ("" if known.is_unique else " (if of patients, see --groups)")
     else:
         return True
     table.notes.append(f"Column {name!r} is skipped: {why}. Name it in --features to test it.")
     return False
-
-
-def _per_step(outputs: pd.DataFrame, labels: pd.Series, table: Table) -> dict[str, Any]:
-    classes = {str(name).casefold(): name for name in labels.unique()}
-    columns = {}
-    for name, values in outputs.items():
-        if not types.is_numeric_dtype(values):  # predicted classes
-            known = (
-                values.map(lambda value: classes.get(str(value).casefold()))
-                if values.dtype == object
-                else None
-            )
-            if known is None or known.isna().any():
-                line = values.index[0] if known is None else known.isna().idxmax()
-                raise ValueError(
-                    f"Column {name!r} must hold a number or a class, but has {values[line]!r} in "
-                    f"{table.unit} {line}."
-                )
-            values = known
-        columns[str(name)] = values
-    steps = _steps(list(columns))
-    if len(steps) > 1 and isinstance(next(iter(steps)), str):
-        table.notes.append(
-            f"Each of {listed(steps)} is taken as a step. If they are classes, add --per-class."
-        )
-    return {"predictions": {step: columns[name] for step, name in steps.items()}}
-
-
-def _per_class(outputs: pd.DataFrame, labels: pd.Series, table: Table) -> dict[str, Any]:
-    """Columns named <step>_<class>, such as epoch_3_cat."""
-    classes = labels.unique().tolist()
-    endings = {c: name_key(str(int(c) if isinstance(c, float) and c.is_integer() else c)) for c in classes}
-    by_step: dict[str, dict[Any, str]] = {}
-    for name in outputs.columns:
-        fitting = [c for c in classes if re.search(rf"(^|[^a-z\d]){re.escape(endings[c])}$", name_key(name))]
-        if not fitting:
-            raise ValueError(
-                f"--per-class: column {name!r} ends in none of the classes {listed(endings.values())}."
-            )
-        own = max(fitting, key=lambda c: len(endings[c]))
-        by_step.setdefault(name_key(name).removesuffix(endings[own]).rstrip("_-.:"), {})[own] = name
-    for step, names in by_step.items():
-        if len(names) < len(classes):
-            absent = listed(endings[c] for c in classes if c not in names)
-            raise ValueError(f"--per-class: {step!r} has no column for the class {absent}.")
-    classes.sort()
-    steps = _steps(list(by_step)).items()
-    predictions = {step: outputs[[by_step[name][c] for c in classes]] for step, name in steps}
-    return {"predictions": predictions, "classes": classes}
-
-
-def _steps(names: list[str]) -> dict[Any, str]:
-    """Each name under its step, in natural order: the one number in which the names differ, or the name."""
-    parts = {name: re.split(r"(\d+(?:\.\d+)?)", name_key(name)) for name in names}
-    ordered = sorted(names, key=lambda name: [float(p) if i % 2 else p for i, p in enumerate(parts[name])])
-    numbers = [[float(part) for part in parts[name][1::2]] for name in ordered]
-    if len({tuple(parts[name][::2]) for name in names}) == 1:
-        columns = list(zip(*numbers, strict=True))
-        varying = [column for column in columns if len(set(column)) > 1] or columns
-        if len(varying) == 1 and len(set(varying[0])) == len(names):
-            return {
-                int(s) if s.is_integer() else s: name for s, name in zip(varying[0], ordered, strict=True)
-            }
-    # Names without numbers, such as before and after, keep the order in which they were given.
-    return {name: name for name in (ordered if all(numbers) else names)}

@@ -65,5 +65,7 @@ def column_names(header: Sequence[str]) -> list[str]:
     ]
 
 
-def names_an_identifier(name: str) -> bool:
-    return bool(re.fullmatch(r"(.*[_.-])?(id|uid|uuid|name|path|file|filename)", name_key(name)))
+def holds_identifiers(name: str, levels: int) -> bool:
+    """Whether a column of text is named like an id, and has too many ``levels`` to be a category."""
+    named_so = re.fullmatch(r"(.*[_.-])?(id|uid|uuid|name|path|file|filename)", name_key(name))
+    return bool(named_so) and levels > 20

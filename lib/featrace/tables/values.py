@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from featrace.names import listed
 from featrace.tables.numbers import Spellings, spellings
-from featrace.tables.table import Table, names_an_identifier, tidy
+from featrace.tables.table import Table, holds_identifiers, tidy
 
 MISSING = {
     "",
@@ -42,9 +42,20 @@ _DATE += rf"|\d\d?[ -]{_MONTH}[ -]\d{{4}}|{_MONTH} \d\d?, \d{{4}}"
 
 
 def typed_columns(
-    table: Table, names: Sequence[str], *, as_text: Collection[str] = (), decimal: str | None = None
+    table: Table,
+    names: Sequence[str],
+    *,
+    as_text: Collection[str] = (),
+    as_written: Collection[str] = (),
+    optional: Collection[str] = (),
+    decimal: str | None = None,
 ) -> pd.DataFrame:
-    """Read some columns, indexed by line number. ``as_text`` are categories, whatever they look like."""
+    """Read some columns, indexed by line number.
+
+    ``as_text`` are categories, whatever they look like. So are ``as_written``, whose letter case counts too.
+    The caller skips ``optional`` columns that hold identifiers, so those may mix numbers and text.
+    """
+    as_text = {*as_text, *as_written}
     places = {name: position for position, name in enumerate(table.names)}
     arrays, lines = table.load([places[name] for name in names])
     if not len(lines):
@@ -56,11 +67,13 @@ def typed_columns(
         if not _is_text(array.type):
             values = pd.Series(array.to_pandas()).set_axis(lines)
             columns[name] = values.astype(object).map(str, na_action="ignore") if name in as_text else values
-        elif name not in as_text and (numbers := _plain_numbers(array)) is not None:
+        elif name in as_text:
+            columns[name] = _categories(_tidied(array, lines), name, table, merge=name not in as_written)
+        elif (numbers := _plain_numbers(array)) is not None:
             columns[name] = pd.Series(numbers, lines)
             marks |= {"."} if (numbers % 1 > 0).any() else set()
         else:
-            typed = _typed(_tidied(array, lines), name, name in as_text, table)
+            typed = _typed(_tidied(array, lines), name, name in optional, table)
             if isinstance(typed, Spellings):
                 unclear[name], marks = typed, marks | typed.marks
             else:
@@ -94,11 +107,9 @@ def _tidied(array: pa.ChunkedArray, lines: np.ndarray) -> pd.Series:
     return texts.mask(untidy, texts[untidy].map(tidy))
 
 
-def _typed(texts: pd.Series, name: str, as_text: bool, table: Table) -> pd.Series | Spellings:
+def _typed(texts: pd.Series, name: str, optional: bool, table: Table) -> pd.Series | Spellings:
     folded = texts.str.lower()
     present = texts[~folded.isin(MISSING_NUMBERS)]
-    if as_text:
-        return _categories(texts, name, table)
     if present.str.lower().isin([*TRUTHS]).all() and not folded.isin(["none", "unknown"]).any():
         return folded.map(TRUTHS).astype(float)
     if len(present) and present.str.fullmatch(_DATE).all():
@@ -106,8 +117,8 @@ def _typed(texts: pd.Series, name: str, as_text: bool, table: Table) -> pd.Serie
     written = spellings(present)
     if written.numeric.all():
         return written
-    if names_an_identifier(name):
-        return _categories(texts, name, table)
+    if optional and holds_identifiers(name, present.nunique()):
+        return present.astype(object)
     if written.numeric.mean() >= 0.5:
         line = present.index[~written.numeric][0]
         raise ValueError(
@@ -142,7 +153,7 @@ def _decimal_mark(written: Spellings, file_marks: set[str], name: str, table: Ta
 
 
 def _dates(texts: pd.Series, name: str, table: Table) -> pd.Series:
-    if texts.str.match(r"\d{4}|.*[A-Za-z]{3}").all():
+    if texts.str.match(rf"\d{{4}}|(?:\d\d?[ -])?{_MONTH}").all():
         readings = [pd.to_datetime(texts, format="mixed", yearfirst=True, utc=True, errors="coerce")]
     else:
         parts = texts.str.extract(r"(\d+)\D(\d+)\D(\d+)(.*)")
@@ -159,8 +170,8 @@ def _dates(texts: pd.Series, name: str, table: Table) -> pd.Series:
     )
 
 
-def _categories(texts: pd.Series, name: str, table: Table) -> pd.Series:
-    """Spellings that differ only in letter case, width or a final stop become the first of them."""
+def _categories(texts: pd.Series, name: str, table: Table, *, merge: bool = True) -> pd.Series:
+    """``merge`` turns spellings that differ only in letter case, width or a final stop into the first."""
     levels = texts.unique().tolist()
     missing = {level for level in levels if level.lower() in MISSING and not (level == "-" and "+" in levels)}
     # Python writes None for a missing value. Among other capitalised words it is likelier a category.
@@ -168,13 +179,18 @@ def _categories(texts: pd.Series, name: str, table: Table) -> pd.Series:
         missing |= {"None"} & set(levels)
     first: dict[str, str] = {}
     spelling = {
-        level: first.setdefault(_spelling_key(level), level) for level in levels if level not in missing
+        level: first.setdefault(_spelling_key(level), level) if merge else level
+        for level in levels
+        if level not in missing
     }
     if missing - {""}:
         table.notes.append(f"In column {name!r}, {listed(sorted(missing - {''}))} counts as missing.")
     merged = [level for level, kept in spelling.items() if level != kept]
     if merged:
-        table.notes.append(f"In column {name!r}, {merged[0]!r} counts as {spelling[merged[0]]!r}, and so on.")
+        table.notes.append(
+            f"In column {name!r}, {merged[0]!r} counts as {spelling[merged[0]]!r}, and so on. "
+            f"--categorical {name!r} keeps them apart."
+        )
     return texts.astype(object).map(spelling).astype(object)
 
 

@@ -61,13 +61,16 @@ def _rows(values: Any, formulas: Any, path: Path) -> Iterator[Row]:
     # A header that begins with "=" is a formula without a value, so the first rows are read both ways.
     typed = chain(islice(formulas.iter_rows(values_only=True), HEAD_ROWS), repeat(()))
     try:
-        for number, (cells, written) in enumerate(
-            zip(values.iter_rows(values_only=True), typed, strict=False), 1
-        ):
+        for number, (cells, written) in enumerate(zip(values.iter_rows(), typed, strict=False), 1):
             pairs = zip(cells, chain(written, repeat(None)), strict=False)
-            yield number, [_text(formula if value is None else value) for value, formula in pairs]
+            yield number, [_text(cell.value if _has_value(cell) else formula) for cell, formula in pairs]
     except Exception as error:
         raise ValueError(f"{path} is a damaged workbook ({error}).") from error
+
+
+def _has_value(cell: Any) -> bool:
+    """A formula that gives empty text, as =IF(A1>0, A1, "") does, shows it by its type alone."""
+    return cell.value is not None or cell.data_type == "str"
 
 
 def _text(value: Any) -> str:

@@ -27,7 +27,7 @@ _PACKAGES = ("featrace", "numpy", "scipy", "scikit-image", "torch", "torchvision
 def load_table(path: str | Path = "") -> pd.DataFrame:
     """Read a meta-dataset that :func:`save_table` wrote. No path means the book's."""
     path = Path(path or BOOK_TABLE)
-    table = read_table(path).reset_index(drop=True)
+    table = read_table(path, as_written=(*NAMES, "fingerprint")).reset_index(drop=True)
     if missing := [name for name in (*NAMES, *NUMBERS) if name not in table.columns]:
         raise ValueError(f"{path} is not a meta-dataset: it lacks the columns {listed(missing)}.")
     for name in (*NAMES, *NUMBERS):
