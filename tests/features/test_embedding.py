@@ -87,6 +87,7 @@ def test_tensors_with_gradients_are_accepted():
     tensor = torch.tensor(values, dtype=torch.bfloat16, requires_grad=True)
     expected = embedding_statistics(tensor.detach().float().numpy(), labels)
     assert embedding_statistics(tensor, torch.tensor(labels)) == expected
+    assert embedding_statistics(list(tensor), list(torch.tensor(labels))) == expected
 
 
 def test_random_labels_leave_no_whitened_variance_between_classes():
@@ -118,7 +119,7 @@ def with_value(values, value):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda x, y: (with_value(x, np.nan), y), r"2 rows \(7, 90\). The first is NaN in column 2"),
+        (lambda x, y: (with_value(x, np.nan), y), "rows 7, 90. The first is NaN in column 2"),
         (lambda x, y: (with_value(x, -np.inf), y), "The first is -inf in column 2"),
         (lambda x, y: (pd.DataFrame(with_value(x, np.nan)).astype("Float64"), y), "NaN in column 2"),
         (lambda x, y: (x, ["a", float("nan"), *map(str, y[2:])]), "missing values .* in row 1"),

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from labelled_sets import blobs, unit
 from sklearn.linear_model import LogisticRegression
@@ -50,3 +51,11 @@ def test_measures_see_only_the_training_part():
     spoiled = np.where(cells.held_out_rows(labels)[:, None], np.nan, values)
     clean, other = (cells.measure(rows, labels) for rows in (values, spoiled))
     assert all(clean[name] == other[name] for name in clean if not name.startswith("seconds"))
+
+
+def test_the_probe_checks_its_inputs_as_the_estimate_does():
+    values, labels = blobs()
+    with pytest.raises(ValueError, match="but there are 119 labels"):
+        cells.probe(values, labels[1:])
+    with pytest.raises(ValueError, match="different indexes"):
+        cells.probe(pd.DataFrame(values), pd.Series(labels)[::-1])

@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from featrace.names import listed
+from featrace.tensors import from_tensor
+
 BLOCK_ROWS = 2048  # bounds the memory of intermediate arrays
 
 
@@ -62,8 +65,8 @@ class LabelledEmbeddings:
         return max(np.trace(self.within_scatter), 1e-3 * np.trace(self.scatter)) / len(self.scatter)
 
 
-def labelled_embeddings(embeddings: Any, labels: Any) -> LabelledEmbeddings:
-    """Check (n, dim) embeddings and n labels of any type, and normalise a copy of the embeddings."""
+def rows_and_classes(embeddings: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Check (n, dim) embeddings and n labels of any type, and return :func:`unit_rows` and class codes."""
     indexed = isinstance(embeddings, pd.DataFrame) and isinstance(labels, pd.Series | pd.DataFrame)
     if indexed and len(embeddings) == len(labels) and not embeddings.index.equals(labels.index):
         raise ValueError("embeddings and labels have different indexes. Align them, or pass arrays.")
@@ -71,7 +74,12 @@ def labelled_embeddings(embeddings: Any, labels: Any) -> LabelledEmbeddings:
     classes = class_codes(labels)
     if len(classes) != len(values):
         raise ValueError(f"embeddings has shape {values.shape}, but there are {len(classes)} labels.")
-    rows = unit_rows(values)
+    return unit_rows(values), classes
+
+
+def labelled_embeddings(embeddings: Any, labels: Any) -> LabelledEmbeddings:
+    """The :func:`rows_and_classes`, centred and without their dead dimensions."""
+    rows, classes = rows_and_classes(embeddings, labels)
     live = np.ptp(rows, axis=0) > 1e-6 * np.maximum(rows.max(axis=0), -rows.min(axis=0))
     if not live.any():
         raise ValueError(
@@ -81,19 +89,19 @@ def labelled_embeddings(embeddings: Any, labels: Any) -> LabelledEmbeddings:
     rows = rows if live.all() else rows.compress(live, axis=1)
     center = rows.mean(axis=0, dtype=np.float64)
     rows -= center.astype(np.float32)
-    return LabelledEmbeddings(rows, center, classes, values.shape[1])
+    return LabelledEmbeddings(rows, center, classes, len(live))
 
 
 def class_codes(labels: Any) -> np.ndarray:
     """The labels as numbers from 0, in the order of their first appearance."""
-    values = np.asarray(_from_tensor(labels), dtype=object)  # as text, a NaN among names would be a class
+    values = np.asarray(from_tensor(labels), dtype=object)  # as text, a NaN among names would be a class
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:
         raise ValueError(f"labels must hold one class per row, but has shape {values.shape}.")
     codes, names = pd.factorize(values)
     if (codes < 0).any():
-        raise ValueError(f"labels has missing values (NaN or None) in {_some_rows(codes < 0)}.")
+        raise ValueError(f"labels has missing values (NaN or None) in {_rows_where(codes < 0)}.")
     if len(names) < 2:
         raise ValueError(f"labels must have at least two classes, but has {len(names)}.")
     if len(names) == len(codes):
@@ -115,7 +123,7 @@ def unit_rows(values: np.ndarray) -> np.ndarray:
         first = values[np.argmin(finite)]
         column = np.argmin(np.isfinite(first))
         raise ValueError(
-            f"embeddings has NaN or infinite values in {_some_rows(~finite)}. The first is "
+            f"embeddings has NaN or infinite values in {_rows_where(~finite)}. The first is "
             f"{'NaN' if np.isnan(first[column]) else first[column]} in column {column}."
         )
     return rows
@@ -144,7 +152,7 @@ def _as_matrix(embeddings: Any) -> np.ndarray:
     try:
         if isinstance(embeddings, pd.DataFrame) and embeddings.to_numpy().dtype == object:
             embeddings = embeddings.astype("Float64").to_numpy(float, na_value=np.nan)
-        values = np.asarray(embeddings.toarray() if sparse.issparse(embeddings) else _from_tensor(embeddings))
+        values = np.asarray(embeddings.toarray() if sparse.issparse(embeddings) else from_tensor(embeddings))
         values = values if values.dtype.kind in "fiubc" else values.astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"embeddings must be numbers, in rows of equal length ({error}).") from error
@@ -157,14 +165,5 @@ def _as_matrix(embeddings: Any) -> np.ndarray:
     return values
 
 
-def _from_tensor(values: Any) -> Any:
-    if not hasattr(values, "detach"):
-        return values
-    values = values.detach().cpu()
-    return (values.float() if str(values.dtype) == "torch.bfloat16" else values).numpy()
-
-
-def _some_rows(chosen: np.ndarray) -> str:
-    rows = np.flatnonzero(chosen)
-    listed = ", ".join(map(str, rows[:5]))
-    return f"row {listed}" if len(rows) == 1 else f"{len(rows)} rows ({listed}{', ...' * (len(rows) > 5)})"
+def _rows_where(chosen: np.ndarray) -> str:
+    return f"row{'s' if chosen.sum() > 1 else ''} {listed(np.flatnonzero(chosen).tolist())}"

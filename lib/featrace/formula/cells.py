@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 
 from featrace.features.embedding import statistics_of
-from featrace.features.embedding_inputs import LabelledEmbeddings, class_codes, labelled_embeddings, unit_rows
+from featrace.features.embedding_inputs import (
+    LabelledEmbeddings,
+    class_codes,
+    labelled_embeddings,
+    rows_and_classes,
+)
 from featrace.formula.probe import SCHEDULES, probe_accuracy
 from featrace.formula.scores import SCORES
 
@@ -45,6 +50,6 @@ def probe(embeddings: Any, labels: Any, *, schedule: str = "fast", seed: int = 0
     if schedule not in SCHEDULES:
         raise ValueError(f"schedule must be {' or '.join(map(repr, SCHEDULES))}, not {schedule!r}.")
     started = time.process_time()
-    rows, in_test = unit_rows(np.asarray(embeddings)), held_out_rows(labels, seed)
-    accuracy = probe_accuracy(rows, class_codes(labels), in_test, SCHEDULES[schedule], seed=seed)
+    rows, classes = rows_and_classes(embeddings, labels)
+    accuracy = probe_accuracy(rows, classes, held_out_rows(classes, seed), SCHEDULES[schedule], seed=seed)
     return {"accuracy": accuracy, "seconds_probe": time.process_time() - started}

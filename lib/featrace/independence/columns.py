@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from featrace.names import listed
+from featrace.tensors import from_tensor
+
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 _TIME_KINDS = ("datetime", "datetime64", "date")
 
@@ -30,16 +33,6 @@ class Column:
 
     def take(self, rows: np.ndarray) -> "Column":
         return Column(self.values[rows], self.levels)
-
-
-def from_tensor(values: Any) -> Any:
-    """Copy a torch tensor, or a list of them, off its device and graph. Anything else passes through."""
-    if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
-        return [from_tensor(item) for item in values]
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        return (values.double() if values.is_floating_point() else values).numpy()
-    return values
 
 
 def as_series(values: Any, argument: str) -> pd.Series:
@@ -119,5 +112,5 @@ def check_complete(missing: np.ndarray, argument: str) -> None:
     """Refuse missing values, naming the rows."""
     rows = np.flatnonzero(missing)
     if len(rows):
-        shown = ", ".join(map(str, rows[:5])) + (", ..." if len(rows) > 5 else "")
+        shown = listed(rows.tolist())
         raise ValueError(f"{argument}: missing values (NaN) in {len(rows)} of {len(missing)} rows: {shown}.")
