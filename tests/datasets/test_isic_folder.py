@@ -34,9 +34,19 @@ def test_missing_and_unlisted_images_are_named(folder):
     (folder / "images" / "ISIC_0000006.jpg").symlink_to(folder / "gone")
     with pytest.warns(UserWarning, match="Left out") as caught:
         assert len(isic.load(folder)) == 22
-    assert "ISIC_0000005, ISIC_0000006" in str(caught[0].message)
-    assert "no metadata file lists: ISIC_0000099" in str(caught[1].message)
+    assert "'ISIC_0000005', 'ISIC_0000006'" in str(caught[0].message)
+    assert "no metadata file lists: 'ISIC_0000099'" in str(caught[1].message)
     assert isic.missing_images(folder) == ["ISIC_0000005", "ISIC_0000006"]
+
+
+@pytest.mark.parametrize(
+    "name", ["metadata.2024.01.csv", "ham.v2_metadata.tsv", "metadata.csv.gz", "metadata"]
+)
+def test_a_table_is_found_under_any_name_with_metadata_in_it(folder, name):
+    pd.DataFrame({"isic_id": ["ISIC_0000000"], "patches": [1]}).to_csv(folder / name, index=False)
+    for other in ("._metadata.csv", "metadata.csv.bak", "GroundTruth.zip"):
+        (folder / other).write_bytes(bytes(10))
+    assert isic.load(folder)["patches"].sum() == 1
 
 
 def test_an_incomplete_folder_says_what_to_do(folder):
@@ -82,7 +92,7 @@ def test_unreadable_images_are_named_every_time(folder):
     cut.write_bytes(cut.read_bytes()[:-100])
     empty.write_bytes(b"")
     for _ in range(2):
-        with pytest.warns(UserWarning, match="ISIC_0000001.jpg, ISIC_0000007.jpg"):
+        with pytest.warns(UserWarning, match="'ISIC_0000001.jpg', 'ISIC_0000007.jpg'"):
             readable = isic.thumbnails(isic.load(folder)["image"], 32)[1]
         assert np.flatnonzero(~readable).tolist() == [1, 7]
 

@@ -121,13 +121,13 @@ def test_a_missing_annotation_stays_missing(read):
 
 
 def test_a_disputed_diagnosis_is_dropped_by_name(read):
-    with pytest.warns(UserWarning, match="diagnosis of ISIC_2. These images count as unlabelled"):
+    with pytest.warns(UserWarning, match="diagnosis of 'ISIC_2'. These images count as unlabelled"):
         table = read(LABELLED["2017"], "isic_id,diagnosis\nISIC_2,melanoma\nISIC_1,melanoma")
     assert table["diagnosis"].isna().tolist() == [False, True, False]
 
 
 def test_of_disputed_ages_the_first_holds(read):
-    with pytest.warns(UserWarning, match="age of ISIC_1"):
+    with pytest.warns(UserWarning, match="age of 'ISIC_1'"):
         assert read("isic_id,age\nISIC_1,40\nISIC_1,45")["age"].tolist() == [40]
 
 

@@ -28,10 +28,12 @@ def test_the_cap_takes_from_large_classes_and_leaves_six(tmp_path):
     assert [counts(limit) for limit in (None, 24, 3)] == [[4, 20, 20], [4, 10, 10], [4, 6, 6]]
 
 
-@pytest.mark.parametrize(("level", "dtype"), [(128, np.uint8), (128 * 257, np.uint16)])
+@pytest.mark.parametrize(("level", "dtype"), [(128, np.uint8), (128 * 257, np.uint16), (0.502, np.float32)])
 def test_grey_images_keep_their_brightness(tmp_path, level, dtype):
     (tmp_path / "grey").mkdir()
-    Image.fromarray(np.full((5, 9), level, dtype)).save(tmp_path / "grey" / "a.PNG")
+    Image.fromarray(np.full((5, 9), level, dtype)).save(
+        tmp_path / "grey" / f"a.{'TIF' if level < 1 else 'PNG'}"
+    )
     assert (load_images(tmp_path, size=4).images == 128).all()
 
 
@@ -46,3 +48,28 @@ def test_bad_sets_are_named(tmp_path):
     (write_folder(tmp_path / "set") / "red" / "003.png").write_text("cut off")
     with pytest.raises(ValueError, match=r"003\.png is not a readable image"):
         load_images(tmp_path / "set")
+
+
+@pytest.mark.parametrize("value", [np.float32(300), np.int32(-1000)])
+def test_values_without_a_known_white_are_refused(tmp_path, value):
+    (tmp_path / "scan").mkdir()
+    Image.fromarray(np.full((5, 9), value)).save(tmp_path / "scan" / "a.tif")
+    with pytest.raises(ValueError, match=r"a\.tif holds values from"):
+        load_images(tmp_path)
+
+
+def test_a_drawing_on_a_transparent_ground_stays_visible(tmp_path):
+    (tmp_path / "stroke").mkdir()
+    black = np.zeros((4, 4, 4), np.uint8)
+    black[0, :, 3] = 255
+    Image.fromarray(black).save(tmp_path / "stroke" / "a.png")
+    assert load_images(tmp_path, size=4).images[0, :, 0, 0].tolist() == [0, 255, 255, 255]
+
+
+def test_the_parts_of_a_split_are_no_classes(tmp_path):
+    for part in ("Train", "val"):
+        write_folder(tmp_path / part)
+    with pytest.raises(ValueError, match="parts of a split, not classes: 'Train', 'val'"):
+        load_images(tmp_path)
+    (tmp_path / "val" / "red").rename(tmp_path / "val" / "train")  # the vehicle
+    assert set(load_images(tmp_path / "val").labels) == {"train", "green", "blue"}

@@ -41,7 +41,7 @@ def drawn_data(tmp_path_factory):
 def table(drawn_data, monkeypatch):
     monkeypatch.setenv("FEATRACE_DATA", str(drawn_data))
     monkeypatch.setenv("FEATRACE_CACHE", str(drawn_data / "cache"))
-    with pytest.warns(UserWarning, match="unreadable images: ISIC_0000239"):
+    with pytest.warns(UserWarning, match="unreadable images: 'ISIC_0000239"):
         isic.thumbnails(isic.load()["image"], 32)
         yield isic.load().drop("ISIC_0000239")
 

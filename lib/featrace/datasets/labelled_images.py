@@ -12,11 +12,13 @@ import pyarrow.parquet as pq
 from PIL import Image, ImageOps
 
 from featrace.datasets import mnist
+from featrace.names import listed
 from featrace.paths import data_folder
 
 IDX_SETS = {"mnist": mnist.MNIST, "fashion-mnist": mnist.FASHION_MNIST}
 IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 LABEL_COLUMNS = ("label", "labels", "fine_label")
+PARTS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 FEWEST_PER_CLASS = 6  # four to train on and two to test
 
 _Opener = Callable[[int], Image.Image]
@@ -43,7 +45,7 @@ def load_images(
     rows = _sample(labels, max_images, seed)
     images = np.empty((len(rows), size, size, 3), np.uint8)
     for at, row in enumerate(rows):
-        square = ImageOps.fit(_as_rgb(open_image(row)), (size, size), Image.Resampling.BICUBIC)
+        square = ImageOps.fit(open_image(row).convert("RGB"), (size, size), Image.Resampling.BICUBIC)
         images[at] = np.asarray(square)
     return LabelledImages(images, labels[rows])
 
@@ -94,7 +96,13 @@ def _index_folder(folder: Path) -> tuple[np.ndarray, _Opener]:
     files = _image_files(folder)
     if not files:
         raise ValueError(f"{folder} has no images in subfolders. Give each class a subfolder of its own.")
-    labels = np.array([file.relative_to(folder).parts[0] for file in files])
+    places = [file.relative_to(folder).parts for file in files]
+    labels = np.array([place[0] for place in places])
+    if len({place[0] for place in places if place[0].lower() in PARTS and len(place) > 2}) > 1:
+        raise ValueError(
+            f"The subfolders of {folder} are the parts of a split, not classes: "
+            f"{listed(np.unique(labels).tolist())}. Give the path of one of them."
+        )
     return labels, lambda row: _decode(files[row].read_bytes(), str(files[row]))
 
 
@@ -119,15 +127,24 @@ def _index_parquet(path: Path) -> tuple[np.ndarray, _Opener]:
 
 def _decode(content: bytes, origin: str) -> Image.Image:
     try:
-        return ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
-    except (OSError, SyntaxError, ValueError) as error:
+        image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise ValueError(f"{origin} is not a readable image.") from error
+    if image.mode.startswith(("I", "F")):  # Pillow would clip 16-bit values at 255, and round floats to black
+        return _grey_bytes(np.asarray(image), origin)
+    if image.has_transparency_data:  # the colour under it is often black, like the strokes of a drawing
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit values at 255
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return image.convert("RGB")
+def _grey_bytes(values: np.ndarray, origin: str) -> Image.Image:
+    floats = values.dtype.kind == "f"
+    if not 0 <= values.min() <= values.max() <= (1 if floats else 2**16 - 1):
+        raise ValueError(
+            f"{origin} holds values from {values.min()} to {values.max()}. Save it with 8 or 16 bits, or "
+            "with floats from 0 to 1."
+        )
+    return Image.fromarray((np.round(values * 255) if floats else values >> 8).astype(np.uint8))
 
 
 def _sample(labels: np.ndarray, limit: int | None, seed: int) -> np.ndarray:

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from featrace.datasets.isic.metadata import image_id, name_some, read_metadata
+from featrace.datasets.isic.metadata import image_id, read_metadata
 from featrace.datasets.isic.split import split_by_lesion
+from featrace.names import listed
 from featrace.paths import data_folder
 
 _PICTURE = re.compile(r"(?P<name>.+?)(?P<mask>_segmentation)?\.(jpe?g|png)", re.IGNORECASE)
 # The Harvard Dataverse serves HAM10000's table without a suffix, or as .tab.
-_TABLE = re.compile(r"[^.]*(metadata|ground_?truth)[^.]*(\.(csv|tsv|tab|xlsx|parquet))?", re.IGNORECASE)
+_TABLE = re.compile(r"(?!\.).*(metadata|ground_?truth)([^.]*|.*\.(csv|tsv|tab|xlsx|parquet)(\.gz)?)", re.I)
 
 
 def is_present() -> bool:
@@ -90,4 +91,4 @@ def _scan(folder: Path) -> tuple[list[Path], dict[str, str], dict[str, str]]:
 
 def _report(ids: pd.Index, what: str) -> None:
     if len(ids):
-        warnings.warn(f"Left out {len(ids):,} {what}: {name_some(ids)}.", stacklevel=3)
+        warnings.warn(f"Left out {len(ids):,} {what}: {listed(ids, 20)}.", stacklevel=3)

@@ -11,6 +11,7 @@ from joblib import Parallel, delayed
 from PIL import Image
 
 from featrace.files import replacing
+from featrace.names import listed
 from featrace.paths import cache_folder
 from featrace.progress import with_progress
 
@@ -76,8 +77,8 @@ def thumbnails(paths: pd.Series, size: int) -> tuple[np.ndarray, np.ndarray]:
         records = np.load(cache, mmap_mode="r")
     readable = np.array(records["readable"])
     if not readable.all():
-        names = ", ".join(Path(path).name for path in paths[~readable])
-        warnings.warn(f"Left out {(~readable).sum()} unreadable images: {names}", stacklevel=2)
+        names = listed((Path(path).name for path in paths[~readable]), 20)
+        warnings.warn(f"Left out {(~readable).sum()} unreadable images: {names}.", stacklevel=2)
     return records["pixels"], readable
 
 

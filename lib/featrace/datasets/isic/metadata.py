@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from featrace.names import listed
 from featrace.tables.files import open_table
 from featrace.tables.values import typed_columns
 
@@ -55,7 +56,7 @@ def read_metadata(*paths: str | Path) -> pd.DataFrame:
     table["diagnosis"] = table["diagnosis"].mask(disputed["diagnosis"])
     for column in disputed.columns[disputed.any()]:
         ids = disputed.index[disputed[column]]
-        message = f"The rows of {', '.join(map(str, paths))} disagree on the {column} of {name_some(ids)}."
+        message = f"The rows of {', '.join(map(str, paths))} disagree on the {column} of {listed(ids, 20)}."
         remedy = "These images count as unlabelled." if column == "diagnosis" else "The first value is used."
         warnings.warn(f"{message} {remedy}", stacklevel=2)
     return table.assign(structures=table[list(STRUCTURES)].sum(axis=1, skipna=False))
@@ -64,12 +65,6 @@ def read_metadata(*paths: str | Path) -> pd.DataFrame:
 def image_id(name: str) -> str:
     """The id in a file name or a table's cell: ``isic_0000017_downsampled.jpg`` gives ``ISIC_0000017``."""
     return re.sub(r"(_DOWNSAMPLED)?(\.JPE?G|\.PNG)?$", "", name.strip().upper())
-
-
-def name_some(names: pd.Index | pd.Series, limit: int = 20) -> str:
-    """The first names, and how many more there are."""
-    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(list(names)[:limit]) + rest
 
 
 def _read_file(path: Path) -> pd.DataFrame:
