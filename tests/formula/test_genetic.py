@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import numpy as np
@@ -36,6 +37,14 @@ def test_the_shortcuts_change_no_program_and_spare_the_global_random_state(monke
     assert np.array_equal(before, np.random.get_state()[1])  # noqa: NPY002
     monkeypatch.setattr(genetic, "_without_random_overhead", nullcontext)
     assert programs() == quick and len(set(quick)) == 3
+
+
+def test_threads_change_no_program():
+    def program(seed):
+        return genetic.evolve(COLUMNS, NOISE, population=150, generations=3, seed=seed).program
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(program, range(4))) == list(map(program, range(4)))
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 0.1])

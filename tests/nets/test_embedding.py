@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ torch = pytest.importorskip("torch")
 
 from featrace.nets import embedding  # noqa: E402
 from featrace.nets.embedding import embed, load_network  # noqa: E402
-from featrace.nets.models import mnist_cnn  # noqa: E402
+from featrace.nets.models import mlp, mnist_cnn  # noqa: E402
 from featrace.nets.probe_hidden import WithHiddenLayer  # noqa: E402
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), dtype=np.uint8)
@@ -62,6 +63,42 @@ def test_a_clip_checkpoint_is_loaded_quietly_and_a_partial_one_is_refused(tmp_pa
     )
     with pytest.raises(RuntimeError, match="checkpoint lacks 8 tensors"):
         load_network("transformers", str(tmp_path), pretrained=True)
+
+
+@pytest.mark.parametrize("kind", ["vit", "vit_mae", "ijepa"])
+def test_a_transformer_without_a_pooler_gives_its_class_token_or_its_mean(tmp_path, monkeypatch, kind):
+    transformers = pytest.importorskip("transformers")
+    monkeypatch.setattr(embedding, "has_fast_bfloat16", lambda device: False)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(kind, **sizes)
+    transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps({"image_mean": 0, "image_std": 1}))
+    network = load_network("transformers", str(tmp_path), pretrained=True, size=32)
+    inputs = torch.tensor(IMAGES / 255, dtype=torch.float32).permute(0, 3, 1, 2)
+    found = embed(network, IMAGES)[0]
+    tokens = network.module.cpu()(inputs, interpolate_pos_encoding=True).last_hidden_state.detach().numpy()
+    assert tokens.shape[1] == 4 + (kind != "ijepa")
+    assert found == pytest.approx(tokens.mean(axis=1) if kind == "ijepa" else tokens[:, 0], abs=1e-3)
+
+
+def test_a_layer_that_runs_twice_gives_one_embedding_in_any_company():
+    network = load_network("torchvision", "resnet18", pretrained=False, size=32)
+    alone, together = (embed(network, IMAGES, ["layer1.0.relu", *others])[0] for others in ([], [None]))
+    assert np.array_equal(alone, together)
+
+
+def test_threads_change_no_weight_and_no_embedding():
+    network = load_network("torchvision", "resnet18", pretrained=False, size=32)
+
+    def weights(seed):
+        return mlp(500, (500, 500), seed=seed)[-1].weight.detach().numpy()
+
+    def embeddings(shift):
+        return embed(network, np.roll(IMAGES, shift, 0), ["layer2"])[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        for job in (weights, embeddings):
+            assert np.array_equal(list(pool.map(job, range(8))), list(map(job, range(8))))
 
 
 def test_an_unknown_model_is_named():

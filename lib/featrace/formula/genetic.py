@@ -1,6 +1,7 @@
 """The paper's symbolic regression with gplearn."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from gplearn.genetic import SymbolicRegressor
 from featrace.formula.exact import group_rows
 
 LARGEST_EXPONENT = 50.0
+_ONE_RUN = threading.Lock()  # a run patches gplearn for the whole process, and reads the process's clock
 
 
 @dataclass(frozen=True)
@@ -57,16 +59,17 @@ def evolve(
         low_memory=True,
         random_state=np.random.RandomState(seed),
     )
-    started = time.process_time()
-    with np.errstate(all="ignore"), _without_random_overhead():
+    with _ONE_RUN, np.errstate(all="ignore"), _without_random_overhead():
+        started = time.process_time()
         model.fit(np.asfortranarray(statistics, float), target)
+        seconds = time.process_time() - started
 
     def predict(table: pd.DataFrame) -> np.ndarray:
         with np.errstate(all="ignore"):
             return model.predict(table[names].to_numpy(float))
 
     best, done = model._program, len(model.run_details_["generation"])
-    return Evolved(str(best), best.length_, best.raw_fitness_, done, time.process_time() - started, predict)
+    return Evolved(str(best), best.length_, best.raw_fitness_, done, seconds, predict)
 
 
 def protected_exp(values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Embeddings of images from any timm, torchvision or transformers network, at any of its layers."""
 
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from featrace.nets.models import seeded
 
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BATCH_PIXELS = 64 * 64 * 64  # per batch: activations then stay in the processor's cache
+_ONE_PASS = threading.Lock()  # a layer's hook would hear the images of another thread too
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ def embed(network: Network, images: np.ndarray, layers: Sequence[str | None] = (
     """One (n, dim) array per layer, from one pass over (n, height, width, 3) bytes.
 
     A layer is the name of a submodule, whose output is averaged over positions, or None for the network's
-    own embedding. The pass runs in bfloat16 where that is fast; averages are taken in float32.
+    own embedding. Of a submodule that runs several times, the first output counts. The pass runs in bfloat16
+    where that is fast; averages are taken in float32.
     """
     device = best_device()
     tapped = {name: find_layer(network, name) for name in layers if name is not None}
@@ -58,11 +61,11 @@ def embed(network: Network, images: np.ndarray, layers: Sequence[str | None] = (
     seen: dict[str | None, torch.Tensor] = {}
 
     def keep(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
-        seen[name] = _pool(output[0] if isinstance(output, tuple) else output)
+        seen.setdefault(name, _pool(output[0] if isinstance(output, tuple) else output))
         if len(seen) == len(batches):
             raise _AllLayersSeen
 
-    with ExitStack() as stack:
+    with _ONE_PASS, ExitStack() as stack:
         for name, module in tapped.items():
             stack.enter_context(module.register_forward_hook(partial(keep, name)))
         stack.enter_context(torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)))
@@ -148,16 +151,21 @@ def _transformers(name: str, pretrained: bool, size: int) -> Network:
     config = transformers.AutoConfig.from_pretrained(name)
     # A ViT's pooler is absent from classifiers' checkpoints, and would be left random.
     options = {"add_pooling_layer": False} if config.model_type in ("vit", "deit") else {}
+    if hasattr(config, "mask_ratio"):  # a masked autoencoder would hide most of each image, at random
+        config.mask_ratio = 0.0
     if pretrained:
-        model = _pretrained_transformer(name, options)
+        model = _pretrained_transformer(name, {"config": config, **options})
     else:
         model = transformers.AutoModel.from_config(config, **options)
     model = getattr(model, "vision_model", model)  # CLIP has a text tower too
     patch = getattr(getattr(config, "vision_config", config), "patch_size", None)
+    class_token = any(key.endswith(("cls_token", "class_embedding")) for key, _ in model.named_parameters())
 
     def forward(inputs: torch.Tensor) -> torch.Tensor:
         outputs = model(inputs, **({"interpolate_pos_encoding": True} if patch else {}))
-        return outputs.last_hidden_state[:, 0] if outputs.pooler_output is None else outputs.pooler_output
+        if getattr(outputs, "pooler_output", None) is not None:
+            return outputs.pooler_output
+        return outputs.last_hidden_state[:, 0] if class_token else outputs.last_hidden_state
 
     pixels, _ = ImageProcessingMixin.get_image_processor_dict(name)
     size = _whole_patches(size, patch or 1)

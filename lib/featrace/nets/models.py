@@ -1,5 +1,6 @@
 """The small networks of Penzel et al. They return logits."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
@@ -7,11 +8,13 @@ from itertools import pairwise
 import torch
 from torch import nn
 
+_GENERATOR_IN_USE = threading.RLock()  # all threads draw from one generator
+
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch's CPU generator inside the block, and restore it afterwards."""
-    with torch.random.fork_rng(devices=[]):
+    with _GENERATOR_IN_USE, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
 
