@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -9,6 +10,9 @@ import xarray as xr
 from featrace.datasets import mnist
 from featrace.features.prototypes import class_prototypes, prototype_distances
 from featrace.recording import Recipe, obtain
+
+if TYPE_CHECKING:
+    from featrace.nets.training import History
 
 # The usual standardisation: the pixel mean and deviation of the whole training set.
 PIXEL_MEAN, PIXEL_DEVIATION = 33.32, 78.57
@@ -39,25 +43,31 @@ def digit_pair(digits: Sequence[int]) -> list[int]:
     return sorted(int(digit) for digit in digits)
 
 
-def _train(workspace: Path, digits: list[int], epochs: int, seed: int) -> xr.Dataset:
-    from featrace.nets.models import mnist_cnn  # loading a recorded run needs no torch
-    from featrace.nets.training import train
+def train_on_digits(
+    model: Any, digits: list[int], epochs: int, seed: int, workspace: Path, *, also_watch: Any = ()
+) -> tuple["History", xr.Dataset]:
+    """Train ``model``, and return its history and the result of :func:`training_run`.
+
+    The history covers the test images of the two digits, and then the training rows ``also_watch``.
+    """
+    from featrace.nets.training import train  # loading a recorded run needs no torch
 
     data = mnist.load(mnist.MNIST)
     in_train, in_test = np.isin(data.train_labels, digits), np.isin(data.test_labels, digits)
+    watched = np.concatenate([data.test_images[in_test], data.train_images[list(also_watch)]])
     history = train(
-        mnist_cnn(seed=seed),
+        model,
         (data.train_images[in_train, None] - PIXEL_MEAN) / PIXEL_DEVIATION,
         data.train_labels[in_train] == digits[1],
-        watch=(data.test_images[in_test, None] - PIXEL_MEAN) / PIXEL_DEVIATION,
+        watch=(watched[:, None] - PIXEL_MEAN) / PIXEL_DEVIATION,
         epochs=epochs,
         seed=seed,
         mixed_precision=True,
         checkpoint=workspace / "checkpoint.pt",
     )
-    log_odds = history.logits[..., 1] - history.logits[..., 0]
     labels = data.test_labels[in_test]
-    return xr.Dataset(
+    log_odds = history.logits[:, : len(labels), 1] - history.logits[:, : len(labels), 0]
+    return history, xr.Dataset(
         {
             "log_odds": (("epoch", "image"), log_odds),
             "accuracy": ("epoch", ((log_odds > 0) == (labels == digits[1])).mean(axis=1)),
@@ -70,6 +80,12 @@ def _train(workspace: Path, digits: list[int], epochs: int, seed: int) -> xr.Dat
             f"images, trained in {history.precision}",
         },
     )
+
+
+def _train(workspace: Path, digits: list[int], epochs: int, seed: int) -> xr.Dataset:
+    from featrace.nets.models import mnist_cnn
+
+    return train_on_digits(mnist_cnn(seed=seed), digits, epochs, seed, workspace)[1]
 
 
 def _measure(workspace: Path, digits: list[int]) -> xr.Dataset:

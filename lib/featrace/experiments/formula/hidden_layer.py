@@ -9,15 +9,7 @@ import xarray as xr
 from scipy.special import expit
 
 from featrace.datasets import mnist
-from featrace.experiments.mnist import (
-    FEATURES,
-    PIXEL_DEVIATION,
-    PIXEL_MEAN,
-    TRAINING,
-    data_name,
-    digit_pair,
-    distance_features,
-)
+from featrace.experiments.mnist import FEATURES, TRAINING, digit_pair, distance_features, train_on_digits
 from featrace.features.embedding import statistics_of
 from featrace.features.embedding_inputs import labelled_embeddings, unit_rows
 from featrace.formula.prediction import load_predictor
@@ -25,6 +17,7 @@ from featrace.formula.probe import SCHEDULES, probe_accuracy
 from featrace.formula.published import correlation, separability
 from featrace.formula.scores import SCORES
 from featrace.recording import Recipe, obtain
+from featrace.usage.analysis import feature_usage
 
 MEASURED_IMAGES = 1200  # as many as a row of the meta-dataset trains on
 
@@ -64,44 +57,20 @@ def hidden_layer_curves(run: xr.Dataset) -> pd.DataFrame:
 def _train(workspace: Path, digits: list[int], epochs: int, seed: int) -> xr.Dataset:
     from featrace.nets.models import mnist_cnn  # loading a recorded run needs no torch
     from featrace.nets.probe_hidden import WithHiddenLayer
-    from featrace.nets.training import train
 
-    data = mnist.load(mnist.MNIST)
-    in_train, in_test = np.isin(data.train_labels, digits), np.isin(data.test_labels, digits)
-    measured = np.random.default_rng(seed).permutation(np.flatnonzero(in_train))[:MEASURED_IMAGES]
-    watched = np.concatenate([data.test_images[in_test], data.train_images[measured]])
-    labels = np.concatenate([data.test_labels[in_test], data.train_labels[measured]])
-    history = train(
-        WithHiddenLayer(mnist_cnn(seed=seed)),
-        (data.train_images[in_train, None] - PIXEL_MEAN) / PIXEL_DEVIATION,
-        data.train_labels[in_train] == digits[1],
-        watch=(watched[:, None] - PIXEL_MEAN) / PIXEL_DEVIATION,
-        epochs=epochs,
-        seed=seed,
-        mixed_precision=True,
-        checkpoint=workspace / "checkpoint.pt",
-    )
-    tested, classes = np.arange(len(labels)) < in_test.sum(), (labels == digits[1]).astype(int)
-    hidden, log_odds = history.logits[..., 2:], history.logits[:, tested, 1] - history.logits[:, tested, 0]
+    train_labels = mnist.load(mnist.MNIST).train_labels
+    in_train = np.flatnonzero(np.isin(train_labels, digits))
+    measured = np.random.default_rng(seed).permutation(in_train)[:MEASURED_IMAGES]
+    model = WithHiddenLayer(mnist_cnn(seed=seed))
+    history, run = train_on_digits(model, digits, epochs, seed, workspace, also_watch=measured)
+    classes = (np.concatenate([run["label"].values, train_labels[measured]]) == digits[1]).astype(int)
+    hidden, tested = history.logits[..., 2:], np.arange(len(classes)) < run.sizes["image"]
     measures = pd.DataFrame(_measure(layer[~tested], classes[~tested]) for layer in hidden)
     probes = [
         probe_accuracy(unit_rows(layer), classes, tested, SCHEDULES["fast"], seed=seed) for layer in hidden
     ]
-    return xr.Dataset(
-        {
-            "measures": (("epoch", "measure"), measures.to_numpy()),
-            "probe": ("epoch", probes),
-            "accuracy": ("epoch", ((log_odds > 0) == classes[tested]).mean(axis=1)),
-            "log_odds": (("epoch", "image"), log_odds),
-            "label": ("image", labels[tested]),
-        },
-        coords={"epoch": np.arange(epochs + 1), "measure": list(measures.columns)},
-        attrs={
-            "seconds": history.seconds,
-            "data": f"{data_name(mnist.MNIST, data)}, "
-            f"{in_train.sum():,} training and {in_test.sum():,} test images, trained in {history.precision}",
-        },
-    )
+    run = run.assign_coords(measure=list(measures.columns))
+    return run.assign(measures=(("epoch", "measure"), measures.to_numpy()), probe=("epoch", probes))
 
 
 def _measure(hidden: np.ndarray, classes: np.ndarray) -> dict[str, float]:
@@ -110,8 +79,6 @@ def _measure(hidden: np.ndarray, classes: np.ndarray) -> dict[str, float]:
 
 
 def _test_usage(_workspace: Path, digits: list[int], epochs: int, seed: int, protocol: str) -> xr.Dataset:
-    from featrace.usage.analysis import feature_usage
-
     run = hidden_layer_run(digits, epochs=epochs, seed=seed)
     outputs = expit(run["log_odds"].values) if protocol == "paper" else run["log_odds"].values
     features = distance_features(digits)["distance"].to_pandas()
