@@ -3,10 +3,8 @@
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-
-PARTIAL_SUFFIX = ".partial"
 
 
 @contextmanager
@@ -15,12 +13,12 @@ def replacing(path: Path) -> Iterator[Path]:
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; give the name of a file.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         yield scratch
         _flush(scratch, os.O_RDWR)
         scratch.replace(path)
-        if os.name == "posix":  # the rename itself is only durable once the folder is flushed
+        with suppress(OSError):  # this makes the rename durable, but Windows and some mounts cannot do it
             _flush(path.parent, os.O_RDONLY)
     finally:
         scratch.unlink(missing_ok=True)
