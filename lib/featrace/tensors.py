@@ -4,7 +4,7 @@ from typing import Any
 
 
 def from_tensor(values: Any) -> Any:
-    """A tensor, or a list of them, as arrays or numbers off its device and graph. Anything else passes through.
+    """A tensor, or a list of them, as arrays or numbers off its device and graph. All else passes through.
 
     The arrays may share the tensors' memory. Floats of fewer than 32 bits become float32, which is exact.
     """
