@@ -28,7 +28,8 @@ while (walker.nextNode()) {
     if (tex.test(data) && !parent.closest("pre, code, script, style, .math, .katex")) found.push(parent);
 }
 return found.map(node => node.textContent.trim().slice(0, 80) + where(node));"""
-FIGURES = """return [...document.querySelectorAll("article img:not(.toggler), .interactive-figure > [role=img]")]
+FIGURES = """
+return [...document.querySelectorAll("article img:not(.toggler), .interactive-figure > [role=img]")]
     .map(node => ({
         kind: node.tagName === "IMG" ? "image" : "interactive",
         alt: node.getAttribute("alt") ?? node.getAttribute("aria-label") ?? "",
