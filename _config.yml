@@ -2,7 +2,7 @@ title: featrace
 author: the featrace contributors
 copyright: "2026"
 only_build_toc_files: false
-exclude_patterns: [_build, .venv, data, lib, runs, tests, README.md, "**/_*.md"]
+exclude_patterns: [_build, .venv, data, lib, notebooks/live, runs, tests, README.md, "**/_*.md"]
 
 # papermill executes the notebooks, and the book only renders them.
 execute:
@@ -18,8 +18,22 @@ html:
   use_multitoc_numbering: false
 
 sphinx:
-  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinxcontrib.katex]
   config:
+    # Jupyter Book's own list less sphinx_thebe, whose script fails on every page, and then the book's.
+    extensions:
+      - sphinx_togglebutton
+      - sphinx_copybutton
+      - myst_nb
+      - jupyter_book
+      - sphinx_comments
+      - sphinx_external_toc
+      - sphinx_design
+      - sphinx_book_theme
+      - sphinxcontrib.bibtex
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinxcontrib.katex
+      - featrace.runner.plotly_script
     autodoc_member_order: bysource
     autodoc_mock_imports: [timm, torch, torchvision, transformers]
     autodoc_typehints: none
@@ -35,3 +49,4 @@ sphinx:
     myst_update_mathjax: false
     nb_output_stderr: remove # such as matplotlib building its font cache
     nb_render_markdown_format: myst # computed prose holds maths too
+    suppress_warnings: [mystnb.unknown_mime_type] # plotly's bundle is for JupyterLab; pages take the HTML

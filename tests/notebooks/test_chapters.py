@@ -9,6 +9,7 @@ import pytest
 from featrace.datasets import mnist
 from featrace.runner.notebooks import NOTEBOOKS
 from featrace.runner.parameters import declared_parameters
+from featrace.viz.interactive.page import PLOTLY_TYPE
 
 
 def shown(notebook, kind):
@@ -20,7 +21,11 @@ def prose(notebook):
     return " ".join(" ".join(shown(notebook, "text/markdown")).split())
 
 
-@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted(NOTEBOOKS.glob("*.ipynb")) + sorted(NOTEBOOKS.glob("live/*.ipynb")),
+    ids=lambda path: path.stem,
+)
 def test_a_notebook_is_committed_clean_with_typed_parameters(path):
     assert declared_parameters(path)
     assert not any(cell.get("outputs") for cell in json.loads(path.read_text(encoding="utf-8"))["cells"])
@@ -47,7 +52,8 @@ def test_toy(run_notebook):
     }
     notebook = run_notebook("toy", **sizes)
     assert "54 tests on 3 checkpoints" in prose(notebook)
-    assert len(shown(notebook, "image/png")) == 5
+    assert len(shown(notebook, "image/png")) == 4
+    assert len(shown(notebook, PLOTLY_TYPE)) == 1
 
 
 def test_shortcut(run_notebook):
@@ -66,3 +72,4 @@ def test_mnist(run_notebook, tmp_path, monkeypatch):
     assert prose(notebook).count("Computed now: mnist-training") == 2
     assert ("NOT the official" not in prose(notebook)) == real
     assert len(shown(notebook, "image/png")) == 6
+    assert len(shown(notebook, PLOTLY_TYPE)) == 1

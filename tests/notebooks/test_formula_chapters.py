@@ -4,6 +4,7 @@ import pytest
 from labelled_sets import write_folder
 
 from featrace.experiments.formula.table import load_table, save_table
+from featrace.viz.interactive.page import PLOTLY_TYPE
 
 
 def outputs(notebook, kind):
@@ -37,7 +38,7 @@ def test_the_search(run_notebook, smaller_table):
     notebook = run_notebook("formula-search", table=smaller_table, runs=2, population=100, generations=3)
     assert "Computed now: formula-genetic" in prose(notebook)
     assert "2 of 2 simplified formulas equal `predict`" in prose(notebook)
-    assert len(outputs(notebook, "image/png")) == 4
+    assert len(outputs(notebook, "image/png")) == len(outputs(notebook, PLOTLY_TYPE)) == 2
 
 
 def test_held_out(run_notebook, smaller_table):
@@ -55,4 +56,4 @@ def test_the_predictor(run_notebook):
 def test_the_hidden_layer(run_notebook):
     notebook = run_notebook("formula-hidden-layer")
     assert prose(notebook).count("Loaded the book's recorded run") == 3
-    assert len(outputs(notebook, "image/png")) == 1
+    assert len(outputs(notebook, "image/png")) == len(outputs(notebook, PLOTLY_TYPE)) == 1

@@ -3,13 +3,14 @@ import torch
 from isic_folder import write_isic
 
 from featrace.nets.backbones import classifier
+from featrace.viz.interactive.page import PLOTLY_TYPE
 
 
 def read(notebook):
     """The text of all outputs, and the number of figures."""
     shown = [output.get("data", {}) for cell in notebook["cells"] for output in cell.get("outputs", [])]
     text = " ".join("".join(data.get(kind, "")) for data in shown for kind in ("text/markdown", "text/html"))
-    return text, sum("image/png" in data for data in shown)
+    return text, sum("image/png" in data or PLOTLY_TYPE in data for data in shown)
 
 
 def test_the_chapter_builds_from_recorded_runs_without_data(run_notebook, tmp_path, monkeypatch):
@@ -38,3 +39,4 @@ def test_the_chapter_trains_on_a_folder_without_masks(run_notebook, tmp_path, mo
     assert "no mask of a test image" in text
     assert "With one seed, there is no telling" in text
     assert figures == 7
+    assert "ISIC_0" not in text  # no image is named, in the interactive figure or elsewhere

@@ -12,6 +12,7 @@ from featrace.extras import require
 from featrace.files import replacing
 from featrace.names import nearest
 from featrace.paths import PROJECT_ROOT
+from featrace.runner.plotly_script import inline_plotly
 
 NOTEBOOKS = PROJECT_ROOT / "notebooks"
 # Progress bars would stay in the stored output, and figures must land there.
@@ -77,8 +78,9 @@ def write_html(executed: Path) -> Path:
     exporter = HTMLExporter(mathjax_url="", require_js_url="", jquery_url="", mermaid_js_url="")
     logging.getLogger("traitlets").setLevel(logging.ERROR)  # alt text is kept where only the book finds it
     page, _ = exporter.from_filename(str(executed))
+    scripts = offline_maths() + inline_plotly(page)
     with replacing(executed.with_suffix(".html")) as scratch:
-        scratch.write_text(page.replace("</head>", f"{offline_maths()}</head>", 1), encoding="utf-8")
+        scratch.write_text(page.replace("</head>", f"{scripts}</head>", 1), encoding="utf-8")
     return executed.with_suffix(".html")
 
 

@@ -18,14 +18,15 @@ def adjusted(pvalues: np.ndarray, correction: str | None) -> np.ndarray:
     return np.take_along_axis(monotone, np.argsort(order, axis=-2), -2)
 
 
-def vote_pvalues(pvalues: np.ndarray, options: Options) -> np.ndarray:
-    """The level above which more than half of the tests reject."""
-    return np.sort(adjusted(pvalues, options.correction), axis=-1)[..., pvalues.shape[-1] // 2]
+def vote_pvalues(pvalues: np.ndarray, options: Options, needed: str = "majority") -> np.ndarray:
+    """The level above which the ``"majority"`` (more than half), ``"any"`` or ``"all"`` tests reject."""
+    deciding = {"majority": pvalues.shape[-1] // 2, "any": 0, "all": -1}[needed]
+    return np.sort(adjusted(pvalues, options.correction), axis=-1)[..., deciding]
 
 
-def vote(pvalues: np.ndarray, options: Options) -> np.ndarray:
-    majority = vote_pvalues(pvalues, options)
-    return as_verdicts(majority < options.alpha, ~np.isnan(majority))
+def vote(pvalues: np.ndarray, options: Options, needed: str = "majority") -> np.ndarray:
+    level = vote_pvalues(pvalues, options, needed)
+    return as_verdicts(level < options.alpha, ~np.isnan(level))
 
 
 def as_verdicts(dependent: np.ndarray, tested: np.ndarray) -> np.ndarray:

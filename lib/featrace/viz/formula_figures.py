@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
 
-from featrace.viz.style import GREY, PALETTE, axes_or_new, plain
+from featrace.viz.style import PALETTE, axes_or_new, plain
 
 MARKERS = "o^sDv"
 
@@ -53,37 +53,6 @@ def plot_bars(values: pd.Series, label: str, *, marked: Any = (), ax: Axes | Non
     ax.set(xlabel=label, ylim=(len(values) - 0.4, -0.6))
     ax.legend(loc="lower right")
     return ax
-
-
-def plot_against_accuracy(
-    values: Mapping[str, pd.Series] | pd.DataFrame,
-    table: pd.DataFrame,
-    *,
-    by: str = "kind",
-    diagonal: bool = False,
-) -> Figure:
-    """The real accuracy against each of the values, coloured by the table's column ``by``."""
-    panels = dict(values.items())
-    columns = 2 if len(panels) == 4 else min(len(panels), 3)
-    rows = -(-len(panels) // columns)
-    figure, axes = plt.subplots(rows, columns, figsize=(7.5, 0.4 + 2.8 * rows), sharey=True, squeeze=False)
-    for ax, (name, series) in zip(axes.flat, panels.items(), strict=False):
-        shown = table.loc[series.index]
-        for number, (group, part) in enumerate(shown.groupby(by, sort=False)):
-            style: dict[str, Any] = {"color": PALETTE[number], "marker": MARKERS[number], "linewidths": 0}
-            ax.scatter(series[part.index], part["accuracy"], 13, label=group, alpha=0.7, **style)
-        ax.set_title(f"{name}\nr = {series.corr(shown['accuracy']):.3f}", size=9.5)
-        ax.set_xlabel("predicted accuracy" if diagonal else "value")
-        if diagonal:
-            ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, zorder=0)
-    for ax in axes.flat[len(panels) :]:
-        ax.remove()
-    for ax in axes[:, 0]:
-        ax.set_ylabel("accuracy")
-    figure.legend(
-        *axes[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=3, markerscale=1.5
-    )
-    return figure
 
 
 def plot_complexity(summary: pd.DataFrame, others: Mapping[str, tuple[int, float]]) -> Figure:

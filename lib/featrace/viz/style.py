@@ -43,5 +43,10 @@ def axes_or_new(ax: Axes | None, **figure_options: Any) -> Axes:
 
 def plain(text: object, longest: int = 40) -> str:
     """A user's name as a label: short, and never read as mathematics."""
+    return shortened(text, longest).replace("$", r"\$")
+
+
+def shortened(text: object, longest: int) -> str:
+    """On one line, and cut to ``longest`` characters."""
     label = " ".join(str(text).split())
-    return (label if len(label) <= longest else label[: longest - 1] + "…").replace("$", r"\$")
+    return label if len(label) <= longest else label[: longest - 1] + "…"
