@@ -12,7 +12,8 @@ import featrace
 PACKAGE = Path(featrace.__file__).parent
 # A package may import those of a lower layer. Single modules such as `paths` are layer 0.
 LAYERS = {"independence": 1, "features": 1, "runner": 1, "tables": 2, "datasets": 3, "nets": 4}
-LAYERS |= {"usage": 5, "formula": 5, "experiments": 6, "viz": 7, "cli": 8, "__main__": 9}
+LAYERS |= {"usage": 5, "formula": 5, "experiments": 6, "viz": 7, "widgets": 8}
+LAYERS |= {"exploration": 9, "cli": 10, "__main__": 11}
 # Usage.plot is a convenience that calls up into viz.
 EXCEPTIONS = {("usage/result.py", "viz")}
 
@@ -46,14 +47,22 @@ def test_the_analysis_needs_no_extra_and_nets_names_its_own(tmp_path):
 import sys
 from importlib.machinery import PathFinder
 find, absent = PathFinder.find_spec, {"torch", "timm", "papermill", "IPython", "gplearn", "sympy"}
+absent |= {"plotly", "ipywidgets", "anywidget"}
 PathFinder.find_spec = lambda name, *more: None if name in absent else find(name, *more)
 import featrace as ft
 assert "numpy" not in sys.modules
-ft.feature_usage({"x": range(50)}, range(50), [0, 1] * 25).plot()
+usage = ft.feature_usage({"x": range(50)}, range(50), [0, 1] * 25)
+usage.plot()
+explore = ft.explore
+try:
+    explore(usage)
+except ImportError as error:
+    print(error)
 ft.predict_accuracy([[1, row % 2, row % 7] for row in range(100)], [0, 1] * 50)
 import featrace.nets
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert done.stdout.rstrip().endswith("pip install '.[explore]'")
     assert done.stderr.rstrip().endswith("needs torch. In the featrace folder, run: pip install '.[torch]'")
 
 

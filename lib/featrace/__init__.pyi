@@ -1,4 +1,5 @@
 from . import features as features
+from .exploration import explore as explore
 from .formula.prediction import AccuracyEstimate as AccuracyEstimate
 from .formula.prediction import predict_accuracy as predict_accuracy
 from .independence.single import IndependenceResult as IndependenceResult

@@ -1,0 +1,58 @@
+"""The door to the live widgets. It loads without them, so that a base install can list and document it."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from featrace.usage.loading import load
+from featrace.usage.result import Usage
+
+if TYPE_CHECKING:
+    from featrace.widgets.explorer import Explorer
+
+Source = Usage | str | PathLike[str]
+
+
+def explore(
+    usage: Source | Mapping[str, Source],
+    metric: Any = None,
+    *,
+    metric_name: str = "accuracy",
+    step_name: str = "step",
+) -> "Explorer":
+    """Open a result with controls, in JupyterLab or another notebook. It needs the extra ``explore``.
+
+    The widget shows the relative usage, the model's metric, the feature x step map, and the chosen cell's
+    feature against the prediction. Its controls judge the stored p-values again and run no test. Its
+    ``verdicts()`` is a table of what it shows.
+
+    Parameters
+    ----------
+    usage : Usage, the path of a saved result or a tracker's folder, or a dict of two of these by name
+        Two runs stand side by side under the same controls. Their steps and features may differ.
+    metric : (steps,), or a dict of step to value, optional
+        Such as the accuracy. For a dict of runs, a dict of such metrics by the runs' names.
+    metric_name, step_name : str
+        For the axes.
+    """
+    from featrace.widgets.explorer import Explorer
+
+    if not isinstance(usage, Mapping):
+        return Explorer({"": _as_usage(usage)}, {"": metric}, metric_name, step_name)
+    if len(usage) not in (1, 2):
+        raise ValueError(f"usage must name one or two runs, not {len(usage)}.")
+    metrics = {} if metric is None else metric
+    if not isinstance(metrics, Mapping) or not set(metrics) <= set(usage):
+        raise ValueError(f"For a dict of runs, metric must be a dict by their names: {list(usage)}.")
+    return Explorer({name: _as_usage(run) for name, run in usage.items()}, metrics, metric_name, step_name)
+
+
+def _as_usage(source: Any) -> Usage:
+    if isinstance(source, str | PathLike):
+        return load(source)
+    if not isinstance(source, Usage):
+        hint = " For a tracker, pass tracker.usage()." if hasattr(source, "usage") else ""
+        raise TypeError(
+            f"usage must be a Usage, a path or a dict of them, not {type(source).__name__}.{hint}"
+        )
+    return source
