@@ -58,6 +58,11 @@ def test_a_local_wheel_is_named_while_it_is_there(hint, tmp_path):
     assert hint({"url": wheel.as_uri()}) == f"Run: pip install 'featrace[torch] @ {wheel.as_uri()}'"
 
 
+def test_a_local_repository_gets_a_host(hint, tmp_path):
+    source = f"git+file://localhost{tmp_path.as_uri().removeprefix('file://')}@c0ffee"
+    assert hint({"url": tmp_path.as_uri(), **GIT}) == f"Run: pip install 'featrace[torch] @ {source}'"
+
+
 @pytest.mark.parametrize(
     "origin",
     [

@@ -55,5 +55,6 @@ def _source(origin: dict[str, Any]) -> str | None:
         return None
     source = origin["url"].partition("#")[0]
     if vcs := origin.get("vcs_info"):
+        source = source.replace("file:///", "file://localhost/", 1)  # older pips refuse it with no host
         source = f"{vcs['vcs']}+{source}@{vcs['commit_id']}"
     return source + (f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else "")
