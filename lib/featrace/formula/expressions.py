@@ -2,20 +2,17 @@
 
 import ast
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import sympy
 
-SMALL, LARGE = 0.001, 50.0  # where gplearn's log and division, and featrace's exp, stop being the plain ones
+from featrace.formula.protected import PROTECTED, SMALL
 
-_PROTECTED: dict[str, Callable[..., np.ndarray]] = {
-    "plog": lambda x: np.where(np.abs(x) > SMALL, np.log(np.abs(x)), 0.0),
-    "pdiv": lambda x, y: np.where(np.abs(y) > SMALL, np.divide(x, y), 1.0),
-    "min": np.minimum,
-}
+LARGE = 50.0  # where the exp of the searches stops being the plain one
+
 _Least = sympy.Function("min", real=True)  # sympy.Min spends seconds on trying to order its arguments
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 
@@ -47,7 +44,7 @@ def from_exponents(exponents: Mapping[str, float]) -> Any:
 def evaluate(expression: Any, table: pd.DataFrame) -> np.ndarray:
     """The expression's value for each row."""
     symbols = sorted(expression.free_symbols, key=str)
-    function = sympy.lambdify(symbols, expression, [_PROTECTED, "numpy"], docstring_limit=0)
+    function = sympy.lambdify(symbols, expression, [PROTECTED, "numpy"], docstring_limit=0)
     with np.errstate(all="ignore"):
         return np.broadcast_to(function(*(table[str(s)].to_numpy(float) for s in symbols)), len(table))
 
@@ -83,7 +80,7 @@ def _apply(name: str, *nodes: _Node) -> _Node:
         return sympy.exp(a if (x <= LARGE).all() else _Least(a, int(LARGE))), np.exp(np.minimum(x, LARGE))
     if name not in ("log", "div"):
         raise ValueError(f"{name} is none of the seven primitives.")
-    values, plain = _PROTECTED[f"p{name}"](*(values for _, values in nodes)), np.abs(y) > SMALL
+    values, plain = PROTECTED[f"p{name}"](*(values for _, values in nodes)), np.abs(y) > SMALL
     if plain.all():
         return sympy.log(_size(a, x)) if name == "log" else a / b, values
     if not plain.any():
