@@ -129,6 +129,13 @@ def test_predictions_are_joined_with_features_by_id(table):
         assert not result.has_inputs
 
 
+def test_a_run_that_was_trained_again_is_tested_again(table):
+    plan = Plan(weights="none", seed=1, schedule="final", **TINY)
+    runs = (training_run(plan, reuse=reuse) for reuse in (True, True, False))
+    origins = [usage.usage_at_the_end([run]).data.attrs["origin"] for run in runs]
+    assert origins == ["computed", "cached", "computed"]
+
+
 def test_conditioning_on_the_collection_removes_a_proxy(table):
     run = training_run(Plan(weights="none", **TINY))
     late = table.loc[run["isic_id"].values, "collection"].to_numpy() == "late"

@@ -96,7 +96,9 @@ def _obtain(
         return analyse(runs, **options)
 
     plans = [json.loads(run.attrs["parameters"]) for run in runs]
-    return obtain(replace(recipe, compute=compute), {"plans": plans, **options}, reuse=reuse)
+    # A run that was trained just now can differ from the one behind a stored result with the same plan.
+    fresh = any(run.attrs.get("origin") == "computed" for run in runs)
+    return obtain(replace(recipe, compute=compute), {"plans": plans, **options}, reuse=reuse and not fresh)
 
 
 def _recipe(name: str, analyse: Callable[..., xr.Dataset], fingerprint: Callable[[], str | None]) -> Recipe:
