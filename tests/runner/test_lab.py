@@ -8,7 +8,7 @@ from featrace.runner import lab
 
 @pytest.fixture
 def launches(tmp_path, monkeypatch):
-    """The arguments of each start of JupyterLab, which the browser tests really run."""
+    """The arguments of each start of JupyterLab."""
     shipped = tmp_path / "live" / "explore.ipynb"
     shipped.parent.mkdir()
     shipped.write_text("shipped")

@@ -18,7 +18,8 @@ from featrace.runner.parameters import declared_parameters
 
 def build_book(build: Path) -> Path:
     """Build into ``build/html`` and return the first page. Any warning is an error."""
-    require("book", "Building the book")
+    for extra in ("book", "torch"):
+        require(extra, "Building the book")
     source, html = build / "source", build / "html"
     own_files(html)  # refuses now what would be refused minutes later
     pages = {f"book/{name}": path for name, path in files_in(PROJECT_ROOT / "book").items()}
