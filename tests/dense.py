@@ -17,7 +17,7 @@ def delta(values):
 
 
 def median_distance(values):
-    distances = pdist(values[:, None].astype(float))
+    distances = pdist(values[:, None].astype(float), "cityblock")
     return np.median(distances[distances > 0])
 
 
@@ -40,7 +40,22 @@ def class_scores(values, labels):
 
 
 def score_kernel(values, labels):
-    return delta(values) if values.dtype.kind == "U" else gaussian(class_scores(values, labels), 1.2)
+    return delta(values) if values.dtype.kind == "U" else gaussian(class_scores(values, labels), 0.85)
+
+
+def line_kernel(values, labels):
+    return np.outer(scores := class_scores(values, labels), scores)
+
+
+def leading_kernel(kernel, scores, count):
+    """A kernel's leading eigenfunctions under normal scores, each with variance 1, by Nystroem's formula."""
+    grid = np.linspace(-5.5, 5.5, 801)
+    mass = norm.pdf(grid) / norm.pdf(grid).sum()
+    centring = np.eye(len(grid)) - np.outer(np.ones(len(grid)), mass)
+    root = np.sqrt(mass)
+    values, vectors = np.linalg.eigh(root[:, None] * (centring @ kernel(grid, grid) @ centring.T) * root)
+    functions = kernel(scores, grid) @ centring.T @ (root[:, None] * vectors[:, -count:]) / values[-count:]
+    return functions @ functions.T
 
 
 def paper_chsic(x, s, labels):
@@ -64,25 +79,29 @@ def paper_rcot(x_features, s_features, labels):
     return len(labels) * np.square(a.T @ b / len(labels)).sum()
 
 
-def classwise(x_gram, s_gram, labels, eps=None):
-    """The default protocol's statistic, from feature maps of full rank. ``eps`` normalises as cHSIC does."""
+def features(gram, labels, eps=None):
+    """A centred feature map of full rank for each class. ``eps`` normalises it as cHSIC does."""
+    values, vectors = np.linalg.eigh(gram)
+    whole, parts = vectors * np.sqrt(np.maximum(values, 0)), []
+    for label in np.unique(labels):
+        phi = whole[labels == label] - whole[labels == label].mean(axis=0)
+        if eps is not None:
+            values, vectors = np.linalg.eigh(phi.T @ phi / (len(phi) - 1) + eps * np.eye(len(gram)))
+            phi = phi @ (vectors / np.sqrt(values)) @ vectors.T
+        parts.append(phi)
+    return parts
 
-    def features(gram, rows):
-        values, vectors = np.linalg.eigh(gram)
-        phi = (vectors * np.sqrt(np.maximum(values, 0)))[rows]
-        phi -= phi.mean(axis=0)
-        if eps is None:
-            return phi
-        values, vectors = np.linalg.eigh(phi.T @ phi / (len(phi) - 1) + eps * np.eye(len(gram)))
-        return phi @ (vectors / np.sqrt(values)) @ vectors.T
 
-    classes = [labels == label for label in np.unique(labels)]
-    shares = np.mean(classes, axis=1)
-    z = np.array(
-        [features(x_gram, rows).T @ features(s_gram, rows) / np.sqrt(rows.sum() - 1) for rows in classes]
-    )
+def pooled(x_features, s_features):
+    """The default protocol's statistic."""
+    shares = np.array([len(a) for a in x_features]) / sum(map(len, x_features))
+    z = np.array([a.T @ b / np.sqrt(len(a) - 1) for a, b in zip(x_features, s_features, strict=True)])
     weight = 0.5 * np.sqrt(1 / (shares**2).sum() - 1)
     return np.square(z).sum() + weight * np.square(np.tensordot(np.sqrt(shares), z, 1)).sum()
+
+
+def classwise(x_gram, s_gram, labels, eps=None):
+    return pooled(features(x_gram, labels, eps), features(s_gram, labels, eps))
 
 
 def cmiknn(x, s, labels, neighbours):

@@ -1,5 +1,7 @@
 """Each fast statistic against its dense formula, and each approximate tail against an exact one."""
 
+from itertools import product
+
 import dense
 import numpy as np
 import pytest
@@ -8,8 +10,12 @@ from scipy import stats
 import featrace as ft
 from featrace.independence import chsic, cmiknn, rcot
 from featrace.independence.chisquare import weighted_chisquare_tail
+from featrace.independence.kernels import median_distance
+from featrace.independence.neighbours import empty_table, inner_radii
 from featrace.independence.settings import Settings, stream
 from featrace.independence.shuffles import ShuffleNull, beyond_draws, shuffles
+
+TRUNCATION = 0.02  # cHSIC keeps six components of its kernel
 
 
 @pytest.fixture(params=["continuous", "ties", "categories", "one class"])
@@ -38,7 +44,27 @@ def test_robust_chsic(case):
     expected = dense.classwise(
         dense.score_kernel(x, labels), dense.score_kernel(s, labels), labels, chsic.ROBUST_EPS
     )
-    assert statistic(case, "chsic", "robust") == pytest.approx(expected, rel=2e-3)
+    assert statistic(case, "chsic", "robust") == pytest.approx(expected, rel=TRUNCATION)
+
+
+def test_each_view_and_their_shares_of_alpha(case):
+    """The p-value against dense statistics and plain shuffles, on a dependence weak enough to measure so."""
+    x, s, labels = case
+    s = s + 5 * np.random.default_rng(0).standard_normal(len(s))
+
+    def sides(values):
+        smooth = dense.features(dense.score_kernel(values, labels), labels, chsic.ROBUST_EPS)
+        smooth = [part[:, -12:] for part in smooth]
+        if values.dtype.kind == "U":
+            return [(smooth, 1)]
+        line = dense.features(dense.line_kernel(values, labels), labels)
+        return [([part[:, -1:] for part in line], 0.6), (smooth, 0.4)]
+
+    rng, pvalues = np.random.default_rng(1), []
+    for (a, a_share), (b, b_share) in product(sides(x), sides(s)):
+        draws = [dense.pooled(a, [rng.permutation(part) for part in b]) for _ in range(5000)]
+        pvalues.append(np.mean(np.array(draws) >= dense.pooled(a, b)) / (a_share * b_share))
+    assert ft.independence_test(x, s, labels, method="chsic").pvalue == pytest.approx(min(pvalues), rel=0.12)
 
 
 def test_paper_rcot(case):
@@ -60,8 +86,10 @@ def test_robust_rcot(case):
     def kernel(values):
         if values.dtype.kind == "U":
             return dense.delta(values)
-        scores = dense.class_scores(values, labels)
-        return np.cos(np.subtract.outer(scores, scores)[..., None] * rcot.frequencies(0)).mean(axis=2)
+        return dense.leading_kernel(waves, dense.class_scores(values, labels), rcot.ROBUST_COMPONENTS)
+
+    def waves(a, b):
+        return np.cos(np.subtract.outer(a, b)[..., None] * rcot.frequencies(0)).mean(axis=2)
 
     expected = dense.classwise(kernel(x), kernel(s), labels)
     assert statistic(case, "rcot", "robust") == pytest.approx(expected, rel=2e-3)
@@ -84,6 +112,28 @@ def test_cmiknn_meets_the_gaussian_closed_form(correlation):
     arrangements = np.take_along_axis(s.argsort().argsort(), x.argsort(), axis=1)
     estimates = cmiknn.information(arrangements, np.array([0, 2000]), np.array([20]))
     assert estimates.mean() == pytest.approx(-0.5 * np.log(1 - correlation**2), abs=0.03)
+
+
+@pytest.mark.parametrize("n", [2, 4, 31, 32, 33, 200])
+def test_neighbour_radii_are_exact_however_the_points_lie(n):
+    rng, x = np.random.default_rng(n), np.arange(n)
+    shapes = [x, -x, np.abs(x - n / 2), x % 7, x // (n // 2) % 2 * -n + rng.random(n), *rng.random((5, n))]
+    for shape, k in product(shapes, {1, max(n // 5, 1), n // 2, n - 1}):
+        y = shape.argsort(kind="stable").argsort().astype(np.int32)
+        distances = np.maximum(np.abs(x[:, None] - x), np.abs(y[:, None] - y))
+        assert (inner_radii(y, k, empty_table(n)) == np.sort(distances, axis=1)[:, k] - 1).all()
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1, 1e270])
+def test_the_median_distance_is_exact(scale):
+    rng = np.random.default_rng(0)
+    for n in (2, 3, 4, 5, 50):
+        for values in (rng.standard_cauchy(n), np.r_[0, 1, rng.integers(0, 3, n - 2)]):
+            expected = dense.median_distance(values * scale)
+            assert median_distance(np.sort(values * float(scale))) == pytest.approx(
+                expected, rel=1e-15, abs=0
+            )
+    assert median_distance(np.ones(5)) == 0
 
 
 def test_effect(case):

@@ -25,7 +25,7 @@ from featrace.independence.strata import (
 )
 from featrace.independence.variables import Pattern, Variable
 
-ROBUST_EPS = 0.05
+ROBUST_EPS = 0.02
 PAPER_SHUFFLES = 1000
 ENOUGH_HITS = 20
 # The paper protocol has eps = 1 / n, so an eigenvalue g of G weighs g / (g + 1). Smaller ones are dropped.

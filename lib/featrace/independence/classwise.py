@@ -1,11 +1,12 @@
 """The default protocol's kernel statistic, and its null. cHSIC and RCoT differ only in their factors.
 
-With Z_c the cross-product of the two factors in class c, over sqrt(n_c - 1), and p_c the class's share,
+With Z_c the cross-product of two factors in class c, over sqrt(n_c - 1), and p_c the class's share,
 
     T = sum_c |Z_c|^2 + w |sum_c sqrt(p_c) Z_c|^2.
 
 The first term gives each class an equal voice, so opposite signs cannot cancel and a rare class counts.
 The second adds up what the classes have in common, which the first would lose among many classes.
+T is taken for each of the four :mod:`views`.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,6 +20,7 @@ from featrace.independence.factors import Factor, MakeFactor, by_pattern, class_
 from featrace.independence.settings import Settings
 from featrace.independence.shuffles import ShuffleNull
 from featrace.independence.variables import Pattern, Variable
+from featrace.independence.views import VIEWS, TwoKernels, view_shares, with_trend
 
 # A test, prepared for some features: it takes an output, and returns their statistics and p-values.
 Test = Callable[[Variable], tuple[np.ndarray, np.ndarray]]
@@ -31,25 +33,32 @@ MOST_EXCESS_KURTOSIS = 0.01
 
 
 def classwise_test(features: Sequence[Variable], make_factor: MakeFactor, settings: Settings) -> Test:
-    factors = by_pattern(features, make_factor)
+    """The statistic that it reports is that of the test's own kernel on both sides."""
+
+    @lru_cache(maxsize=2)
+    def kernels(pattern: Pattern) -> TwoKernels:
+        return with_trend(pattern, make_factor(pattern))
+
+    factors = by_pattern(features, kernels)
     stacked, offsets = stack(features, factors)
     bounds = factors[0].bounds
-    sharing: dict[Factor, list[int]] = {}
+    weight = pooling_weight(bounds)
+    sharing: dict[TwoKernels, list[int]] = {}
     for index, factor in enumerate(factors):
         sharing.setdefault(factor, []).append(index)
 
     @lru_cache(maxsize=2)  # outputs without ties have one pattern for the whole run
     def prepare(pattern: Pattern) -> tuple[Factor, list[Null]]:
-        output_factor = make_factor(pattern)
+        output_factor = kernels(pattern)
         return output_factor, [_null(factor, output_factor, settings) for factor in sharing]
 
     def test(output: Variable) -> tuple[np.ndarray, np.ndarray]:
         factor, nulls = prepare(output.pattern)
-        statistics = _statistics(stacked, offsets, factor.of(output), bounds, pooling_weight(bounds))
+        statistics = _statistics(stacked, offsets, factor.of(output), bounds, weight)
         pvalues = np.empty(len(statistics))
         for members, null in zip(sharing.values(), nulls, strict=True):
             pvalues[members] = null(statistics[members])
-        return statistics, pvalues
+        return statistics[:, -1], pvalues
 
     return test
 
@@ -60,18 +69,29 @@ def pooling_weight(bounds: np.ndarray) -> float:
     return 0.5 * float(np.sqrt(max(1 / (shares @ shares) - 1, 0)))
 
 
-def _null(a: Factor, b: Factor, settings: Settings) -> Null:
-    weights = _limit_weights(a, b)
-    if weights is not None:
-        return lambda statistics: weighted_chisquare_tail(statistics, weights)
-    weight = pooling_weight(a.bounds)
-    null = ShuffleNull(
-        lambda shuffles: _shuffled(a.columns, b.columns, shuffles, a.bounds, weight), a.bounds, settings.seed
-    )
-    return lambda statistics: null.pvalues(statistics, settings)
+def _null(a: TwoKernels, b: TwoKernels, settings: Settings) -> Null:
+    """From (cells, views) statistics to one p-value a cell."""
+    shares, weight = view_shares(a, b), pooling_weight(a.bounds)
+    views = np.flatnonzero(shares)
+    pairs = [(a.parts[view // 2], b.parts[view % 2]) for view in views]
+    limits = [weights for pair in pairs if (weights := _limit_weights(*pair, weight)) is not None]
+    if len(limits) == len(pairs):
+
+        def from_limits(statistics: np.ndarray) -> np.ndarray:
+            by_view = np.ascontiguousarray(statistics.T[views])
+            tails = np.array([weighted_chisquare_tail(*view) for view in zip(by_view, limits, strict=True)])
+            return (tails / shares[views, None]).min(axis=0, initial=1)
+
+        return from_limits
+
+    def shuffled(shuffles: np.ndarray) -> np.ndarray:
+        return _shuffled(a.columns, b.columns, shuffles, a.bounds, weight)[:, views]
+
+    null = ShuffleNull(shuffled, a.bounds, settings.seed, shares[views])
+    return lambda statistics: null.pvalues(statistics[:, views], settings)
 
 
-def _limit_weights(a: Factor, b: Factor) -> np.ndarray | None:
+def _limit_weights(a: Factor, b: Factor, weight: float) -> np.ndarray | None:
     """The weights of T's chi-square limit, or None where that limit is unsafe or too costly.
 
     Under shuffling, Z_c has exactly the Kronecker product of the two covariances as its covariance. It is
@@ -79,42 +99,44 @@ def _limit_weights(a: Factor, b: Factor) -> np.ndarray | None:
     """
     (a_values, a_vectors), (b_values, b_vectors) = a.spectrum, b.spectrum
     variances = a_values[:, :, None] * b_values[:, None, :]
-    influence = variances.sum(axis=(1, 2)) / max(variances.sum(), 1e-300)
-    excess = np.maximum(a.kurtosis - 1.5, 0) * np.maximum(b.kurtosis - 1.5, 0) / a.sizes
+    influence = variances.sum(axis=(1, 2))
+    excess = influence @ (a.excess_kurtosis * b.excess_kurtosis / a.sizes) / max(influence.sum(), 1e-300)
     strong = variances > 1e-3 * variances.max()
-    if a.bounds[-1] < FEWEST_ROWS or strong.sum() > MOST_WEIGHTS or influence @ excess > MOST_EXCESS_KURTOSIS:
-        return None
-    pooling = pooling_weight(a.bounds) * a.sizes / a.bounds[-1]
     c, i, j = np.nonzero(strong)
+    if a.bounds[-1] < FEWEST_ROWS or len(c) > MOST_WEIGHTS or excess > MOST_EXCESS_KURTOSIS:
+        return None
+    pooling = weight * a.sizes / a.bounds[-1]
     left, right = a_vectors[c, :, i], b_vectors[c, :, j]
     loading = np.sqrt(pooling[c] * variances[strong])
-    form = np.diag(variances[strong]) + np.outer(loading, loading) * (left @ left.T) * (right @ right.T)
+    form = np.diag(variances[strong]) + loading[:, None] * loading * (left @ left.T) * (right @ right.T)
     weak = (variances * (1 + pooling)[:, None, None])[~strong]  # these matter through their mean alone
     return np.concatenate([np.linalg.eigvalsh(form), weak])
 
 
 @compiled
-def _statistic(a: np.ndarray, b: np.ndarray, bounds: np.ndarray, weight: float) -> float:
+def _add_views(a: np.ndarray, b: np.ndarray, bounds: np.ndarray, weight: float, views: np.ndarray) -> None:
     products = class_products(a, b, bounds)
     pooled = np.zeros((len(a), len(b)))
-    total = 0.0
+    own = np.zeros((len(a), len(b)))
     for c in range(len(products)):
         size = bounds[c + 1] - bounds[c]
-        share = np.sqrt(size / bounds[-1] / (size - 1))
+        share, scale = np.sqrt(size / bounds[-1] / (size - 1)), 1 / (size - 1)
         for i in range(len(a)):
             for j in range(len(b)):
-                total += products[c, i, j] ** 2 / (size - 1)
+                own[i, j] += scale * products[c, i, j] ** 2
                 pooled[i, j] += share * products[c, i, j]
-    return total + weight * (pooled * pooled).sum()
+    for i in range(len(a)):
+        for j in range(len(b)):
+            views[2 * (i > 0) + (j > 0)] += own[i, j] + weight * pooled[i, j] ** 2
 
 
 @compiled
 def _statistics(
     stacked: np.ndarray, offsets: np.ndarray, b: np.ndarray, bounds: np.ndarray, weight: float
 ) -> np.ndarray:
-    statistics = np.empty(len(offsets) - 1)
+    statistics = np.zeros((len(offsets) - 1, VIEWS))
     for f in range(len(statistics)):
-        statistics[f] = _statistic(stacked[offsets[f] : offsets[f + 1]], b, bounds, weight)
+        _add_views(stacked[offsets[f] : offsets[f + 1]], b, bounds, weight, statistics[f])
     return statistics
 
 
@@ -122,10 +144,10 @@ def _statistics(
 def _shuffled(
     a: np.ndarray, b: np.ndarray, shuffles: np.ndarray, bounds: np.ndarray, weight: float
 ) -> np.ndarray:
-    statistics, moved = np.empty(len(shuffles)), np.empty_like(b)
+    statistics, moved = np.zeros((len(shuffles), VIEWS)), np.empty_like(b)
     for draw in range(len(shuffles)):
         for j in range(len(b)):
             for row in range(b.shape[1]):
                 moved[j, row] = b[j, np.uint32(shuffles[draw, row])]
-        statistics[draw] = _statistic(a, moved, bounds, weight)
+        _add_views(a, moved, bounds, weight, statistics[draw])
     return statistics

@@ -7,15 +7,13 @@ broken at random. The null then depends on the class sizes alone, and all featur
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 from scipy.special import digamma
 
 from featrace.independence.classwise import Test
 from featrace.independence.compiled import compiled
+from featrace.independence.neighbours import empty_table, inner_radii
 from featrace.independence.settings import Settings
 from featrace.independence.shuffles import ShuffleNull
 from featrace.independence.strata import Strata, bounds_of, random_sample_sizes
@@ -83,57 +81,15 @@ def shared_null(classes: tuple[tuple[int, int], ...], seed: int) -> ShuffleNull:
 
 @compiled
 def _information(arrangements: np.ndarray, bounds: np.ndarray, k: np.ndarray, psi: np.ndarray) -> np.ndarray:
-    largest = len(psi) - 1
-    table = np.empty((largest + 1) * (largest // 32 + 1), np.int64)
+    table = empty_table(len(psi) - 1)
     estimates = np.zeros(len(arrangements))
     for index in range(len(arrangements)):
         for c in range(len(k)):
             y = arrangements[index, bounds[c] : bounds[c + 1]] - np.int32(bounds[c])
-            n, radius = len(y), _inner_radii(y, k[c], table)
+            n, radius = len(y), inner_radii(y, k[c], table)
             total = n * (psi[k[c]] + psi[n])
             for x in range(n):  # on ranks, the marginal counts are closed forms
-                total -= psi[min(x + radius[x] + 1, n) - max(x - radius[x], 0)]
-                total -= psi[min(y[x] + radius[x] + 1, n) - max(y[x] - radius[x], 0)]
+                total -= psi[np.uint64(min(x + radius[x] + 1, n) - max(x - radius[x], 0))]
+                total -= psi[np.uint64(min(y[x] + radius[x] + 1, n) - max(y[x] - radius[x], 0))]
             estimates[index] += total / bounds[-1]
     return estimates
-
-
-@compiled
-def _inner_radii(y: np.ndarray, k: int, table: np.ndarray) -> np.ndarray:
-    """For each point (x, y[x]), the distance to its k-th neighbour, less one.
-
-    Row x of the table is the set of the y to the left of x: 32 bits a word, with the count of all lower
-    words in the upper half. Four look-ups then count any square, and bisection finds the largest one that
-    holds no more than k points. The table is 16 times smaller than one of plain counts, and stays in cache.
-    """
-    n, words = len(y), len(y) // 32 + 1
-    table[:words] = 0
-    for x in range(n):
-        above, row, word = table[x * words :], table[(x + 1) * words :], y[x] >> 5
-        for w in range(words):
-            row[w] = above[w] + (np.int64(w > word) << 32)
-        row[word] += 1 << (y[x] & 31)
-    radius, step = np.zeros(n, np.int64), 1
-    while 2 * step < n:
-        step *= 2
-    while step:
-        for x in range(n):
-            trial = radius[x] + step
-            left, right = max(x - trial, 0) * words, min(x + trial + 1, n) * words
-            low, high = max(y[x] - trial, 0), min(y[x] + trial + 1, n)
-            inside = _below(table, left, right, high) - _below(table, left, right, low)
-            radius[x] += step * (inside <= k)
-        step //= 2
-    return radius
-
-
-@compiled
-def _below(table: np.ndarray, left: int, right: int, y: int) -> int:
-    # The left set is part of the right one, so one subtraction takes the difference of bits and counts.
-    entry = table[np.uint64(right + (y >> 5))] - table[np.uint64(left + (y >> 5))]
-    return (entry >> 32) + _count_bits(entry & ((1 << (y & 31)) - 1))
-
-
-@intrinsic
-def _count_bits(_context: Any, _word: Any) -> tuple[Any, Any]:
-    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(*arguments)

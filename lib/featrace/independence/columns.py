@@ -61,8 +61,20 @@ def _scalar(item: Any, argument: str) -> Any:
     return item.item() if isinstance(item, np.ndarray) else item
 
 
+def is_plain(values: Any, kinds: str) -> bool:
+    """A flat NumPy array of one of these kinds needs none of pandas's checks, which are slow."""
+    return (
+        type(values) is np.ndarray
+        and values.ndim == 1
+        and values.dtype.kind in kinds
+        and values.dtype.isnative
+    )
+
+
 def as_column(values: Any, argument: str) -> Column:
     """Numbers, booleans, times and ordered categoricals keep their order. Text is a category."""
+    if is_plain(values, "bf"):
+        return Column(values.astype(float))
     series = as_series(values, argument)
     if isinstance(series.dtype, pd.CategoricalDtype):
         if not series.dtype.ordered:
@@ -87,7 +99,7 @@ def as_column(values: Any, argument: str) -> Column:
 def as_categories(values: Any, argument: str) -> Column:
     """Treat values of any type as unordered categories."""
     try:
-        codes, levels = pd.factorize(as_series(values, argument))
+        codes, levels = pd.factorize(values if is_plain(values, "biu") else as_series(values, argument))
     except TypeError as error:
         raise ValueError(f"{argument} must hold one value per row ({error}).") from error
     return Column(np.where(codes < 0, np.nan, codes), tuple(levels.tolist()))

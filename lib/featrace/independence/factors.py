@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -39,17 +40,20 @@ class Factor:
         return np.maximum(values, 0), vectors
 
     @cached_property
-    def kurtosis(self) -> np.ndarray:
-        """Per class: near 1 where all rows weigh alike, and 1 / share where a small share carries it all."""
-        second = class_means(self.diagonal, self.bounds)
-        return class_means(self.diagonal**2, self.bounds) / np.maximum(second**2, 1e-30)
+    def excess_kurtosis(self) -> np.ndarray:
+        """Per class: 0 for tails up to a normal's, and near 1 / share where a small share carries it all."""
+        values = self.spectrum[0]
+        second = np.maximum(class_means(self.diagonal, self.bounds) ** 2, 1e-30)
+        normal = 1 + 2 * (values**2).sum(axis=1) / np.maximum(values.sum(axis=1) ** 2, 1e-30)
+        return np.maximum(class_means(self.diagonal**2, self.bounds) / second - normal, 0)
 
-    @property
+    @cached_property
     def sizes(self) -> np.ndarray:
         return np.diff(self.bounds)
 
 
 MakeFactor = Callable[[Pattern], Factor]
+AnyFactor = TypeVar("AnyFactor", bound=Factor)
 
 
 def centred_factor(columns: np.ndarray, bounds: np.ndarray) -> Factor:
@@ -70,7 +74,7 @@ def normalised(factor: Factor, regularisation: float) -> Factor:
     return Factor(np.hstack(parts).astype(np.float32), factor.bounds)
 
 
-def by_pattern(variables: Sequence[Variable], make: MakeFactor) -> list[Factor]:
+def by_pattern(variables: Sequence[Variable], make: Callable[[Pattern], AnyFactor]) -> list[AnyFactor]:
     """Each variable's factor, made once per pattern."""
     factors = {pattern: make(pattern) for pattern in {variable.pattern for variable in variables}}
     return [factors[variable.pattern] for variable in variables]

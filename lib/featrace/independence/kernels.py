@@ -3,7 +3,6 @@
 from functools import cache
 
 import numpy as np
-from scipy.spatial.distance import pdist
 from scipy.special import ndtr
 
 from featrace.independence.compiled import compiled
@@ -14,7 +13,7 @@ RANK_BANDWIDTH = 1 - np.sqrt(0.5)  # the median distance between two uniform ran
 BANDWIDTH_ROWS = 500
 # The tests compare normal scores of the ranks, which keeps the tails apart. On plain ranks they found a U
 # shape or a change in spread about half as often.
-SCORE_BANDWIDTH = 1.2
+SCORE_BANDWIDTH = 0.85
 # Functions of a rank are tabulated at these normal scores, which are these ranks and hold this much mass.
 SCORES = np.linspace(-5.5, 5.5, 1025)
 RANKS = ndtr(SCORES)
@@ -36,9 +35,34 @@ def in_bandwidths(variable: Variable, strata: Strata) -> np.ndarray:
     sample = values[np.argsort(strata.keys)[:BANDWIDTH_ROWS]]
     if sample.min() == sample.max():
         sample = np.unique(values)[:BANDWIDTH_ROWS]
-    distances = pdist(sample[:, None], "cityblock")
-    bandwidth = np.median(distances[distances > 0]) if distances.any() else 1.0
+    bandwidth = median_distance(np.sort(sample)) or 1.0
     return np.clip(values - np.median(sample), -1e12 * bandwidth, 1e12 * bandwidth) / bandwidth
+
+
+@compiled
+def median_distance(ordered: np.ndarray) -> float:
+    """The median of the non-zero distances between sorted values, or 0, without listing the pairs."""
+    tied, pairs = _pairs_within(ordered, 0.0), len(ordered) * (len(ordered) - 1) // 2
+    median = 0.0
+    for place in ((pairs + tied + 1) // 2, (pairs + tied) // 2 + 1):  # the two middle ones, counted from 1
+        # Positive floats sort as their bits do, so bisecting the bits finds a distance exactly.
+        distance = np.zeros(1)
+        bits = distance.view(np.int64)
+        for bit in range(62, -1, -1):
+            bits[0] += (1 << bit) - 1
+            bits[0] += 1 if _pairs_within(ordered, distance[0]) < place else 1 - (1 << bit)
+        median += distance[0] / 2
+    return median if tied < pairs else 0.0
+
+
+@compiled
+def _pairs_within(ordered: np.ndarray, distance: float) -> int:
+    pairs = low = 0
+    for high in range(len(ordered)):
+        while ordered[high] - ordered[low] > distance:
+            low += 1
+        pairs += high - low
+    return pairs
 
 
 def indicators(codes: np.ndarray) -> np.ndarray:
@@ -55,7 +79,7 @@ def rank_factor(pattern: Pattern, functions: np.ndarray) -> np.ndarray:
 
 @cache
 def gaussian_functions(*, of_scores: bool) -> np.ndarray:
-    """Six functions that carry all but 0.2% of the centred Gaussian kernel on normal scores, or on ranks."""
+    """Six functions that carry 99% of the centred Gaussian kernel on normal scores, or on ranks."""
     points = SCORES / SCORE_BANDWIDTH if of_scores else RANKS / RANK_BANDWIDTH
     return principal_functions(gaussian_factor(points, 1e-6), 6)
 
@@ -64,6 +88,11 @@ def principal_functions(functions: np.ndarray, count: int) -> np.ndarray:
     """The ``count`` combinations of tabulated functions that vary most over uniform ranks, in order."""
     centred = functions - (functions @ _MASS)[:, None]
     return np.linalg.eigh(centred * _MASS @ centred.T)[1][:, ::-1][:, :count].T @ centred
+
+
+def standardised(functions: np.ndarray) -> np.ndarray:
+    """Centred, tabulated functions, scaled to variance 1 over uniform ranks."""
+    return functions / np.sqrt(functions**2 @ _MASS)[:, None]
 
 
 @compiled

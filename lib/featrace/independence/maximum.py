@@ -1,7 +1,7 @@
 """P-values that hold over many features and outputs at once (Westfall and Young's maximum statistic).
 
 Every output is shuffled in the same way, so the null keeps the likeness of neighbouring steps, and a hundred
-copies of one step cost no more power than one. The statistic is the default protocol's cHSIC.
+copies of one step cost no more power than one. The statistics are the default protocol's four views of cHSIC.
 """
 
 from collections.abc import Sequence
@@ -18,10 +18,12 @@ from featrace.independence.factors import by_pattern, stack
 from featrace.independence.settings import Settings, stream
 from featrace.independence.shuffles import beyond_draws, shuffles
 from featrace.independence.strata import slices
+from featrace.independence.variables import Pattern
+from featrace.independence.views import VIEWS, TwoKernels, with_trend
 from featrace.progress import with_progress
 
 DRAWS = 500
-COMPONENTS = 4  # the cost grows with their square, and a fifth would add little
+COMPONENTS = 4  # the trend and three of the smooth kernel; the cost grows with their square
 CHUNK_FLOATS = 2**23
 
 
@@ -40,13 +42,13 @@ def familywise_pvalues(layout: Layout, outputs: Sequence[np.ndarray], settings: 
 
 def _block_pvalues(block: Block, outputs: Sequence[np.ndarray], settings: Settings) -> np.ndarray:
     bounds, n = block.rows.strata.bounds, len(block.rows.strata.rows)
-    make_factor = lru_cache(maxsize=2)(partial(robust_factor, components=COMPONENTS))
+    make_factor = lru_cache(maxsize=2)(_factor)
     features, offsets = stack(block.variables, by_pattern(block.variables, make_factor))
     # Batches of draws and chunks of outputs bound the memory. Their sizes depend on the problem alone.
     batch = next(
         b for b in (100, 20, 5, 1) if b * max(n, len(features)) * COMPONENTS <= CHUNK_FLOATS or b == 1
     )
-    chunk = int(np.clip(CHUNK_FLOATS // max(DRAWS * len(block.members), n * COMPONENTS), 1, 50))
+    chunk = int(np.clip(CHUNK_FLOATS // max(VIEWS * DRAWS * len(block.members), n * COMPONENTS), 1, 50))
 
     def statistics(factors: list[np.ndarray], index: int) -> np.ndarray:
         rng = stream(settings.seed, "maximum", max(index, 0))
@@ -61,7 +63,7 @@ def _block_pvalues(block: Block, outputs: Sequence[np.ndarray], settings: Settin
             ]
             factors = [np.ascontiguousarray(make_factor(v.pattern).of(v).T) for v in variables]
             parts = pool.map(partial(statistics, factors), range(-1, DRAWS // batch))
-            scores = _normal_scores(np.concatenate(list(parts), axis=2))
+            scores = _normal_scores(np.concatenate(list(parts), axis=-1)).max(axis=1)
             observed.append(scores[..., 0])
             maxima = np.maximum(maxima, scores[..., 1:].max(axis=(0, 1)))
     cells, maxima = np.concatenate(observed), np.sort(maxima)
@@ -72,10 +74,14 @@ def _block_pvalues(block: Block, outputs: Sequence[np.ndarray], settings: Settin
     return pvalues
 
 
+def _factor(pattern: Pattern) -> TwoKernels:
+    return with_trend(pattern, robust_factor(pattern, COMPONENTS - 1))
+
+
 def _statistics(
     features: np.ndarray, offsets: np.ndarray, output: np.ndarray, orders: np.ndarray, bounds: np.ndarray
 ) -> np.ndarray:
-    """The statistic of :mod:`classwise` as (features, draws), with one matrix product per class."""
+    """The statistic of :mod:`classwise` as (views, features, draws), with one matrix product per class."""
     draws = orders.shape[1]
     squares, pooled = np.zeros((2, len(features), draws * COMPONENTS), np.float32)
     for rows in slices(bounds):
@@ -85,8 +91,10 @@ def _statistics(
         squares += products**2
         pooled += np.float32(np.sqrt(size / bounds[-1])) * products
     squares += np.float32(pooling_weight(bounds)) * pooled**2
-    by_feature = np.add.reduceat(squares, offsets[:-1], axis=0).reshape(-1, COMPONENTS)
-    return (by_feature @ np.ones(COMPONENTS, np.float32)).reshape(-1, draws)
+    sides = np.eye(2, dtype=np.float32)[np.minimum(np.arange(COMPONENTS), 1)]  # sums the output's two parts
+    cuts = np.column_stack([offsets[:-1], offsets[:-1] + 1]).ravel()
+    sums = np.add.reduceat(squares, cuts, axis=0).reshape(-1, COMPONENTS) @ sides
+    return sums.reshape(-1, 2, draws, 2).transpose(1, 3, 0, 2).reshape(VIEWS, -1, draws)
 
 
 def _normal_scores(statistics: np.ndarray) -> np.ndarray:

@@ -49,7 +49,7 @@ def conditional_ranks(
 ) -> Variable:
     """The variable's ranks given the conditions. It no longer ``varies`` in a class where they fix it."""
     rng = stream(strata.seed, "conditional ranks", is_output)
-    scores = ndtri((strata.offsets[variable.places] + 0.5) / strata.sizes[strata.classes])
+    scores = ndtri(strata.ranks[variable.places])
     ranks, varies = np.empty(len(scores)), variable.varies.copy()
     for index, (rows, smoother) in enumerate(zip(slices(strata.bounds), by_class, strict=True)):
         noise = rng.random(rows.stop - rows.start)

@@ -19,6 +19,7 @@ from featrace.independence.kernels import (
     indicators,
     principal_functions,
     rank_factor,
+    standardised,
 )
 from featrace.independence.settings import Settings, stream
 from featrace.independence.strata import Strata, center_classes
@@ -26,12 +27,14 @@ from featrace.independence.variables import Pattern, Variable
 
 PAPER_FEATURES = 5
 ROBUST_FREQUENCIES = 16
+ROBUST_COMPONENTS = 4
 
 
 def robust(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
-    """On normal scores within classes, with the five leading components of 32 Fourier features."""
-    phases = np.outer(frequencies(settings.seed), SCORES)
-    functions = principal_functions(np.vstack([np.cos(phases), np.sin(phases)]) / np.sqrt(len(phases)), 5)
+    """On normal scores within classes, with the leading components of 32 Fourier features, standardised."""
+    phases = np.outer(frequencies(settings.seed), SCORES).astype(np.float32)  # as the factors will be
+    waves = np.vstack([np.cos(phases), np.sin(phases)])
+    functions = standardised(principal_functions(waves, ROBUST_COMPONENTS))
 
     def make_factor(pattern: Pattern) -> Factor:
         return centred_factor(rank_factor(pattern, functions), pattern.bounds)

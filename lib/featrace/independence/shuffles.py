@@ -1,7 +1,7 @@
 """Null distributions from shuffling rows within classes."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -20,7 +20,8 @@ class ShuffleNull:
     """The distribution of ``statistic(shuffles)``, drawn only as far as the observed values need.
 
     A value that many draws reach is clearly not significant, and stops early (Besag and Clifford 1991).
-    Draw i is the same however it came to be needed, so no p-value depends on another.
+    Draw i is the same however it came to be needed, so no p-value depends on another. A statistic with
+    several columns gives each its share of alpha, and has the least of their p-values over their shares.
     """
 
     def __init__(
@@ -28,42 +29,45 @@ class ShuffleNull:
         statistic: Callable[[np.ndarray], np.ndarray],
         bounds: np.ndarray,
         seed: int,
-        stages: Sequence[int] = STAGES,
+        shares: np.ndarray | tuple[float] = (1.0,),
     ) -> None:
-        self._statistic, self._bounds, self._seed, self._stages = statistic, bounds, seed, stages
-        self._sorted: dict[int, np.ndarray] = {0: np.empty(0)}
+        self._statistic, self._bounds, self._seed, self._shares = statistic, bounds, seed, np.array(shares)
+        self._sorted: dict[int, np.ndarray] = {0: np.empty((len(shares), 0))}
         self._lock = threading.Lock()
 
     def pvalues(self, observed: np.ndarray, settings: Settings) -> np.ndarray:
         pvalues, undecided = np.ones(len(observed)), np.ones(len(observed), bool)
-        for size in self._stages:
+        columns, shares = observed.reshape(len(observed), -1).T, self._shares[:, None]
+        for size in STAGES:
             draws = self.draws(size, settings.workers)
-            hits = size - np.searchsorted(draws, reached_by(observed))
-            pvalues[undecided] = (1 + hits[undecided]) / (1 + size)
-            undecided &= hits < ENOUGH_HITS
+            hits = size - np.array(list(map(np.searchsorted, draws, reached_by(columns))))
+            tails = (1 + hits) / (1 + size)
+            if size == STAGES[-1] and settings.extrapolate:
+                for index in np.flatnonzero((hits == 0).any(axis=1)):
+                    beyond = hits[index] == 0
+                    tails[index, beyond] = beyond_draws(columns[index, beyond], draws[index])
+            pvalues[undecided] = (tails / shares).min(axis=0, initial=1)[undecided]
+            undecided &= (hits < ENOUGH_HITS * shares).any(axis=0)
             if not undecided.any():
-                return pvalues
-        if settings.extrapolate:
-            pvalues[hits == 0] = beyond_draws(observed[hits == 0], draws)
+                break
         return pvalues
 
     def draws(self, size: int, workers: int) -> np.ndarray:
-        """The first ``size`` draws, sorted. ``size`` is one of the stages."""
+        """The first ``size`` draws, sorted, as (columns, size). ``size`` is one of the stages."""
         with self._lock:
-            for stage in self._stages:
+            for stage in STAGES:
                 done = max(self._sorted)
                 if done < stage <= size:
                     with ThreadPoolExecutor(workers) as pool:
                         batches = pool.map(self._batch, range(done // BATCH, stage // BATCH))
-                        self._sorted[stage] = np.sort(np.concatenate([self._sorted[done], *batches]))
+                        self._sorted[stage] = np.sort(np.hstack([self._sorted[done], *batches]))
             return self._sorted[size]
 
     def _batch(self, index: int) -> np.ndarray:
         rng = stream(self._seed, "shuffles", index)
         parts = 1 if self._bounds[-1] < 100_000 else BATCH  # one at a time bounds the memory
-        return np.concatenate(
-            [self._statistic(shuffles(self._bounds, BATCH // parts, rng)) for _ in range(parts)]
-        )
+        drawn = [self._statistic(shuffles(self._bounds, BATCH // parts, rng)) for _ in range(parts)]
+        return np.concatenate(drawn).reshape(BATCH, -1).T
 
 
 def reached_by(observed: np.ndarray, rounding: float = 1e-6) -> np.ndarray:

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from joblib import cpu_count
 
 from featrace.independence.blocks import check_testable_rows
 from featrace.independence.columns import as_column, check_complete, check_same_rows
 from featrace.independence.grid import Grid
 from featrace.independence.settings import PROTOCOLS, TESTS, Settings, check_choice, check_seed
 from featrace.independence.strata import Conditions, as_label
-from featrace.independence.threads import single_threaded_blas
+from featrace.independence.threads import cores, single_threaded_blas
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def independence_test(
     """
     check_choice("method", method, TESTS)
     check_choice("protocol", protocol, PROTOCOLS)
-    settings = Settings((method,), protocol, check_seed(seed), protocol == "robust", workers=cpu_count())
+    settings = Settings((method,), protocol, check_seed(seed), protocol == "robust", workers=cores())
     feature, output = as_column(x, "x"), as_column(y, "y")
     label = as_label(np.zeros(len(feature.values), int) if given is None else given, "given")
     lengths = {"x": len(feature.values), "y": len(output.values), "given": len(label.values)}

@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featrace.independence.columns import Column, as_categories, as_column, as_series, check_complete
+from featrace.independence.columns import (
+    Column,
+    as_categories,
+    as_column,
+    as_series,
+    check_complete,
+    is_plain,
+)
 from featrace.independence.settings import stream
 
 SMALLEST_CLASS = 4
@@ -32,7 +39,7 @@ class Conditions:
         for column, discrete in self._kinds:
             if discrete:
                 values, distinct = pd.factorize(column.values, use_na_sentinel=False)
-                codes = pd.factorize(codes * len(distinct) + values)[0]
+                codes = pd.factorize(codes * len(distinct) + values)[0] if codes.any() else values
         return codes
 
     @cached_property
@@ -77,12 +84,19 @@ class Strata:
         """Each position's place within its class."""
         return np.arange(len(self.rows)) - self.bounds[self.classes]
 
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """Each position's mid-rank within its class, on (0, 1)."""
+        return (self.offsets + 0.5) / self.sizes[self.classes]
+
 
 def as_label(values: Any, argument: str, task: str = "auto") -> Column:
     """Labels as classes, or as numbers for regression.
 
     Under ``task="auto"`` floats are numbers, unless they repeat as classes do. Every other type is classes.
     """
+    if task != "regression" and is_plain(values, "biu"):
+        return as_categories(values, argument)
     series = as_series(values, argument)
     classes = as_categories(series, argument)
     check_complete(classes.missing, argument)

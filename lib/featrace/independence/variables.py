@@ -53,21 +53,28 @@ def as_variable(values: np.ndarray, strata: Strata, *, categorical: bool, is_out
     """Rank ``values``, which follow the strata's rows, within each class."""
     if categorical:
         values = _pool_rare_levels(values)
-    order = _sorted_within_classes(values, strata, np.arange(len(values)))
+    order = _sorted_within_classes(values, strata)
     ordered = values[order]
-    if (ordered[1:] == ordered[:-1]).any():
+    tied = (ordered[1:] == ordered[:-1]).any()
+    if tied:
         # Each variable breaks its ties in its own way. With one order for all features and one for all
         # outputs, a seed at which the two happened to match would raise false alarms in every cell.
+        order = _sorted_within_classes(values, strata, np.arange(len(values)))
         rng = stream(strata.seed, "ties", is_output, zlib.crc32(order.astype("<i8").tobytes()))
         order = _sorted_within_classes(values, strata, rng.permutation(len(values)))
     varies = ordered[strata.bounds[:-1]] != ordered[strata.bounds[1:] - 1]
-    scores = ordered if categorical else _mid_ranks(ordered, strata)
+    scores = ordered if categorical else _mid_ranks(ordered, strata) if tied else strata.ranks
     key = hashlib.sha256(bytes([categorical]) + strata.bounds.tobytes() + scores.tobytes()).digest()
     return Variable(values, order, varies, Pattern(key, scores, strata.bounds, categorical))
 
 
-def _sorted_within_classes(values: np.ndarray, strata: Strata, tie_order: np.ndarray) -> np.ndarray:
-    order = tie_order[np.argsort(values[tie_order], kind="stable")]
+def _sorted_within_classes(
+    values: np.ndarray, strata: Strata, tie_order: np.ndarray | None = None
+) -> np.ndarray:
+    """Without a ``tie_order``, ties come in any order, and the sort is several times faster."""
+    order = (
+        np.argsort(values) if tie_order is None else tie_order[np.argsort(values[tie_order], kind="stable")]
+    )
     return order[np.argsort(strata.classes[order], kind="stable")]
 
 
@@ -76,7 +83,7 @@ def _mid_ranks(ordered: np.ndarray, strata: Strata) -> np.ndarray:
     lengths = np.diff(starts, append=len(ordered))
     lost = np.bincount(strata.classes[starts], lengths**3.0 - lengths) / strata.sizes**3.0
     if lost.max() <= LIGHT_TIES:
-        return (strata.offsets + 0.5) / strata.sizes[strata.classes]
+        return strata.ranks
     return np.repeat(strata.offsets[starts] + lengths / 2, lengths) / strata.sizes[strata.classes]
 
 

@@ -20,6 +20,8 @@ from featrace.usage.verdicts import DEPENDENT
 TIED_SHARE = 0.02
 FLAT_PROBABILITY = 0.01
 LABEL_SHARE = 0.5  # of the label's entropy; with two even classes, that is an accuracy of 0.89
+TELLS_THE_LABEL = "The label is nearly determined by"
+ONLY_GIVEN_THE_LABEL = "appears only given the label"
 
 
 def write_notes(study: Study, data: xr.Dataset) -> list[str]:
@@ -122,7 +124,7 @@ def _on_features(study: Study) -> Iterator[str]:
     telling = [name for name, column in features if _share_explained(label, column) >= LABEL_SHARE]
     if telling:
         yield (
-            f"The label is nearly determined by {listed(telling)}. If some labels are wrong, such a feature "
+            f"{TELLS_THE_LABEL} {listed(telling)}. If some labels are wrong, such a feature "
             "is flagged even where the model never sees it."
         )
 
@@ -137,7 +139,8 @@ def _share_explained(label: np.ndarray, feature: Column) -> float:
     bins = _bins(feature.take(known), min(max(len(known) // 10, 2), 10 * (label.max() + 1)))
 
     def entropy(codes: np.ndarray) -> float:
-        return float(entr(np.unique(codes, return_counts=True)[1] / len(codes)).sum())
+        counts = np.bincount(codes) if codes.max() < len(codes) else np.unique(codes, return_counts=True)[1]
+        return float(entr(counts / len(codes)).sum())
 
     joint, by_chance = (
         entropy(bins * (label.max() + 1) + y) for y in (label, np.random.default_rng(0).permutation(label))
@@ -170,7 +173,7 @@ def _on_dependence_given_label_only(study: Study, data: xr.Dataset) -> Iterator[
     if unseen:
         shown = ", ".join(f"{p:.2f}" for p in list(unseen.values())[:5])
         yield (
-            f"At step {data['step'].values[step]}, the dependence on {listed(unseen)} appears only given the "
-            f"label (unconditional p = {shown}). A feature that causes the label can look so even if the "
+            f"At step {data['step'].values[step]}, the dependence on {listed(unseen)} {ONLY_GIVEN_THE_LABEL} "
+            f"(unconditional p = {shown}). A feature that causes the label can look so even if the "
             "model ignores it, and so can a chance hit."
         )

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from joblib import cpu_count
-
 from featrace.independence.chsic import PAPER_SHUFFLES
 from featrace.independence.settings import PROTOCOLS, TESTS, Settings, check_choice, check_seed
+from featrace.independence.threads import cores
 
 CORRECTIONS = (None, "fdr")
 TASKS = ("auto", "classification", "regression")
@@ -69,7 +68,7 @@ def read_options(
 
 def read_workers(n_jobs: Any) -> int:
     if n_jobs is None or n_jobs == -1:
-        return int(cpu_count())
+        return cores()
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Real) or n_jobs != int(float(n_jobs)) or n_jobs < 1:
         raise ValueError(f"n_jobs must be 1 or more, or None for all cores, not {n_jobs!r}.")
     return int(float(n_jobs))

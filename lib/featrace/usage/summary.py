@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
-from joblib import cpu_count
 from pandas.api.extensions import ExtensionArray
 
 from featrace.independence.blocks import lay_out
 from featrace.independence.maximum import familywise_pvalues
-from featrace.independence.threads import single_threaded_blas
+from featrace.independence.threads import cores, single_threaded_blas
 from featrace.usage.layout import options_of, scores_of, study_of
 from featrace.usage.verdicts import NOT_DETECTED, UNTESTABLE, as_verdicts, vote_pvalues
 
@@ -22,7 +21,7 @@ def run_pvalues(data: xr.Dataset) -> np.ndarray:
         outputs = [output for step in live for output in scores[step].T]
         with single_threaded_blas():
             layout = lay_out(list(study.features.values()), study.conditions, study.options.seed)
-            cells = familywise_pvalues(layout, outputs, study.options.settings(workers=cpu_count()))
+            cells = familywise_pvalues(layout, outputs, study.options.settings(workers=cores()))
         pvalues[live] = cells.reshape(len(live), scores.shape[2], -1).min(axis=1)
     return np.where(tested, pvalues, np.nan)
 
