@@ -96,3 +96,14 @@ def test_regression_takes_a_column_as_it_is():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         scores(**{"predictions": LOGITS, **arguments})
+
+
+@pytest.mark.parametrize("pattern", ["p_{}", "{} score", "P({})", "epoch_3_{}", "logit-{}"])
+@pytest.mark.parametrize("classes", [["fox", "Dog", "cat"], ["red fox", "fox", "cat"], [2, 0, 1]])
+def test_columns_that_name_their_classes_may_come_in_any_order(pattern, classes):
+    rng = np.random.default_rng(0)
+    labels, x, logits = np.array(classes)[np.arange(90) % 3], rng.random(90), rng.random((90, 3))
+    table = pd.DataFrame(logits, columns=[pattern.format(name) for name in classes])
+    by_name = ft.feature_usage({"x": x}, table, labels, tests=["rcot"])
+    by_hand = ft.feature_usage({"x": x}, logits, labels, tests=["rcot"], classes=classes)
+    assert by_name.data["prediction"].equals(by_hand.data["prediction"])

@@ -1,5 +1,6 @@
 """From a model's outputs, in any of their shapes, to the scores that are tested."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from featrace.independence.columns import from_tensor
 from featrace.names import listed, nearest
+from featrace.tensors import from_tensor
 from featrace.usage.options import as_tuple
 from featrace.usage.study import Study
 
@@ -162,13 +163,29 @@ def _column_names(predictions: Any, count: int, study: Study, where: str) -> lis
     if named and set(present) <= set(predictions.columns):
         return list(predictions.columns)
     if len(present) == count:
-        return _sorted(present)
+        return (named and _classes_in_names(predictions.columns, present)) or _sorted(present)
     # Labels may number the columns, with some absent. If most are absent, the columns are likelier steps.
     if set(present) <= set(range(count)) and (2 * len(present) > count + 1 or count == 2):
         return list(range(count))
     raise ValueError(
         f"{where} has shape ({study.n}, {count}), but labels holds {len(present)} classes. Name the class of "
         f"each column with classes=. If the columns are steps, pass them as ({count}, {study.n})."
+    )
+
+
+def _classes_in_names(columns: Sequence[Any], classes: Sequence[Any]) -> list[Any] | None:
+    """The classes of columns such as ``p_fox`` or ``Fox score``, if each names another one."""
+    by_text = {str(name).casefold(): name for name in classes}
+    found = []
+    for column in (str(column).casefold() for column in columns):
+        breaks = [match.start() for match in re.finditer(r"[\W_]|(?<=\D)(?=\d)", column)]
+        starts = sorted({0, *breaks, *(at + 1 for at in breaks)})
+        pieces = [column[start:stop] for start in starts for stop in [*breaks, len(column)]]
+        found += [max(filter(by_text.__contains__, pieces), key=len, default="")]
+    return (
+        [by_text[text] for text in found]
+        if set(found) == set(by_text) and len(by_text) == len(found)
+        else None
     )
 
 

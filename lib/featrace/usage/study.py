@@ -17,12 +17,12 @@ from featrace.independence.columns import (
     as_column,
     as_series,
     check_same_rows,
-    from_tensor,
 )
 from featrace.independence.grid import Grid
 from featrace.independence.settings import check_choice
 from featrace.independence.strata import Conditions, as_label
 from featrace.names import listed, nearest
+from featrace.tensors import from_tensor
 from featrace.usage.options import TASKS, Options, as_tuple
 
 Name = str | int
