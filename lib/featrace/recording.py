@@ -11,16 +11,18 @@ import platform
 import shutil
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module, metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
 
 from featrace.files import replacing
+from featrace.jobs import on_cluster, run_jobs
 from featrace.paths import cache_folder, shipped_folder
 
 FORMAT_VERSION = 1
@@ -46,22 +48,33 @@ def obtain(recipe: Recipe, parameters: Mapping[str, Any], *, reuse: bool = True)
 
     Where the data is present, an entry made from other data is not used.
     """
-    name = _file_name(recipe, parameters)
-    cached = cache_folder() / "recorded" / name
-    fingerprint = recipe.fingerprint()
-    for origin, path in (("shipped", shipped_folder() / name), ("cached", cached)):
-        if reuse and path.exists():
-            entry = read_entry(path)
-            if fingerprint in (None, entry.attrs["fingerprint"]):
-                return entry.assign_attrs(origin=origin)
-    return _record(recipe, parameters, cached).assign_attrs(origin="computed")
+    found = _find(recipe, parameters) if reuse else None
+    if found is not None:
+        return found
+    return _record(recipe, parameters, _cached_path(recipe, parameters)).assign_attrs(origin="computed")
+
+
+def obtain_all(recipe: Recipe, each: Sequence[Mapping[str, Any]], *, reuse: bool = True) -> list[xr.Dataset]:
+    """:func:`obtain` for several sets of parameters, such as seeds. A cluster computes them side by side."""
+    if not on_cluster():
+        return [obtain(recipe, parameters, reuse=reuse) for parameters in each]
+    distinct = {_cached_path(recipe, parameters): parameters for parameters in each}
+    entries = {path: _find(recipe, parameters) if reuse else None for path, parameters in distinct.items()}
+    missing = [path for path, entry in entries.items() if entry is None]
+    jobs = [partial(obtain, recipe, distinct[path], reuse=reuse) for path in missing]
+    for path, entry in zip(missing, run_jobs(jobs, recipe.name), strict=True):
+        entries[path] = entry
+        _write_entry(entry, path)  # the worker's cache may be on another machine
+    return [cast(xr.Dataset, entries[_cached_path(recipe, parameters)]) for parameters in each]
 
 
 def reproduce(path: Path) -> None:
     """Make the entry at ``path`` again from the raw data, and replace it."""
     attrs = read_entry(path).attrs
     recipes = vars(import_module(attrs["module"])).values()
-    recipe = next(r for r in recipes if isinstance(r, Recipe) and r.name == attrs["recipe"])
+    recipe = next((r for r in recipes if isinstance(r, Recipe) and r.name == attrs["recipe"]), None)
+    if recipe is None:
+        raise ValueError(f"{path} was made by the recipe {attrs['recipe']}, which {attrs['module']} lacks.")
     parameters = json.loads(attrs["parameters"])
     fresh = path.with_name(_file_name(recipe, parameters))
     _record(recipe, parameters, fresh)
@@ -109,6 +122,20 @@ def _file_name(recipe: Recipe, parameters: Mapping[str, Any]) -> str:
     return f"{recipe.name}-{hashlib.sha256(key.encode()).hexdigest()[:10]}.nc"
 
 
+def _cached_path(recipe: Recipe, parameters: Mapping[str, Any]) -> Path:
+    return cache_folder() / "recorded" / _file_name(recipe, parameters)
+
+
+def _find(recipe: Recipe, parameters: Mapping[str, Any]) -> xr.Dataset | None:
+    cached, fingerprint = _cached_path(recipe, parameters), recipe.fingerprint()
+    for origin, path in (("shipped", shipped_folder() / cached.name), ("cached", cached)):
+        if path.exists():
+            entry = read_entry(path)
+            if fingerprint in (None, entry.attrs["fingerprint"]):
+                return entry.assign_attrs(origin=origin)
+    return None
+
+
 def _record(recipe: Recipe, parameters: Mapping[str, Any], path: Path) -> xr.Dataset:
     # Checkpoints made from other data must not be resumed.
     workspace = cache_folder() / "unfinished" / f"{path.stem}-{recipe.fingerprint()}"
@@ -126,12 +153,16 @@ def _record(recipe: Recipe, parameters: Mapping[str, Any], path: Path) -> xr.Dat
         "versions": json.dumps(_versions()),
         "hardware": hardware(),
     }
+    _write_entry(entry, path)
+    shutil.rmtree(workspace, ignore_errors=True)
+    return entry
+
+
+def _write_entry(entry: xr.Dataset, path: Path) -> None:
     numeric = [name for name, values in entry.data_vars.items() if values.dtype.kind in "fiu" and values.ndim]
     with replacing(path) as scratch:
         packed = {name: {"zlib": True, "shuffle": True} for name in numeric}
         entry.to_netcdf(scratch, engine="h5netcdf", encoding=packed)
-    shutil.rmtree(workspace, ignore_errors=True)
-    return entry
 
 
 def _versions() -> dict[str, str]:

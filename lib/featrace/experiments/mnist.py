@@ -9,7 +9,7 @@ import xarray as xr
 
 from featrace.datasets import mnist
 from featrace.features.prototypes import class_prototypes, prototype_distances
-from featrace.recording import Recipe, obtain
+from featrace.recording import Recipe, obtain, obtain_all
 
 if TYPE_CHECKING:
     from featrace.nets.training import History
@@ -25,6 +25,14 @@ def training_run(digits: Sequence[int], *, epochs: int, seed: int, reuse: bool =
     test images of the two. ``accuracy`` (epoch) and ``label`` (image) come with it.
     """
     return obtain(TRAINING, {"digits": digit_pair(digits), "epochs": epochs, "seed": seed}, reuse=reuse)
+
+
+def training_runs(
+    repeats: Sequence[tuple[Sequence[int], int]], *, epochs: int, reuse: bool = True
+) -> list[xr.Dataset]:
+    """A :func:`training_run` for each (digits, seed), side by side on a :func:`featrace.cluster`."""
+    each = [{"digits": digit_pair(digits), "epochs": epochs, "seed": seed} for digits, seed in repeats]
+    return obtain_all(TRAINING, each, reuse=reuse)
 
 
 def distance_features(digits: Sequence[int], *, reuse: bool = True) -> xr.Dataset:

@@ -42,13 +42,17 @@ def measure(embeddings: np.ndarray, labels: np.ndarray, *, seed: int = 0) -> dic
     return row
 
 
+def check_schedule(schedule: str) -> None:
+    if schedule not in SCHEDULES:
+        raise ValueError(f"schedule must be {' or '.join(map(repr, SCHEDULES))}, not {schedule!r}.")
+
+
 def probe(embeddings: Any, labels: Any, *, schedule: str = "fast", seed: int = 0) -> dict[str, float]:
     """The best test ``accuracy`` of a softmax classifier on the l2-normalised embeddings, and its time.
 
     ``schedule`` is ``"reference"`` for the paper's 1,000 epochs at three learning rates, or ``"fast"``.
     """
-    if schedule not in SCHEDULES:
-        raise ValueError(f"schedule must be {' or '.join(map(repr, SCHEDULES))}, not {schedule!r}.")
+    check_schedule(schedule)
     started = time.process_time()
     rows, classes = rows_and_classes(embeddings, labels)
     accuracy = probe_accuracy(rows, classes, held_out_rows(classes, seed), SCHEDULES[schedule], seed=seed)

@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 import sympy
 
-from featrace.formula.protected import PROTECTED, SMALL
-
-LARGE = 50.0  # where the exp of the searches stops being the plain one
+from featrace.formula.protected import LARGE, PROTECTED, SMALL
 
 _Least = sympy.Function("min", real=True)  # sympy.Min spends seconds on trying to order its arguments
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}

@@ -16,8 +16,8 @@ from gplearn.functions import make_function
 from gplearn.genetic import SymbolicRegressor
 
 from featrace.formula.exact import group_rows
+from featrace.formula.protected import LARGE
 
-LARGEST_EXPONENT = 50.0
 _ONE_RUN = threading.Lock()  # a run patches gplearn for the whole process, and reads the process's clock
 
 
@@ -74,7 +74,7 @@ def evolve(
 
 def protected_exp(values: np.ndarray) -> np.ndarray:
     """The exponential, capped so that it cannot overflow."""
-    return np.exp(np.minimum(values, LARGEST_EXPONENT))
+    return np.exp(np.minimum(values, LARGE))
 
 
 _EXP = make_function(function=protected_exp, name="exp", arity=1, wrap=False)

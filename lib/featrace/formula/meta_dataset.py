@@ -5,19 +5,18 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from joblib import Parallel, delayed
 
 from featrace.datasets.labelled_images import fingerprint
 from featrace.files import replacing
 from featrace.formula import cells
 from featrace.formula.embeddings import Sampling, cache_path, contents_digest, embed_dataset
 from featrace.formula.extractors import Extractor, parse_extractor
-from featrace.formula.probe import SCHEDULES
-from featrace.progress import with_progress
+from featrace.jobs import run_jobs
 
 VERSION = 1  # raise it whenever a statistic, a score or the probe changes
 
@@ -62,19 +61,17 @@ def build_meta_dataset(
     parsed = list(dict.fromkeys(map(parse_extractor, extractors)))
     if not names or not parsed:
         raise ValueError("Name at least one data set and one extractor.")
-    if schedule not in SCHEDULES:
-        raise ValueError(f"schedule must be {' or '.join(map(repr, SCHEDULES))}, not {schedule!r}.")
+    cells.check_schedule(schedule)
     rows = _matching(shipped, names, sampling, schedule) if reuse and shipped is not None else {}
     jobs: dict[tuple[Extractor, str], list[Extractor]] = {}
     for extractor in parsed:  # by network, so that a worker seldom has to load another
         for dataset in names:
             if (dataset, str(extractor)) not in rows:
                 jobs.setdefault((extractor.network, dataset), []).append(extractor)
-    results = Parallel(n_jobs, return_as="generator")(
-        delayed(_network_rows)(dataset, taps, sampling, schedule, reuse)
-        for (_, dataset), taps in jobs.items()
-    )
-    for result in with_progress(results, "Meta-dataset", len(jobs)):
+    calls = [
+        partial(_network_rows, name, taps, sampling, schedule, reuse) for (_, name), taps in jobs.items()
+    ]
+    for result in run_jobs(calls, "Meta-dataset", n_jobs=n_jobs):
         rows |= {(row["dataset"], row["extractor"]): row for row in result}
     return _collect([rows[dataset, str(extractor)] for dataset in names for extractor in parsed])
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 SMALL = 0.001  # where gplearn's log and division stop being the plain ones
+LARGE = 50.0  # where the exp of the searches stops being the plain one
 
 PROTECTED: dict[str, Callable[..., np.ndarray]] = {
     "plog": lambda x: np.where(np.abs(x) > SMALL, np.log(np.abs(x)), 0.0),

@@ -1,6 +1,7 @@
 """Testing every feature at every step."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from featrace.independence.columns import check_complete
 from featrace.independence.grid import Outcome
 from featrace.independence.settings import TESTS
 from featrace.independence.threads import single_threaded_blas
+from featrace.jobs import cluster_threads, on_cluster, run_jobs
 from featrace.progress import with_progress
 from featrace.usage import layout
 from featrace.usage.notes import write_notes
@@ -73,26 +75,20 @@ def feature_usage(
         class (with two classes, of the second one). Several outputs are each tested, with Bonferroni's
         correction, and their effects are averaged. The paper's protocol leaves probabilities as they are.
     classes : list, optional
-        The class of each column of the predictions. The default is the sorted labels, or the column names
-        of a DataFrame.
+        The class of each column of the predictions. The default is the sorted labels, or the classes that
+        a DataFrame's columns name, as ``cat`` or ``p_cat`` does.
     task : "auto", "classification" or "regression"
         "auto" takes floats as regression unless they repeat as classes do, and all else as classes.
     n_jobs : int, optional
-        Threads; all cores by default. Results do not depend on it.
+        Threads; all cores by default. Results do not depend on it, nor on a :func:`cluster`.
     """
     options = read_options(tests, alpha, protocol, correction, seed, output, classes)
     workers = read_workers(n_jobs)
     study = read_study(features, labels, given, groups, task, options)
     steps, parts = split_steps(predictions, steps, study)
     by_step = _all_scores(steps, parts, study)
-    with single_threaded_blas():
-        grid = study.grid(workers=workers)
-        # The first step goes alone, so that all threads help to draw the nulls that the others share.
-        outcomes = [grid.evaluate_all(by_step[0])]
-        threads = Parallel(workers, require="sharedmem", return_as="generator")
-        later = threads(delayed(grid.evaluate_all)(step) for step in by_step[1:])
-        outcomes += with_progress(later, "Testing", len(steps) - 1)
-    return assemble(study, steps, by_step, outcomes, grid.layout.n)
+    outcomes, n = _test_on_cluster(study, by_step) if on_cluster() else _test(study, by_step, workers)
+    return assemble(study, steps, by_step, outcomes, n)
 
 
 def assemble(
@@ -100,6 +96,25 @@ def assemble(
 ) -> Usage:
     data = layout.result_dataset(study, steps, by_step, outcomes, n)
     return Usage(data.assign_attrs(notes=layout.as_json(write_notes(study, data))))
+
+
+def _test(study: Study, by_step: np.ndarray, workers: int) -> tuple[list[Outcome], np.ndarray]:
+    """Each step's outcome, and each feature's number of rows."""
+    with single_threaded_blas():
+        grid = study.grid(workers=workers)
+        # The first step goes alone, so that all threads help to draw the nulls that the others share.
+        outcomes = [grid.evaluate_all(by_step[0])]
+        threads = Parallel(workers, "threading", return_as="generator")
+        later = threads(delayed(grid.evaluate_all)(step) for step in by_step[1:])
+        outcomes += with_progress(later, "Testing", len(by_step) - 1)
+    return outcomes, grid.layout.n
+
+
+def _test_on_cluster(study: Study, by_step: np.ndarray) -> tuple[list[Outcome], np.ndarray]:
+    """Every job factors the features anew, so there are few: two for each of the cluster's threads."""
+    stretches = np.array_split(by_step, min(len(by_step), 2 * cluster_threads()))
+    parts = list(run_jobs([partial(_test, study, stretch, 1) for stretch in stretches], "Testing"))
+    return [outcome for outcomes, _ in parts for outcome in outcomes], parts[0][1]
 
 
 def _all_scores(steps: np.ndarray, parts: list[Any], study: Study) -> np.ndarray:

@@ -1,21 +1,19 @@
 """Recorded gplearn runs on a meta-dataset: on the paper's split, or once for each held-out fold."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from joblib import Parallel, delayed
 
 from featrace.experiments.formula.table import load_table, networks_only, table_fingerprint
 from featrace.features.embedding import STATISTICS
-from featrace.files import replacing
 from featrace.formula.splits import leave_out, paper_split
-from featrace.progress import with_progress
+from featrace.jobs import run_resumable
 from featrace.recording import Recipe, obtain
 
 
@@ -26,7 +24,7 @@ def genetic_runs(
 
     ``table`` is the path of a meta-dataset, and empty for the book's. The result has each run's ``program``,
     ``nodes``, ``fitness`` and processor ``seconds``, and gplearn's ``output`` (run, row) for the networks'
-    rows. ``joblib.parallel_config`` sets the number of workers.
+    rows. ``joblib.parallel_config`` sets the number of workers, and :func:`featrace.cluster` a cluster.
     """
     sizes = {"runs": runs, "population": population, "generations": generations}
     return _obtain(ON_SPLIT, table, sizes, reuse, seed=seed)
@@ -62,11 +60,8 @@ def _search(
     workspace: Path, rows: pd.DataFrame, parts: Sequence[pd.DataFrame], seed: int, sizes: dict[str, int]
 ) -> xr.Dataset:
     seeds = np.random.SeedSequence(seed).generate_state(len(parts)).tolist()
-    jobs = Parallel(return_as="generator")(
-        delayed(_run)(workspace / f"{run}.json", train, rows, seed=seeds[run], **sizes)
-        for run, train in enumerate(parts)
-    )
-    found = pd.DataFrame(with_progress(jobs, "Searching", len(parts))).rename_axis("run")
+    jobs = {str(run): partial(_run, train, rows, seed=seeds[run], **sizes) for run, train in enumerate(parts)}
+    found = pd.DataFrame(run_resumable(jobs, workspace, "Searching").values()).rename_axis("run")
     output = np.array(found.pop("output").tolist())
     variables = {name: ("run", np.array(column.tolist())) for name, column in found.items()}
     return xr.Dataset(
@@ -78,15 +73,12 @@ def _search(
     )
 
 
-def _run(checkpoint: Path, train: pd.DataFrame, rows: pd.DataFrame, **options: int) -> dict[str, Any]:
+def _run(train: pd.DataFrame, rows: pd.DataFrame, **options: int) -> dict[str, Any]:
     from featrace.formula.genetic import evolve  # loading recorded runs needs no gplearn
 
-    if not checkpoint.exists():
-        best = evolve(train[list(STATISTICS)], train["accuracy"], groups=train["kind"], **options)
-        with replacing(checkpoint) as scratch:
-            record = {name: value for name, value in vars(best).items() if name != "predict"}
-            scratch.write_text(json.dumps({**record, "output": best.predict(rows).tolist()}))
-    return json.loads(checkpoint.read_text())
+    best = evolve(train[list(STATISTICS)], train["accuracy"], groups=train["kind"], **options)
+    record = {name: value for name, value in vars(best).items() if name != "predict"}
+    return {**record, "output": best.predict(rows).tolist()}
 
 
 def _fingerprint(table: str = "") -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import xarray as xr
 
 from featrace.datasets import isic
 from featrace.experiments.isic.fingerprints import of_training_data
-from featrace.recording import Recipe, obtain
+from featrace.recording import Recipe, obtain, obtain_all
 
 SCHEDULES = ("log", "doubling", "every", "final")
 FIRST_BATCHES, LOG_SPACED_BATCHES = 20, 36
@@ -108,6 +109,11 @@ def training_run(plan: Plan, *, reuse: bool = True) -> xr.Dataset:
     come their ``accuracy``, ``balanced_accuracy`` and ``auc`` per batch.
     """
     return obtain(TRAINING, plan.parameters(), reuse=reuse)
+
+
+def training_runs(plans: Sequence[Plan], *, reuse: bool = True) -> list[xr.Dataset]:
+    """A :func:`training_run` for each plan, side by side on a :func:`featrace.cluster`."""
+    return obtain_all(TRAINING, [plan.parameters() for plan in plans], reuse=reuse)
 
 
 def tuning_run(plan: Plan, *, reuse: bool = True) -> xr.Dataset:

@@ -1,0 +1,124 @@
+"""Independent jobs, on this machine or on a Dask cluster. Both go through joblib, with the same results."""
+
+import json
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from importlib import metadata
+from pathlib import Path
+from typing import Any, TypeVar
+
+from joblib import Parallel, delayed, parallel_config
+
+from featrace.extras import require
+from featrace.files import replacing
+from featrace.progress import with_progress
+
+Result = TypeVar("Result")
+
+CONNECT_SECONDS = 10
+
+_UNSET: Any = object()
+_chosen: ContextVar[Any] = ContextVar("cluster", default=_UNSET)
+_whole_process = threading.Lock()
+
+
+@contextmanager
+def cluster(scheduler: Any) -> Iterator[None]:
+    """Within this block, run independent jobs on a Dask cluster. Results equal the local ones.
+
+    The jobs are the steps of :func:`feature_usage`, the seeds of a chapter, the cells of a meta-dataset
+    and symbolic searches. Every worker needs the same featrace, and the data sets that its jobs read.
+
+    Parameters
+    ----------
+    scheduler : address, ``distributed.Client``, Dask cluster, or None
+        None keeps the jobs on this machine. Outside any block, ``FEATRACE_CLUSTER`` gives the address.
+    """
+    with _connected(scheduler) as client:
+        token = _chosen.set(client)
+        try:
+            yield
+        finally:
+            _chosen.reset(token)
+
+
+def on_cluster() -> bool:
+    return _scheduler() is not None
+
+
+def cluster_threads() -> int:
+    """How many jobs the cluster can run at once just now."""
+    with _connected(_scheduler()) as client:
+        return max(sum(client.nthreads().values()), 1)
+
+
+def run_jobs(
+    jobs: Sequence[Callable[[], Result]], description: str, *, n_jobs: int | None = None
+) -> Iterator[Result]:
+    """The result of each job, in order. Off a cluster, ``n_jobs`` or ``joblib.parallel_config`` applies."""
+    if not jobs:
+        return
+    if not on_cluster():
+        results = Parallel(n_jobs, return_as="generator")(delayed(job)() for job in jobs)
+        yield from with_progress(results, description, len(jobs))
+        return
+    from featrace.dask_backend import ClusterBackend
+
+    with _connected(_scheduler()) as client:
+        if not client.nthreads():
+            warnings.warn("The cluster has no workers yet, so the jobs will wait for one.", stacklevel=2)
+        parallel = Parallel(
+            -1, ClusterBackend(client), batch_size=1, pre_dispatch="all", return_as="generator"
+        )
+        results = parallel(delayed(_on_worker)(job, metadata.version("featrace")) for job in jobs)
+        yield from with_progress(results, description, len(jobs))
+
+
+def run_resumable(jobs: Mapping[str, Callable[[], Any]], folder: Path, description: str) -> dict[str, Any]:
+    """Like :func:`run_jobs`, for named jobs with JSON results. Those found in ``folder`` are skipped."""
+    paths = {name: folder / f"{name}.json" for name in jobs}
+    missing = [name for name, path in paths.items() if not path.exists()]
+    for name, result in zip(missing, run_jobs([jobs[name] for name in missing], description), strict=True):
+        with replacing(paths[name]) as scratch:
+            scratch.write_text(json.dumps(result))
+    return {name: json.loads(path.read_text()) for name, path in paths.items()}
+
+
+def _on_worker(job: Callable[[], Result], version: str) -> Result:
+    if (own := metadata.version("featrace")) != version:
+        raise ValueError(f"A worker has featrace {own} and this machine {version}, so results could differ.")
+    # Jobs limit BLAS and read the processor time for their whole process, so a worker's threads take turns.
+    with _whole_process, cluster(None), parallel_config(backend="sequential"):
+        return job()
+
+
+def _scheduler() -> Any:
+    chosen = _chosen.get()
+    return (os.environ.get("FEATRACE_CLUSTER") or None) if chosen is _UNSET else chosen
+
+
+@contextmanager
+def _connected(scheduler: Any) -> Iterator[Any]:
+    """A client, which is closed afterwards only if it was opened here."""
+    if scheduler is None:
+        yield None
+        return
+    require("distributed", "Running on a cluster")
+    from distributed import Client
+
+    address = getattr(scheduler, "scheduler_address", scheduler)
+    if isinstance(scheduler, Client):
+        connection: Any = nullcontext(scheduler)
+    elif not isinstance(address, str) or not address.strip():
+        raise ValueError(f"A cluster is an address such as 'tcp://host:8786' or a Client, not {scheduler!r}.")
+    else:
+        try:
+            connection = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise ConnectionError(f"No Dask scheduler answers at {address} ({error}).") from error
+    with connection as client:
+        yield client
