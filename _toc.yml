@@ -11,6 +11,7 @@ parts:
     chapters:
       - file: notebooks/shortcut
       - file: book/how-to-pytorch
+      - file: book/how-to-explore
       - file: book/how-to-regression
       - file: book/how-to-command-line
   - caption: What decides accuracy

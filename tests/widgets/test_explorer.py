@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from ipywidgets import Widget
-from plotly.callbacks import InputDeviceState, Points
 from scipy.special import softmax
 from studies import small_study
 
@@ -35,16 +34,15 @@ def analyse(features=FEATURES, predictions=PREDICTIONS, labels=LABELS, **options
 
 
 def scatter(explorer, pane=0):
-    return {trace.name: trace for trace in explorer.panes[pane].cell_view.figure.data}
+    return {trace.name: trace for trace in explorer.panes[pane].cell_view.figure.to_figure().data}
 
 
 def drawn_map(explorer, pane=0):
-    return np.array(explorer.panes[pane].run_view.figure.data[0].z, float)
+    return np.array(explorer.panes[pane].run_view.figure.to_figure().data[0].z, float)
 
 
 def click(explorer, x, y, pane=0):
-    heatmap = explorer.panes[pane].run_view.figure.data[0]
-    heatmap._dispatch_on_click(Points(xs=[x], ys=[y]), InputDeviceState())
+    explorer.panes[pane].run_view.figure._handle_custom_msg({"trace": 0, "x": x, "y": y}, [])
 
 
 ODD_RESULTS = {
@@ -89,7 +87,7 @@ def test_any_result_opens_with_its_own_verdicts_and_every_control_moves(make, mo
             f"<b>{pane.judgement.verdicts[controls.step.value, feature]}</b>" in pane.cell_view.numbers.value
         )
         assert "<img" not in pane.cell_view.numbers.value + controls.step_readout.value
-    assert "<img" not in str(pane.run_view.figure.to_dict())
+    assert "<img" not in str(pane.run_view.figure.to_figure().to_dict())
 
 
 def test_the_controls_give_the_verdicts_of_a_new_analysis():
@@ -100,7 +98,7 @@ def test_the_controls_give_the_verdicts_of_a_new_analysis():
     explorer.controls.tests["chsic"].value = False
     again = analyse(features, alpha=0.1, correction="fdr", tests=["rcot", "cmiknn"])
     assert explorer.verdicts()["verdict"].tolist() == again.to_frame()["verdict"].tolist() != before
-    lines = {trace.name: trace for trace in explorer.panes[0].run_view.figure.data}
+    lines = {trace.name: trace for trace in explorer.panes[0].run_view.figure.to_figure().data}
     np.testing.assert_array_equal(lines["vote"].y, again.relative_usage)
     np.testing.assert_array_equal(lines["RCoT"].y, again.usage_by_test["rcot"])
     assert not lines["cHSIC"].visible
@@ -120,7 +118,7 @@ def test_the_map_shows_the_effect_and_the_metric_is_drawn(usage):
     explorer = ft.explore(usage, {0: 0.5, 3: 0.9}, metric_name="AUC")
     explorer.controls.show.value = "effect"
     np.testing.assert_allclose(drawn_map(explorer).T, usage.data["effect"], atol=5e-4)
-    metric = explorer.panes[0].run_view.figure.data[-1]
+    metric = explorer.panes[0].run_view.figure.to_figure().data[-1]
     assert (metric.name, list(metric.y)) == ("AUC", [0.5, None, None, 0.9])
 
 
@@ -128,6 +126,8 @@ def test_a_click_chooses_the_cell_whose_rows_are_drawn():
     explorer = ft.explore(analyse(steps=[0, 1, 10, 100]))
     click(explorer, 2, 1)
     assert explorer.controls.cell == (10, "noise")
+    cursor, frame = explorer.panes[0].run_view.figure.to_figure().layout.shapes[:2]
+    assert (cursor.x0, frame.y0, frame.y1) == (2, 0.5, 1.5)
     dogs, rows = scatter(explorer)["dog"], LABELS == "dog"
     assert set(zip(dogs.x, dogs.y, strict=True)) == set(
         zip(FEATURES["noise"][rows], PREDICTIONS[2, rows], strict=True)
@@ -139,7 +139,7 @@ def test_a_click_chooses_the_cell_whose_rows_are_drawn():
 def test_categories_are_named_on_the_axis(usage):
     explorer = ft.explore(usage)
     explorer.controls.feature.label = "site"
-    axis, cats = explorer.panes[0].cell_view.figure.layout.xaxis, scatter(explorer)["cat"]
+    axis, cats = explorer.panes[0].cell_view.figure.to_figure().layout.xaxis, scatter(explorer)["cat"]
     drawn = pd.Series(np.array(axis.ticktext)[np.round(cats.x).astype(int)])
     assert drawn.value_counts().to_dict() == FEATURES["site"][LABELS == "cat"].value_counts().to_dict()
 
@@ -182,7 +182,7 @@ def test_two_runs_may_differ_in_steps_features_and_tests(usage):
     click(explorer, 1, 1, pane=1)
     assert explorer.controls.cell == (9, "used")
     assert "no step 9" in explorer.panes[0].cell_view.numbers.value
-    assert (len(scatter(explorer, 0)["cat"].x), len(scatter(explorer, 1)["cat"].x)) == (0, 100)
+    assert (scatter(explorer, 0)["cat"].x, len(scatter(explorer, 1)["cat"].x)) == (None, 100)
 
 
 def test_no_row_lands_in_the_notebook_file(usage):

@@ -75,7 +75,9 @@ def test_the_picker_opens_one_run_or_two_and_survives_a_lost_file():
     first = picker.explorer
     picker.second.value = ISIC.format("from scratch")
     assert first.comm is None  # closed
-    assert [pane.run_view.figure.data[-1].name for pane in picker.explorer.panes] == ["balanced accuracy"] * 2
+    assert [pane.run_view.figure.to_figure().data[-1].name for pane in picker.explorer.panes] == [
+        "balanced accuracy"
+    ] * 2
     copy.unlink()
     picker.first.index = len(picker.first.options) - 1
     assert picker.explorer is None and "x.nc" in picker.status.value
@@ -85,13 +87,13 @@ def test_the_formula_explorer_draws_what_is_picked_or_typed():
     rows = networks_only(load_table())
     explorer = FormulaExplorer(rows)
     published, pretrained = published_formula(rows), rows["kind"] == "pretrained"
-    np.testing.assert_allclose(explorer.figure.data[0].x, published[pretrained])
+    np.testing.assert_allclose(explorer.figure.to_figure().data[0].x, published[pretrained])
     assert f"r = {published.corr(rows['accuracy']):.3f} on {len(rows)} rows" in explorer.report.value
 
     explorer.text.value = "log(n_classes - 10)"
     assert f"infinite on {(rows['n_classes'] <= 10).sum()} rows" in explorer.report.value
     explorer.text.value = "'<img>'"
-    assert "&lt;img&gt;" in explorer.report.value and not len(explorer.figure.data[0].x)
+    assert "&lt;img&gt;" in explorer.report.value and not len(explorer.figure.to_figure().data[0].x)
     for name in explorer.pick.options:
         explorer.pick.value = name
         assert f"on {len(rows)} rows" in explorer.report.value
@@ -101,9 +103,10 @@ def test_the_boundary_follows_the_slider():
     points = np.random.default_rng(0).normal(size=(20, 2))
     plane = plane_around(points, 5)
     explorer = BoundaryExplorer(plane, plane.T, points, np.arange(20) % 2, np.array([0.5, 0.75]))
-    line = explorer.figure.data[1]
+    line = explorer.figure.to_figure().data[1]
     np.testing.assert_allclose(np.array(line.z)[:, 0], line.y)
     explorer.epoch.value = 0
+    line = explorer.figure.to_figure().data[1]
     np.testing.assert_allclose(np.array(line.z)[0], line.x)
     assert explorer.readout.value == "test accuracy 0.500"
 
@@ -127,5 +130,5 @@ def test_the_live_notebook_runs():
 def test_the_how_to_page_runs():
     page, names = (PROJECT_ROOT / "book" / "how-to-explore.md").read_text(encoding="utf-8"), {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert "dependent" in set(names["explorer"].verdicts()["verdict"])
-    assert len(names["pair"].verdicts()) == 8 * 30 + 8
+    assert names["explorer"].verdicts().query("feature == 'corner'")["verdict"].iloc[-1] == "dependent"
+    assert len(names["pair"].verdicts()) == 3 * 30 + 3

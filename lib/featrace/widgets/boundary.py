@@ -6,7 +6,8 @@ import ipywidgets as widgets
 import numpy as np
 
 from featrace.viz.interactive.boundary import boundary_figure, boundary_values
-from featrace.widgets.parts import FULL_LABEL, Panel, live_figure, redraw, row
+from featrace.widgets.live_figure import LiveFigure
+from featrace.widgets.parts import FULL_LABEL, Panel, row
 
 
 class BoundaryExplorer(Panel):
@@ -34,11 +35,11 @@ class BoundaryExplorer(Panel):
             last, max=last, description="epoch", style=FULL_LABEL, layout={"flex": "1 1 220px"}
         )
         self.readout = widgets.Label()
-        self.figure = live_figure(boundary_figure(plane, points, labels))
+        self.figure = LiveFigure(boundary_figure(plane, points, labels))
         self.epoch.observe(self._draw, "value")
         self._draw()
         super().__init__([row(self.epoch, self.readout), self.figure], layout={"max_width": "720px"})
 
     def _draw(self, _change: Any = None) -> None:
-        redraw(self.figure, dict(enumerate(boundary_values(self._log_odds[self.epoch.value]))))
+        self.figure.redraw(boundary_values(self._log_odds[self.epoch.value]))
         self.readout.value = f"test accuracy {self._accuracy[self.epoch.value]:.3f}"

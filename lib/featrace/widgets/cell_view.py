@@ -8,7 +8,8 @@ from featrace.usage.verdicts import UNTESTABLE
 from featrace.viz.interactive.cells import effect_text, pvalue_texts
 from featrace.viz.interactive.dependence import Dependence
 from featrace.viz.interactive.steps import step_label
-from featrace.widgets.parts import dropdown, escaped, live_figure, notes_html, redraw
+from featrace.widgets.live_figure import LiveFigure
+from featrace.widgets.parts import dropdown, escaped, notes_html
 
 NO_INPUTS = (
     "This result holds no inputs, so there is no scatter of the feature against the prediction. A result "
@@ -23,7 +24,7 @@ class CellView(widgets.VBox):
         self.usage, self._step_name = usage, step_name
         self._dependence = Dependence(usage) if usage.has_inputs else None
         self.numbers, self.notes = widgets.HTML(), widgets.HTML(notes_html([NO_INPUTS]))
-        self.figure = live_figure(self._dependence.figure()) if self._dependence else None
+        self.figure = LiveFigure(self._dependence.figure()) if self._dependence else None
         outputs = self._dependence.output_names if self._dependence else [""]
         self.output = dropdown("output", [(name, place) for place, name in enumerate(outputs)])
         self.output.layout.display = None if len(outputs) > 1 else "none"
@@ -48,13 +49,13 @@ class CellView(widgets.VBox):
         self.numbers.value = f'<p style="line-height: 1.4; margin: 4px 0">{text}</p>'
 
     def scatter(self, step: int, feature: int, *, ranks: bool) -> None:
-        if self._dependence:
+        if self._dependence and self.figure:
             points = self._dependence.points(step, feature, self.output.value, ranks=ranks)
-            redraw(self.figure, dict(enumerate(points.traces)), points.layout)
+            self.figure.redraw(points.traces, points.layout)
             self.notes.value = notes_html(points.notes)
 
     def clear(self, why: str) -> None:
         self.numbers.value = notes_html([why])
         if self.figure is not None:
-            redraw(self.figure, {index: {"x": [], "y": []} for index in range(len(self.figure.data))})
+            self.figure.redraw()
             self.notes.value = ""

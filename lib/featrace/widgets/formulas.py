@@ -14,7 +14,8 @@ from featrace.formula.typed import FUNCTIONS, FormulaError
 from featrace.formula.typed_fit import FormulaFit, fit_formula
 from featrace.viz.interactive.accuracy import accuracy_traces
 from featrace.viz.interactive.theme import TEMPLATE
-from featrace.widgets.parts import FULL_LABEL, Panel, dropdown, live_figure, notes_html, redraw
+from featrace.widgets.live_figure import LiveFigure
+from featrace.widgets.parts import FULL_LABEL, Panel, dropdown, notes_html
 
 _VALUE = "value of the formula"
 
@@ -42,7 +43,7 @@ class FormulaExplorer(Panel):
         }
         traces = [*accuracy_traces(pd.Series(dtype=float), self._table, "kind", _VALUE), line]
         axes = {"xaxis": {"title": {"text": _VALUE}}, "yaxis": {"title": {"text": "accuracy"}}}
-        self.figure = live_figure({"data": traces, "layout": {"template": TEMPLATE, "height": 400, **axes}})
+        self.figure = LiveFigure({"data": traces, "layout": {"template": TEMPLATE, "height": 400, **axes}})
         self.pick.observe(self._picked, "value")
         self.text.observe(self._draw, "value")
         self._draw()
@@ -60,14 +61,12 @@ class FormulaExplorer(Panel):
             fit = fit_formula(self.text.value, self._table)
         except FormulaError as error:
             self.report.value = notes_html([str(error)], warning=True)
-            redraw(self.figure, {index: {"x": [], "y": []} for index in range(len(self.figure.data))})
+            self.figure.redraw()
             return
         traces = accuracy_traces(fit.values, self._table, "kind", _VALUE)
         ends = [fit.values.idxmin(), fit.values.idxmax()]
-        changes = [{key: trace[key] for key in ("x", "y", "text")} for trace in traces]
-        changes.append({"x": fit.values[ends].to_numpy(), "y": fit.fitted[ends].to_numpy()})
-        axes = {"xaxis": {"autorange": True}, "yaxis": {"range": [-0.03, 1.03]}}
-        redraw(self.figure, dict(enumerate(changes)), axes)
+        line = {"x": fit.values[ends].to_numpy(), "y": fit.fitted[ends].to_numpy()}
+        self.figure.redraw([*traces, line], {"yaxis": {"range": [-0.03, 1.03]}})
         self.report.value = _report(fit)
 
 

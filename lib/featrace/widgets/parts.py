@@ -1,13 +1,11 @@
-"""What the widgets are made of: figures that update in place, rows, and notes."""
+"""What the widgets are made of: boxes, menus and notes."""
 
 import html
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import ipywidgets as widgets
-from plotly.graph_objects import FigureWidget
 
-from featrace.viz.interactive.theme import CONFIG, Spec
 from featrace.viz.style import PALETTE
 
 FULL_LABEL = {"description_width": "initial"}
@@ -19,20 +17,6 @@ class Panel(widgets.VBox):
     def __repr__(self) -> str:
         # ipywidgets would print each figure's data, with values of single rows, into the notebook's file.
         return f"{type(self).__name__}: a live widget, which needs a running notebook."
-
-
-def live_figure(spec: Spec) -> FigureWidget:
-    figure = FigureWidget(spec["data"], spec["layout"])
-    figure._config = figure._config | CONFIG  # plotly has no public way to configure a widget
-    return figure
-
-
-def redraw(figure: FigureWidget, traces: Mapping[int, Spec], layout: Spec | None = None) -> None:
-    """Change some traces, by their index, and the layout. Only what differs is sent, in one message."""
-    with figure.batch_update():
-        for index, values in traces.items():
-            figure.data[index].update(values)
-        figure.layout.update(layout or {})
 
 
 def row(*children: widgets.Widget) -> widgets.Box:

@@ -1,7 +1,6 @@
 """One run's overview in the explorer: usage, metric and map, with a mark on the chosen cell."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from featrace.viz.interactive.overview import (
 )
 from featrace.viz.interactive.steps import step_axis
 from featrace.viz.interactive.theme import CURSOR, axis_id
-from featrace.widgets.parts import live_figure, redraw
+from featrace.widgets.live_figure import LiveFigure
 
 
 class RunView:
@@ -38,27 +37,24 @@ class RunView:
         }
         frame = {"type": "rect", **across, "line": {"color": CURSOR, "width": 2}}
         spec["layout"]["shapes"][:0] = [step_cursor(self.axis.places[-1]), frame]
-        self.figure = live_figure(spec)
+        spec["layout"]["uirevision"] = "kept"  # a zoom outlasts a redraw
+        self.figure = LiveFigure(spec)
 
     def on_click(self, choose: Callable[[int, int], None]) -> None:
         """Call ``choose(step, feature)`` at a click on the map."""
 
-        def clicked(_trace: Any, points: Any, _device: Any) -> None:
-            if points.xs:
-                choose(int(np.abs(self.axis.places - points.xs[0]).argmin()), round(points.ys[0]))
-
-        self.figure.data[0].on_click(clicked)
+        self.figure.on_click(0, lambda x, y: choose(int(np.abs(self.axis.places - x).argmin()), round(y)))
 
     def show(self, judgement: Judgement, show: str) -> None:
         traces = [cells.map_values(self.usage, judgement, show, self.axis)]
         traces += usage_line_values(self.usage, judgement)
         colors = cells.map_colors(show, len(judgement.rule.tests), self._beside)
-        redraw(self.figure, dict(enumerate(traces)), {"coloraxis": colors})
+        self.figure.redraw(traces, {"coloraxis": colors})
 
     def mark(self, step: int | None, feature: int | None) -> None:
         """None hides that mark."""
-        cursor, frame = self.figure.layout.shapes[:2]
         place, middle = float(self.axis.places[step or 0]), feature or 0
-        with self.figure.batch_update():
-            cursor.update(x0=place, x1=place, visible=step is not None)
-            frame.update(y0=middle - 0.5, y1=middle + 0.5, visible=feature is not None)
+        self.figure.marks = [
+            {"x0": place, "x1": place, "visible": step is not None},
+            {"y0": middle - 0.5, "y1": middle + 0.5, "visible": feature is not None},
+        ]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -56,9 +57,12 @@ class Dependence:
                 marker |= {"color": GREY, "symbol": "circle-open"}
             if not self.study.label.categorical:
                 bar = {"title": {"text": "label"}, "thickness": 10, "outlinewidth": 0}
-                marker |= {"color": [], "colorscale": "Viridis", "colorbar": bar, "opacity": 0.8}
+                marker |= {"colorscale": "Viridis", "colorbar": bar, "opacity": 0.8}
             traces.append({"type": "scatter", "mode": "markers", "name": name, "marker": marker})
-        legend = {"showlegend": self.study.label.categorical, "legend": {"title": {"text": "class"}}}
+        legend = {
+            "showlegend": self.study.label.categorical,
+            "legend": {"title": {"text": "class"}, "uirevision": "kept"},
+        }
         return {
             "data": traces,
             "layout": {"template": TEMPLATE, "height": 340, "margin": {"t": 40}, **legend},
@@ -95,7 +99,7 @@ class Dependence:
             return ["rows"], np.zeros(self.study.n, int)
         levels, codes = label.levels, label.values.astype(int)
         largest = np.argsort(-np.bincount(codes), kind="stable")[:MOST_CLASSES].tolist()
-        largest.sort(key=lambda code: (len(str(levels[code])), str(levels[code])))
+        largest.sort(key=lambda code: (0, name) if isinstance(name := levels[code], Real) else (1, str(name)))
         colour_of = np.full(len(levels), MOST_CLASSES)
         colour_of[largest] = range(len(largest))
         rest = [f"{len(levels) - MOST_CLASSES:,} more"] if len(levels) > MOST_CLASSES else []
@@ -109,16 +113,16 @@ class Dependence:
     def _axes(self, feature: object, levels: tuple | None, ranks: bool) -> Spec:
         within = " within its class" if self.study.label.categorical else ""
         ranked = f" (rank{within})" if ranks else ""
-        x: Spec = {"title": {"text": literal(feature) + ("" if levels else ranked)}, "tickmode": "auto"}
+        x: Spec = {"title": {"text": literal(feature) + ("" if levels else ranked)}}
         if levels:
             ticks = spread(len(levels), MOST_CATEGORY_LABELS).tolist()
-            x |= {"tickmode": "array", "tickvals": ticks, "ticktext": [literal(levels[i], 16) for i in ticks]}
+            x |= {"tickvals": ticks, "ticktext": [literal(levels[i], 16) for i in ticks]}
         y = {"title": {"text": f"prediction{ranked or ', as tested'}"}}
-        return {"xaxis": x | {"autorange": True}, "yaxis": y | {"autorange": True}}
+        return {"xaxis": x, "yaxis": y}
 
     def _notes(self, *, known: int, finite: int, drawn: int) -> list[str]:
         study, usable = self.study, len(self._rows)
-        notes = ["Look for a pattern within one colour: a gap between the colours is only the label."]
+        notes = ["Look for a pattern within one colour: a difference between colours comes from the label."]
         if study.given:
             notes.append(f"The tests also condition on {listed(study.given)}, and this scatter does not.")
         if usable < study.n:

@@ -15,7 +15,6 @@ CONFIG: Spec = {
     "showSendToCloud": False,  # that button would upload the data
     "displaylogo": False,
     "modeBarButtonsToRemove": ["select2d", "lasso2d", "autoScale2d", "zoomIn2d", "zoomOut2d"],
-    "responsive": True,
 }
 _AXIS = {
     "automargin": True,
