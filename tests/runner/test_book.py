@@ -40,7 +40,9 @@ def test_a_warning_fails_the_build_and_keeps_the_earlier_book(project, tmp_path,
     assert not (tmp_path / "source" / "book" / ".ipynb_checkpoints").exists()
     (project / "book" / "page.md").write_text("# Page\n\n[lost](nowhere.md)\n")
     assert main(["book", "--out", "."]) == 1
-    assert "nowhere" in capsys.readouterr().err
+    message = capsys.readouterr().err
+    assert "nowhere" in message
+    assert "\x1b" not in message
     assert contents(tmp_path / "html") == earlier
 
 

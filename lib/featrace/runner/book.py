@@ -1,6 +1,6 @@
 """Building the book: execute every notebook, then let Jupyter Book render them."""
 
-import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -44,11 +44,10 @@ def render(source: Path, html: Path) -> Path:
             capture_output=True,
             text=True,
             check=False,
-            env=os.environ | {"NO_COLOR": "1"},
         )
         if done.returncode:
-            warnings = done.stderr.partition("Traceback")[0]
-            raise NotebookError(f"Jupyter Book failed:\n{warnings or done.stderr}")
+            said = re.sub(r"\x1b\[[0-9;]*m", "", done.stderr)  # it colours even with NO_COLOR
+            raise NotebookError(f"Jupyter Book failed:\n{said.partition('Traceback')[0] or said}")
         refill(html, files_in(Path(scratch, "_build", "html")))
     return html / "index.html"
 
