@@ -38,6 +38,7 @@ sphinx:
     autodoc_mock_imports: [timm, torch, torchvision, transformers]
     autodoc_typehints: none
     bibtex_reference_style: author_year
+    html_context: {default_mode: auto} # otherwise the theme logs an error on every page
     html_css_files: [featrace.css]
     html_math_renderer: katex
     html_static_path: [book/_static]

@@ -11,6 +11,7 @@ import nbformat
 import pytest
 
 from featrace.runner.notebooks import NOTEBOOKS
+from featrace.viz.interactive.dependence import MOST_POINTS
 
 PLOT = "document.querySelectorAll('.js-plotly-plot')[{}]"
 
@@ -77,7 +78,7 @@ def test_the_live_notebook_redraws_and_stays_on_this_machine(page, lab, tmp_path
             f"[...{plot}.querySelectorAll('.scatterlayer .point')].map(dot => dot.getAttribute('transform'))"
         )
 
-    assert len(page.evaluate(dots(scatter))) == 1984  # the test images of 3 and 8
+    assert len(page.evaluate(dots(scatter))) == MOST_POINTS
     changes(page, picture(overview), lambda: page.get_by_label("map", exact=True).select_option("effect"))
     sliders = page.locator(".noUi-handle")
     changes(page, dots(scatter), lambda: sliders.first.press("Home"))
@@ -86,6 +87,8 @@ def test_the_live_notebook_redraws_and_stays_on_this_machine(page, lab, tmp_path
     heatmap = page.locator(".hm image").first.bounding_box()
     page.mouse.click(heatmap["x"] + heatmap["width"] / 2, heatmap["y"] + heatmap["height"] * 3.5 / 20)
     page.get_by_text("digit 3 at epoch 40:").wait_for()
+    line = page.locator(".js-plotly-plot + div").first.bounding_box()  # the mark of the chosen step
+    assert line["x"] == pytest.approx(heatmap["x"] + heatmap["width"] / 2, abs=2)
     page.get_by_label("vote").select_option("any test")
     page.get_by_text("no longer alpha").wait_for()
 

@@ -126,8 +126,7 @@ def test_a_click_chooses_the_cell_whose_rows_are_drawn():
     explorer = ft.explore(analyse(steps=[0, 1, 10, 100]))
     click(explorer, 2, 1)
     assert explorer.controls.cell == (10, "noise")
-    cursor, frame = explorer.panes[0].run_view.figure.to_figure().layout.shapes[:2]
-    assert (cursor.x0, frame.y0, frame.y1) == (2, 0.5, 1.5)
+    assert explorer.panes[0].run_view.figure.mark.items() >= {"x": 2, "y": 1}.items()
     dogs, rows = scatter(explorer)["dog"], LABELS == "dog"
     assert set(zip(dogs.x, dogs.y, strict=True)) == set(
         zip(FEATURES["noise"][rows], PREDICTIONS[2, rows], strict=True)

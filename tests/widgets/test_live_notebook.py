@@ -4,11 +4,14 @@ import json
 import re
 import shutil
 
+import idx_files
 import numpy as np
 import pytest
 import xarray as xr
+from isic_folder import write_isic
 
 from featrace.experiments.formula.table import load_table, networks_only
+from featrace.experiments.isic.training import Plan, training_run
 from featrace.formula.published import published_formula
 from featrace.paths import PROJECT_ROOT, cache_folder, shipped_folder
 from featrace.recording import Recipe, obtain, read_entry
@@ -64,6 +67,17 @@ def test_a_users_runs_are_offered_whatever_else_is_in_the_cache():
     notes = " ".join(catalogue.notes)
     assert all(part in notes for part in ("broken.nc is damaged", "0 v 1, seed 5", "does not know"))
     assert "calibration" not in notes
+
+
+def test_with_the_images_an_isic_run_is_tested_with_its_inputs(tmp_path, monkeypatch):
+    write_isic(tmp_path / "isic", 120, masks=False)
+    monkeypatch.setenv("FEATRACE_DATA", str(idx_files.write_sets(tmp_path)))
+    run = training_run(Plan("test_resnet", "none", batches=1, size=32))
+    offers = {name: offer for name, offer in recorded_runs().offers.items() if "your images" in name}
+    *shipped, own = offers.values()
+    np.testing.assert_array_equal(own.loaded[0].data["prediction"], run["log_odds"])
+    with pytest.raises(ValueError, match="other images"):
+        shipped[0].load()
 
 
 def test_the_picker_opens_one_run_or_two_and_survives_a_lost_file():

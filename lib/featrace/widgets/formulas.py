@@ -91,7 +91,7 @@ def _report(fit: FormulaFit) -> str:
     if fit.held_out_error is not None:
         text += (
             f" A line fitted without a data set misses its accuracy by {fit.held_out_error:.3f} on average."
-            " A formula that was chosen on these rows does worse on new ones."
+            " A formula that was chosen on these rows tends to do worse on new ones."
         )
     problems = [
         f"{part} is undefined or infinite on {count:,} rows." for part, count in fit.undefined.items()

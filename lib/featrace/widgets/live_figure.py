@@ -20,13 +20,13 @@ from featrace.viz.interactive.theme import CONFIG, Spec
 
 
 class LiveFigure(AnyWidget):
-    """``marks`` changes the layout's first shapes, which costs the browser less than :meth:`redraw`."""
+    """``mark`` draws a line at ``x``, and a frame round the row ``y`` of the axis ``yaxis``, in ``color``."""
 
     _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
     library = traitlets.Instance(widgets.Widget).tag(sync=True, **widgets.widget_serialization)
     base = traitlets.Unicode().tag(sync=True)
     values = traitlets.Unicode('{"traces": []}').tag(sync=True)
-    marks: traitlets.List = traitlets.List().tag(sync=True)
+    mark: traitlets.Dict = traitlets.Dict().tag(sync=True)
 
     def __init__(self, spec: Spec) -> None:
         if _plotly_script().comm is None:  # someone has closed all widgets
@@ -39,7 +39,12 @@ class LiveFigure(AnyWidget):
 
     def on_click(self, trace: int, callback: Callable[[float, float], None]) -> None:
         """Call ``callback(x, y)`` with the point of that trace that is clicked."""
-        self.on_msg(lambda _self, click, _: click["trace"] == trace and callback(click["x"], click["y"]))
+
+        def clicked(_figure: AnyWidget, point: Spec, _buffers: object) -> None:
+            if point["trace"] == trace:
+                callback(point["x"], point["y"])
+
+        self.on_msg(clicked)
 
     def to_figure(self) -> Figure:
         """What is on show, as an ordinary plotly figure."""
@@ -47,8 +52,6 @@ class LiveFigure(AnyWidget):
         figure = Figure(base["data"], base["layout"]).update_layout(values.get("layout"))
         for trace, changes in zip(figure.data, values["traces"], strict=False):
             trace.update(changes)
-        for shape, changes in zip(figure.layout.shapes, self.marks, strict=False):
-            shape.update(changes)
         return figure
 
 

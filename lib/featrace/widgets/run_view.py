@@ -12,7 +12,6 @@ from featrace.viz.interactive.overview import (
     Names,
     Run,
     overview,
-    step_cursor,
     usage_line_values,
 )
 from featrace.viz.interactive.steps import step_axis
@@ -27,16 +26,6 @@ class RunView:
         self.usage, self._beside = run.usage, beside
         self.axis = step_axis(run.usage, names.step)
         spec = overview([run], self.axis, names, show="verdict")
-        across = {
-            "xref": "x domain",
-            "x0": 0,
-            "x1": 1,
-            "yref": axis_id("y", FIRST_MAP_AXIS),
-            "y0": 0,
-            "y1": 0,
-        }
-        frame = {"type": "rect", **across, "line": {"color": CURSOR, "width": 2}}
-        spec["layout"]["shapes"][:0] = [step_cursor(self.axis.places[-1]), frame]
         spec["layout"]["uirevision"] = "kept"  # a zoom outlasts a redraw
         self.figure = LiveFigure(spec)
 
@@ -53,8 +42,5 @@ class RunView:
 
     def mark(self, step: int | None, feature: int | None) -> None:
         """None hides that mark."""
-        place, middle = float(self.axis.places[step or 0]), feature or 0
-        self.figure.marks = [
-            {"x0": place, "x1": place, "visible": step is not None},
-            {"y0": middle - 0.5, "y1": middle + 0.5, "visible": feature is not None},
-        ]
+        x = None if step is None else float(self.axis.places[step])
+        self.figure.mark = {"x": x, "y": feature, "yaxis": axis_id("yaxis", FIRST_MAP_AXIS), "color": CURSOR}

@@ -16,7 +16,7 @@ from featrace.viz.interactive.steps import spread
 from featrace.viz.interactive.theme import SYMBOLS, TEMPLATE, Spec, literal
 from featrace.viz.style import GREY, PALETTE
 
-MOST_POINTS = 2000
+MOST_POINTS = 1000  # a browser's time to redraw grows with them
 MOST_CLASSES = 6  # with a colour of their own
 MOST_CATEGORY_LABELS = 15
 
@@ -52,12 +52,12 @@ class Dependence:
         """Without points: a trace per colour."""
         traces: list[Spec] = []
         for number, name in enumerate(self._colours[0]):
-            marker: Spec = {"color": PALETTE[number], "symbol": SYMBOLS[number], "size": 5, "opacity": 0.6}
+            marker: Spec = {"color": PALETTE[number], "symbol": SYMBOLS[number], "size": 6, "opacity": 0.6}
             if number == MOST_CLASSES:
                 marker |= {"color": GREY, "symbol": "circle-open"}
             if not self.study.label.categorical:
                 bar = {"title": {"text": "label"}, "thickness": 10, "outlinewidth": 0}
-                marker |= {"colorscale": "Viridis", "colorbar": bar, "opacity": 0.8}
+                marker |= {"colorscale": "Viridis", "colorbar": bar}
             traces.append({"type": "scatter", "mode": "markers", "name": name, "marker": marker})
         legend = {
             "showlegend": self.study.label.categorical,

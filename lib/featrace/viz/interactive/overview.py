@@ -12,7 +12,7 @@ from featrace.usage.result import Usage
 from featrace.usage.rules import Judgement
 from featrace.viz.interactive import cells
 from featrace.viz.interactive.steps import StepAxis, spread
-from featrace.viz.interactive.theme import CURSOR, TEMPLATE, Spec, axis_id, heading, literal
+from featrace.viz.interactive.theme import TEMPLATE, Spec, axis_id, heading, literal
 from featrace.viz.style import PALETTE
 from featrace.viz.usage_figures import MOST_LABELS, TEST_COLORS, TEST_NAMES
 
@@ -93,12 +93,6 @@ def usage_line_values(usage: Usage, judgement: Judgement) -> list[Spec]:
         for test in usage.options.tests
     ]
     return [*by_test, {"y": cells.with_gaps(judgement.shares())}]
-
-
-def step_cursor(place: float) -> Spec:
-    """A line through all panels. It is a shape, which plotly moves without drawing the map again."""
-    line = {"color": CURSOR, "width": 2}
-    return {"type": "line", "x0": place, "x1": place, "yref": "paper", "y0": 0, "y1": 1, "line": line}
 
 
 def _usage_lines(runs: Sequence[Run]) -> list[Spec]:

@@ -11,7 +11,7 @@ from featrace.usage.result import Usage
 from featrace.usage.rules import judge, own_rule
 from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED
 from featrace.viz.interactive.cells import SHOWS
-from featrace.viz.interactive.overview import FIRST_MAP_AXIS, Names, Run, overview, read_metric, step_cursor
+from featrace.viz.interactive.overview import FIRST_MAP_AXIS, Names, Run, overview, read_metric
 from featrace.viz.interactive.steps import StepAxis, step_axis
 from featrace.viz.interactive.theme import CURSOR, NARROW_LEGEND, Spec, axis_id, literal
 from featrace.viz.style import GREY, PALETTE
@@ -64,12 +64,18 @@ def usage_figure(
         "nticks": 4,
         "tickangle": 0,
     }
-    layout["shapes"].insert(0, step_cursor(axis.places[axis.drawn[-1]]))
+    layout["shapes"].insert(0, _cursor(axis.places[axis.drawn[-1]]))
     layout["height"] += _SLIDER_ROOM
     layout["meta"] = {"narrow": _narrow(layout, len(runs))}
     figure = Figure({"data": data + dots, "layout": layout})
     figure.layout.sliders = [_slider(runs, axis, step_name, moved)]
     return figure
+
+
+def _cursor(place: float) -> Spec:
+    """A line through all panels."""
+    line = {"color": CURSOR, "width": 2}
+    return {"type": "line", "x0": place, "x1": place, "yref": "paper", "y0": 0, "y1": 1, "line": line}
 
 
 def _narrow(layout: Spec, maps: int) -> Spec:

@@ -1,0 +1,100 @@
+"""The interactive figures in a real browser: they are drawn, answer the pointer, and follow their slider."""
+
+import re
+
+import nbformat
+import pytest
+from studies import small_study
+
+import featrace as ft
+from featrace.runner.notebooks import write_html
+from featrace.viz.interactive.page import bundle
+from featrace.viz.interactive.usage_slider import usage_figure
+
+MAPS = {
+    "toy": "epoch",
+    "mnist": "epoch",
+    "isic": "batch",
+    "shortcut": "epoch",
+    "formula-hidden-layer": "epoch",
+}
+SCATTERS = {"formula-search": 2, "formula-held-out": 1, "formula-predictor": 1}
+
+
+def figures(page, url):
+    page.goto(url)
+    found = page.locator(".interactive-figure").all()
+    for figure in found:
+        figure.locator(".scatterlayer .point").first.wait_for(state="attached")
+    return found
+
+
+def hover_text(page, target, across=0.5, down=0.5):
+    target.evaluate("node => node.scrollIntoView({block: 'center', behavior: 'instant'})")
+    box = target.bounding_box()
+    page.mouse.move(box["x"] + across * box["width"], box["y"] + down * box["height"])
+    label = target.locator("xpath=ancestor::figure[1]").locator(".hovertext")
+    label.wait_for()
+    return "\n".join(label.locator("tspan.line").all_text_contents())
+
+
+def drag_to_start(page, figure):
+    grip = figure.locator(".slider-grip-rect")
+    grip.evaluate("node => node.scrollIntoView({block: 'center', behavior: 'instant'})")
+    grip.hover()
+    page.mouse.down()
+    page.mouse.move(figure.locator("[role=img]").bounding_box()["x"] + 5, grip.bounding_box()["y"], steps=2)
+    page.mouse.up()
+
+
+def check_slider(page, figure, first_step):
+    dots = "node => [...node.querySelectorAll('.subplot[class*=x2y] .point')].map(d => d.outerHTML).join()"
+    before = figure.evaluate(dots)
+    drag_to_start(page, figure)
+    figure.get_by_text(re.compile(f"^Effects at {first_step}$")).wait_for()
+    page.wait_for_function(f"([node, old]) => ({dots})(node) !== old", arg=[figure.element_handle(), before])
+    assert before and figure.evaluate(dots)
+
+
+@pytest.mark.parametrize(("chapter", "step"), MAPS.items())
+def test_a_map_names_its_cell_and_follows_the_slider(page, book_url, chapter, step):
+    (figure,) = figures(page, f"{book_url}/notebooks/{chapter}.html")
+    text = hover_text(page, figure.locator(".hm image").last, 0.6, 0.13)
+    pvalues = "".join(rf"{test} p [=<] [\d.]+\n" for test in ("cHSIC", "RCoT", "CMIknn"))
+    assert re.fullmatch(
+        rf".+, {step} \d+\neffect [\d.]+ \(.+ to .+\)\n{pvalues}(dependent|not detected)", text
+    )
+    check_slider(page, figure, f"{step} [01]")
+    assert figure.locator("figcaption").inner_text()
+    assert not page.console_errors + page.outside_requests
+
+
+@pytest.mark.parametrize(("chapter", "count"), SCATTERS.items())
+def test_a_dot_names_its_data_set_and_extractor(page, book_url, chapter, count):
+    found = figures(page, f"{book_url}/notebooks/{chapter}.html")
+    assert len(found) == count
+    for figure in found:
+        text = hover_text(page, figure.locator(".scatterlayer .point").first)
+        assert re.match(r"data set: \S.*\nextractor: \S.*\naccuracy: [\d.]+\n", text)
+
+
+def test_only_these_pages_load_plotly(book_folder):
+    pages = [path for path in book_folder.rglob("*.html") if "plotly.min.js" in path.read_text("utf-8")]
+    assert {path.stem for path in pages} == {*MAPS, *SCATTERS}
+
+
+def test_the_html_copy_of_a_run_shows_names_as_they_are_and_uploads_nothing(page, tmp_path):
+    features, predictions, labels = small_study()
+    name = "<b>$a$ %{z}</script>"
+    usage = ft.feature_usage({name: features["used"]}, predictions, labels, tests="rcot")
+    output = nbformat.v4.new_output(
+        "display_data", bundle(usage_figure(usage), alt="A map.", caption="A map.")
+    )
+    cell = nbformat.v4.new_code_cell(outputs=[output])
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "run.ipynb")
+
+    (figure,) = figures(page, write_html(tmp_path / "run.ipynb").as_uri())
+    assert hover_text(page, figure.locator(".hm image"), 0.9).startswith(f"{name}, step 3\n")
+    check_slider(page, figure, "step 0")
+    assert figure.locator("[role=img]").evaluate("plot => plot._context.showSendToCloud") is False
+    assert not page.console_errors + page.failed_loads + page.outside_requests
