@@ -89,5 +89,5 @@ def _test_usage(_workspace: Path, digits: list[int], epochs: int, seed: int, pro
     )
 
 
-USAGE = Recipe("formula-hidden-usage", 1, _test_usage, FEATURES.fingerprint)
+USAGE = Recipe("formula-hidden-usage", 2, _test_usage, FEATURES.fingerprint)
 HIDDEN_LAYER = Recipe("formula-hidden-layer", 1, _train, TRAINING.fingerprint)

@@ -105,7 +105,7 @@ def _recipe(name: str, analyse: Callable[..., xr.Dataset], fingerprint: Callable
     def compute(workspace: Path, plans: list[dict[str, Any]], **options: Any) -> xr.Dataset:
         return analyse([training_run(Plan.from_parameters(plan)) for plan in plans], **options)
 
-    return Recipe(name, 1, compute, fingerprint)
+    return Recipe(name, 2, compute, fingerprint)
 
 
 # These names sort after "isic-training", so that reproducing the entries in order trains first.
