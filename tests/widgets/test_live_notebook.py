@@ -69,6 +69,7 @@ def test_a_users_runs_are_offered_whatever_else_is_in_the_cache():
     assert "calibration" not in notes
 
 
+@pytest.mark.filterwarnings("ignore:.*not the official MNIST")
 def test_with_the_images_an_isic_run_is_tested_with_its_inputs(tmp_path, monkeypatch):
     write_isic(tmp_path / "isic", 120, masks=False)
     monkeypatch.setenv("FEATRACE_DATA", str(idx_files.write_sets(tmp_path)))
