@@ -39,4 +39,4 @@ def test_the_chapter_trains_on_a_folder_without_masks(run_notebook, tmp_path, mo
     assert "no mask of a test image" in text
     assert "With one seed, there is no telling" in text
     assert figures == 7
-    assert "ISIC_0" not in text  # no image is named, in the interactive figure or elsewhere
+    assert "ISIC_0" not in str(notebook)  # no image is named, in the interactive figure or elsewhere

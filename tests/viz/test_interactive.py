@@ -1,3 +1,5 @@
+import base64
+import gzip
 import json
 import re
 
@@ -84,7 +86,8 @@ def test_both_forms_hold_the_figure_and_no_name_can_end_the_script(usage):
     figure = usage_figure(usage).update_layout(title="</script><!--")
     shown = bundle(figure, alt='A "map".', caption="a < b")
     page = shown["text/html"]
-    assert json.loads(re.search(r'application/json">(.*?)</script>', page)[1]) == shown[PLOTLY_TYPE]
+    packed = base64.b64decode(re.search(r'text/plain">(.*?)</script>', page)[1])
+    assert json.loads(gzip.decompress(packed)) == shown[PLOTLY_TYPE]
     assert shown[PLOTLY_TYPE]["config"]["showSendToCloud"] is False
     assert 'aria-label="A &quot;map&quot;."' in page and "a &lt; b" in page
     assert len(inline_plotly(page)) > 1e6 > len(page) and inline_plotly("<p>No figure.</p>") == ""
