@@ -7,6 +7,7 @@ parts:
       - file: notebooks/toy
       - file: notebooks/mnist
       - file: notebooks/isic
+      - file: notebooks/trust
   - caption: Your own model
     chapters:
       - file: notebooks/shortcut
@@ -14,6 +15,7 @@ parts:
       - file: book/how-to-explore
       - file: book/how-to-regression
       - file: book/how-to-command-line
+      - file: book/cluster
   - caption: What decides accuracy
     chapters:
       - file: notebooks/formula-data
@@ -31,4 +33,6 @@ parts:
       - file: book/formula-reference
       - file: book/running
       - file: book/api
+      - file: book/architecture
+      - file: book/glossary
       - file: book/bibliography

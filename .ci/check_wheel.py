@@ -73,8 +73,8 @@ class Install:
         return said
 
     def contents(self) -> dict[Path, int]:
-        """When each installed file was written, apart from compiled code."""
-        paths = [path for path in self.packages.rglob("*") if "__pycache__" not in path.parts]
+        """When each installed file was written, apart from Python's own bytecode."""
+        paths = [path for path in self.packages.rglob("*") if path.suffix != ".pyc"]
         return {path: path.stat().st_mtime_ns for path in paths if path.is_file()}
 
 
@@ -128,7 +128,7 @@ def borrow_extras(install: Install) -> None:
 
 def check_extras(install: Install, book: Path | None) -> None:
     install.run("python", "-c", COMES_FROM_THE_INSTALL)
-    install.run("featrace", "run", "toy", *SMALL_TOY.split(), "--out", "toy.html")
+    install.run("featrace", "run", "notebooks/toy.ipynb", *SMALL_TOY.split(), "--out", "toy.html")
     expect("data:image/png" in (install.desk / "toy.html").read_text("utf-8"), "the toy run has no figure")
     if book:
         print(install.run("featrace", "book", "--out", book.resolve()), end="")

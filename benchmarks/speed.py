@@ -1,42 +1,33 @@
 """Time featrace beside its peers, in one run, and write the tables that the book shows."""
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from importlib import metadata
 from pathlib import Path
 
 import numpy as np
-import peers
+from breakdown import products_against_peak, time_by_stage
+from measuring import duration, median_seconds, table
 from scipy.special import softmax
+from widgets import control_seconds
 
 import featrace as ft
 from featrace.datasets.toy import toy_problem
+from featrace.experiments.calibration import peers
+from featrace.experiments.calibration.problems import Problem
 from featrace.files import replacing
-from featrace.independence import cmiknn
 from featrace.nets.models import mlp
 from featrace.nets.training import train
 from featrace.paths import PROJECT_ROOT
 from featrace.recording import hardware
+from featrace.viz.usage_figures import TEST_NAMES
 
 SIZES = [(10_000, 20, 10, 2), (100_000, 20, 10, 2), (10_000, 200, 10, 2), (10_000, 20, 100, 2)]
-SIZES += [(100_000, 20, 100, 2), (100_000, 20, 10, 1000), (1_000_000, 5, 5, 2)]
-
-
-def median_seconds(work: Callable[[], object], repeats: int) -> float:
-    """No call may use a null distribution that an earlier one drew."""
-    seconds = []
-    for _ in range(repeats):
-        cmiknn.shared_null.cache_clear()
-        started = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds)
+SIZES += [(100_000, 20, 100, 2), (100_000, 20, 10, 1000), (1_000_000, 20, 10, 2)]
 
 
 def fresh_process(size: Sequence[int], **environment: str) -> list[float]:
@@ -44,19 +35,14 @@ def fresh_process(size: Sequence[int], **environment: str) -> list[float]:
     return [float(word) for word in subprocess.check_output(command, env=os.environ | environment).split()]
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.{int(seconds < 0.01)}f} ms"
-
-
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return f"## {title}\n\n" + "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
-
-
-def beside_the_peers() -> list[str]:
+def toy_run() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The toy network's 1,000 test rows, its logits at 68 epochs, and the labels."""
     inputs, labels = toy_problem(11_000)
-    x, y = inputs[10_000:], labels[10_000:]
-    logits = train(mlp(100), inputs[:10_000], labels[:10_000], watch=x, epochs=67).logits
+    logits = train(mlp(100), inputs[:10_000], labels[:10_000], watch=inputs[10_000:], epochs=67).logits
+    return inputs[10_000:], logits, labels[10_000:]
+
+
+def beside_the_peers(x: np.ndarray, logits: np.ndarray, y: np.ndarray) -> list[str]:
     # A dependent pair, so that no shuffle test can stop early.
     cell = x[:, 0].astype(float), (logits[10, :, 1] - logits[10, :, 0]).astype(float), y
     grids = {
@@ -64,21 +50,27 @@ def beside_the_peers() -> list[str]:
     }
     for protocol in grids:  # compile, or load the compiled code
         ft.feature_usage(x[:, :2], logits[10], y, protocol=protocol)
-    peers.tigramite_cmiknn(*cell, shuffles=2)
+    problem = Problem(*cell)
+    peers.cmiknn(problem, shuffles=2)
 
     rivals = {
-        "cmiknn": ("tigramite CMIknn", median_seconds(partial(peers.tigramite_cmiknn, *cell), 1)),
-        "chsic": ("causal-learn KCI", median_seconds(partial(peers.kci, *cell), 5)),
-        "rcot": ("causal-learn RCoT", median_seconds(partial(peers.rcot, *cell), 21)),
+        "cmiknn": ("tigramite CMIknn", median_seconds(partial(peers.cmiknn, problem), 1)),
+        "chsic": ("causal-learn KCI", median_seconds(partial(peers.kci, problem), 5)),
+        "rcot": ("causal-learn RCoT", median_seconds(partial(peers.rcot, problem), 51)),
     }
     singles = []
     for method, (rival, theirs) in rivals.items():
         test = partial(ft.independence_test, *cell, method=method)
-        ours = [median_seconds(partial(test, protocol=protocol), 11) for protocol in grids]
+        ours = [median_seconds(partial(test, protocol=protocol), 21) for protocol in grids]
         singles.append(
-            [method, rival, duration(theirs), *(f"{duration(s)} ({theirs / s:.1f}x)" for s in ours)]
+            [
+                TEST_NAMES[method],
+                rival,
+                duration(theirs),
+                *(f"{duration(s)} ({theirs / s:.1f}x)" for s in ours),
+            ]
         )
-    wholes = {protocol: median_seconds(grid, 3) for protocol, grid in grids.items()}
+    wholes = {protocol: median_seconds(grid, 5) for protocol, grid in grids.items()}
     return [
         table(
             "One test, with nothing cached",
@@ -106,22 +98,32 @@ def fixed_costs() -> str:
         "A process's first call, which loads the libraries and the compiled code": later[1],
         "The very first call, which compiles": first[1],
     }
+    controls = control_seconds().values()
+    costs["The slowest control of `explore` on the 500-epoch MNIST run"] = max(m for m, _ in controls)
+    costs["Its slowest single move"] = max(worst for _, worst in controls)
     return table("Fixed costs", ["Work", "Time"], [[work, duration(s)] for work, s in costs.items()])
 
 
 def scale() -> str:
-    rows = []
+    rows, times = [], {}
     for size in SIZES:
-        *_, seconds, peak = fresh_process(size)
-        rows.append([*(f"{count:,}" for count in size), duration(seconds), f"{peak:.1f} GB"])
-    return table("Scale", ["Rows", "Features", "Steps", "Classes", "Time", "Peak memory"], rows)
+        *_, times[size], peak = fresh_process(size)
+        tenths = [(*size[:axis], size[axis] // 10, *size[axis + 1 :]) for axis in range(3)]
+        growth = [f"{times[size] / times[tenth]:.1f}x" for tenth in tenths if tenth in times]
+        counts = [f"{count:,}" for count in size]
+        rows.append([*counts, duration(times[size]), ", ".join(growth), f"{peak:.1f} GB"])
+    header = ["Rows", "Features", "Steps", "Classes", "Time", "Against a tenth the size", "Peak memory"]
+    return table("Scale", header, rows)
 
 
 def main() -> None:
     versions = ", ".join(
         f"{name} {metadata.version(name)}" for name in ("tigramite", "causal-learn", "numba")
     )
-    parts = [f"Measured on {hardware()}, with {versions}.\n", *beside_the_peers(), fixed_costs(), scale()]
+    x, logits, y = toy_run()
+    parts = [f"Measured on {hardware()}, with {versions}.\n", *beside_the_peers(x, logits, y), fixed_costs()]
+    parts += [make(x, softmax(logits, axis=2), y) for make in (time_by_stage, products_against_peak)]
+    parts.append(scale())
     with replacing(PROJECT_ROOT / "book" / "_speed-tables.md") as scratch:
         scratch.write_text("\n".join(parts), encoding="utf-8")
     print("\n".join(parts))

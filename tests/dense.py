@@ -100,6 +100,19 @@ def pooled(x_features, s_features):
     return np.square(z).sum() + weight * np.square(np.tensordot(np.sqrt(shares), z, 1)).sum()
 
 
+def trend(x_features, s_features):
+    """The linear view, in which a class without ties enters through Bartlett's form."""
+    total = pooled(x_features, s_features)
+    for a, b in zip(x_features, s_features, strict=True):
+        n = len(a)
+        if len(np.unique(a.round(6))) == len(np.unique(b.round(6))) == n:
+            square, c = (a.T @ b).item() ** 2 / (a**2).sum() / (b**2).sum(), 1 - 1 / n
+            total += (
+                a.var(ddof=1) * b.var(ddof=1) * (-(n - 2.5) * np.log(1 - c * square) / c - (n - 1) * square)
+            )
+    return total
+
+
 def classwise(x_gram, s_gram, labels, eps=None):
     return pooled(features(x_gram, labels, eps), features(s_gram, labels, eps))
 

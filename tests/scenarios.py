@@ -62,6 +62,9 @@ NULLS = {
     "one class": lambda rng: following(balanced(200, 1), rng.standard_normal),
     "20 rows": lambda rng: plain(rng, 20),
     "100 classes": lambda rng: following(balanced(600, 100), rng.standard_normal),
+    "small classes beside a large one": lambda rng: following(
+        np.repeat(np.arange(5), [200, 4, 6, 10, 15]), rng.standard_normal
+    ),
     "95/5 split": lambda rng: following(rare(400), rng.standard_normal),
     "sorted by label": sorted_by_label,
     "sorted by feature": sorted_by_feature,
@@ -106,6 +109,8 @@ def dependent(link, labels=None):
 ALTERNATIVES = {
     "linear": dependent(lambda x, y, noise: 0.2 * x + noise),
     "only in a 5% class": dependent(lambda x, y, noise: 2 * x * y + noise, rare(1000)),
+    "only in a class of 15": dependent(lambda x, y, noise: 4 * x * y + noise, rare(300)),
+    "a wave": dependent(lambda x, y, noise: 0.5 * np.sin(3 * x) + noise),
     "opposite signs": dependent(lambda x, y, noise: 0.25 * x * (2 * y - 1) + noise),
     "U shape": dependent(lambda x, y, noise: 0.3 * x**2 + noise),
     "spread": dependent(lambda x, y, noise: np.exp(0.35 * x) * noise),

@@ -62,8 +62,8 @@ ft.predict_accuracy([[1, row % 2, row % 7] for row in range(100)], [0, 1] * 50)
 import featrace.nets
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
-    assert done.stdout.rstrip().endswith("pip install '.[explore]'")
-    assert done.stderr.rstrip().endswith("needs torch. In the featrace folder, run: pip install '.[torch]'")
+    assert done.stdout.rstrip().endswith("pip install -e '.[explore]'")
+    assert done.stderr.rstrip().endswith("torch. In the featrace folder, run: pip install -e '.[torch]'")
 
 
 @pytest.mark.parametrize("name", featrace.__all__)

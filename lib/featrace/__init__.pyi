@@ -4,6 +4,7 @@ from .formula.prediction import AccuracyEstimate as AccuracyEstimate
 from .formula.prediction import predict_accuracy as predict_accuracy
 from .independence.single import IndependenceResult as IndependenceResult
 from .independence.single import independence_test as independence_test
+from .jobs import cluster as cluster
 from .usage.analysis import feature_usage as feature_usage
 from .usage.comparison import compare as compare
 from .usage.loading import load as load

@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> None:
-    from featrace.runner.notebooks import execute, find_notebook, write_html
+    from featrace.runner.notebooks import execute, find_notebook, run_name, write_html
     from featrace.runner.parameters import checked_values
 
     notebook = find_notebook(options.notebook)
@@ -36,9 +35,7 @@ def _run(options: argparse.Namespace) -> None:
     if out.suffix == ".html":
         out = out.with_suffix(".ipynb")
     elif out.suffix != ".ipynb":
-        # Named after its parameters, so that one run does not replace another.
-        settings = "".join(f"-{name}={value}" for name, value in parameters.items())
-        out = out / f"{notebook.stem}{re.sub(r'[^-=.,0-9A-Z_a-z]', '', settings)[:150]}.ipynb"
+        out = out / run_name(notebook, parameters)
     execute(notebook, parameters, out, progress=sys.stderr.isatty())
     print(f"Wrote {out} and {write_html(out)}")
 

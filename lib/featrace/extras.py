@@ -34,7 +34,7 @@ def require(extra: str, purpose: str) -> None:
 def _how_to_install(extra: str) -> str:
     """Never by featrace's bare name: it is not on PyPI, so that could fetch someone else's package."""
     if IN_CHECKOUT:
-        return f"In the featrace folder, run: pip install '.[{extra}]'"
+        return f"In the featrace folder, run: pip install -e '.[{extra}]'"
     installed = metadata.distribution("featrace")
     source = _source(json.loads(installed.read_text("direct_url.json") or "{}"))
     if source:

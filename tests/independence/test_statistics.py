@@ -14,6 +14,7 @@ from featrace.independence.kernels import median_distance
 from featrace.independence.neighbours import empty_table, inner_radii
 from featrace.independence.settings import Settings, stream
 from featrace.independence.shuffles import ShuffleNull, beyond_draws, shuffles
+from featrace.independence.views import unbounded
 
 TRUNCATION = 0.02  # cHSIC keeps six components of its kernel
 
@@ -62,9 +63,21 @@ def test_each_view_and_their_shares_of_alpha(case):
 
     rng, pvalues = np.random.default_rng(1), []
     for (a, a_share), (b, b_share) in product(sides(x), sides(s)):
-        draws = [dense.pooled(a, [rng.permutation(part) for part in b]) for _ in range(5000)]
-        pvalues.append(np.mean(np.array(draws) >= dense.pooled(a, b)) / (a_share * b_share))
+        view = dense.trend if a[0].shape[1] == b[0].shape[1] == 1 else dense.pooled
+        draws = [view(a, [rng.permutation(part) for part in b]) for _ in range(5000)]
+        pvalues.append(np.mean(np.array(draws) >= view(a, b)) / (a_share * b_share))
     assert ft.independence_test(x, s, labels, method="chsic").pvalue == pytest.approx(min(pvalues), rel=0.12)
+
+
+@pytest.mark.parametrize("size", [4, 5, 6, 7, 8, 10, 15, 40])
+def test_the_trend_of_a_small_class_has_no_heavier_a_tail_than_its_limit(size):
+    scores = stats.zscore(stats.norm.ppf((np.arange(size) + 0.5) / size))
+    squares = (scores[shuffles(np.array([0, size]), 200_000, np.random.default_rng(0))] @ scores / size) ** 2
+    values = np.array([unbounded(square, size) for square in squares])
+    assert values.mean() < 1.02
+    for level in (0.05, 0.01, 0.001):
+        share = (values > stats.chi2.isf(level, 1)).mean() / level
+        assert (0.6 if size >= 15 else 0) <= share < 1.15
 
 
 def test_paper_rcot(case):

@@ -2,12 +2,13 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
 import pytest
 
 from featrace.cli import main
-from featrace.runner.notebooks import NOTEBOOKS
+from featrace.runner.notebooks import NOTEBOOKS, run_name
 from featrace.runner.parameters import checked_values
 
 PARAMETERS = """
@@ -133,3 +134,9 @@ def test_the_cluster_is_set_only_where_it_is_given(notebook, monkeypatch, comman
     for flag, value in (([], "earlier"), (["--cluster", "my-scheduler"], "my-scheduler")):
         assert main([*command.split(), *flag]) == 1  # there is no x, so no job is sent anywhere
         assert os.environ["FEATRACE_CLUSTER"] == value
+
+
+def test_runs_with_other_parameters_get_other_names():
+    assert run_name(Path("mnist.ipynb"), {"digits": [4, 9], "epochs": 3}) == "mnist-digits=4,9-epochs=3.ipynb"
+    values = ["a/b", "ab", "a b", "x" * 200 + "1", "x" * 200 + "2"]
+    assert len({run_name(Path("toy.ipynb"), {"table": value}) for value in values}) == len(values)

@@ -20,7 +20,7 @@ from featrace.independence.factors import Factor, MakeFactor, by_pattern, class_
 from featrace.independence.settings import Settings
 from featrace.independence.shuffles import ShuffleNull
 from featrace.independence.variables import Pattern, Variable
-from featrace.independence.views import VIEWS, TwoKernels, view_shares, with_trend
+from featrace.independence.views import VIEWS, TwoKernels, unbounded, view_shares, with_trend
 
 # A test, prepared for some features: it takes an output, and returns their statistics and p-values.
 Test = Callable[[Variable], tuple[np.ndarray, np.ndarray]]
@@ -42,19 +42,20 @@ def classwise_test(features: Sequence[Variable], make_factor: MakeFactor, settin
     factors = by_pattern(features, kernels)
     stacked, offsets = stack(features, factors)
     bounds = factors[0].bounds
-    weight = pooling_weight(bounds)
+    weight, variances = pooling_weight(bounds), np.array([factor.untied_variance for factor in factors])
     sharing: dict[TwoKernels, list[int]] = {}
     for index, factor in enumerate(factors):
         sharing.setdefault(factor, []).append(index)
 
     @lru_cache(maxsize=2)  # outputs without ties have one pattern for the whole run
-    def prepare(pattern: Pattern) -> tuple[Factor, list[Null]]:
+    def prepare(pattern: Pattern) -> tuple[TwoKernels, list[Null]]:
         output_factor = kernels(pattern)
         return output_factor, [_null(factor, output_factor, settings) for factor in sharing]
 
     def test(output: Variable) -> tuple[np.ndarray, np.ndarray]:
         factor, nulls = prepare(output.pattern)
-        statistics = _statistics(stacked, offsets, factor.of(output), bounds, weight)
+        untied = variances * factor.untied_variance
+        statistics = _statistics(stacked, offsets, factor.of(output), bounds, weight, untied)
         pvalues = np.empty(len(statistics))
         for members, null in zip(sharing.values(), nulls, strict=True):
             pvalues[members] = null(statistics[members])
@@ -85,7 +86,8 @@ def _null(a: TwoKernels, b: TwoKernels, settings: Settings) -> Null:
         return from_limits
 
     def shuffled(shuffles: np.ndarray) -> np.ndarray:
-        return _shuffled(a.columns, b.columns, shuffles, a.bounds, weight)[:, views]
+        untied = a.untied_variance * b.untied_variance
+        return _shuffled(a.columns, b.columns, shuffles, a.bounds, weight, untied)[:, views]
 
     null = ShuffleNull(shuffled, a.bounds, settings.seed, shares[views])
     return lambda statistics: null.pvalues(statistics[:, views], settings)
@@ -114,7 +116,9 @@ def _limit_weights(a: Factor, b: Factor, weight: float) -> np.ndarray | None:
 
 
 @compiled
-def _add_views(a: np.ndarray, b: np.ndarray, bounds: np.ndarray, weight: float, views: np.ndarray) -> None:
+def _add_views(
+    a: np.ndarray, b: np.ndarray, bounds: np.ndarray, weight: float, untied: np.ndarray, views: np.ndarray
+) -> None:
     products = class_products(a, b, bounds)
     pooled = np.zeros((len(a), len(b)))
     own = np.zeros((len(a), len(b)))
@@ -125,6 +129,9 @@ def _add_views(a: np.ndarray, b: np.ndarray, bounds: np.ndarray, weight: float, 
             for j in range(len(b)):
                 own[i, j] += scale * products[c, i, j] ** 2
                 pooled[i, j] += share * products[c, i, j]
+        if untied[c] > 0:
+            plain = scale * products[c, 0, 0] ** 2
+            own[0, 0] += untied[c] * unbounded(scale * plain / untied[c], size) - plain
     for i in range(len(a)):
         for j in range(len(b)):
             views[2 * (i > 0) + (j > 0)] += own[i, j] + weight * pooled[i, j] ** 2
@@ -132,22 +139,27 @@ def _add_views(a: np.ndarray, b: np.ndarray, bounds: np.ndarray, weight: float, 
 
 @compiled
 def _statistics(
-    stacked: np.ndarray, offsets: np.ndarray, b: np.ndarray, bounds: np.ndarray, weight: float
+    stacked: np.ndarray,
+    offsets: np.ndarray,
+    b: np.ndarray,
+    bounds: np.ndarray,
+    weight: float,
+    untied: np.ndarray,
 ) -> np.ndarray:
     statistics = np.zeros((len(offsets) - 1, VIEWS))
     for f in range(len(statistics)):
-        _add_views(stacked[offsets[f] : offsets[f + 1]], b, bounds, weight, statistics[f])
+        _add_views(stacked[offsets[f] : offsets[f + 1]], b, bounds, weight, untied[f], statistics[f])
     return statistics
 
 
 @compiled
 def _shuffled(
-    a: np.ndarray, b: np.ndarray, shuffles: np.ndarray, bounds: np.ndarray, weight: float
+    a: np.ndarray, b: np.ndarray, shuffles: np.ndarray, bounds: np.ndarray, weight: float, untied: np.ndarray
 ) -> np.ndarray:
     statistics, moved = np.zeros((len(shuffles), VIEWS)), np.empty_like(b)
     for draw in range(len(shuffles)):
         for j in range(len(b)):
             for row in range(b.shape[1]):
                 moved[j, row] = b[j, np.uint32(shuffles[draw, row])]
-        _add_views(a, moved, bounds, weight, statistics[draw])
+        _add_views(a, moved, bounds, weight, untied, statistics[draw])
     return statistics

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import re
 import sys
 import tempfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -24,12 +26,20 @@ class NotebookError(RuntimeError):
 
 
 def find_notebook(name: str) -> Path:
-    """A path, or the name of one of the book's notebooks, such as ``toy``."""
-    for path in (Path(name), NOTEBOOKS / f"{name.removesuffix('.ipynb')}.ipynb"):
+    """A path, or the name of one of the book's notebooks, such as ``toy`` or ``notebooks/toy.ipynb``."""
+    for path in (Path(name), PROJECT_ROOT / name, NOTEBOOKS / f"{name.removesuffix('.ipynb')}.ipynb"):
         if path.is_file():
             return path
     known = [path.stem for path in NOTEBOOKS.glob("*.ipynb")]
     raise FileNotFoundError(f"There is no notebook {name!r}. {nearest(Path(name).stem, known)}")
+
+
+def run_name(notebook: Path, parameters: Mapping[str, Any]) -> str:
+    """A file name from the parameters, so that one run does not replace another."""
+    settings = re.sub(r"[][]|(?<=,) ", "", "".join(f"-{name}={value}" for name, value in parameters.items()))
+    safe = re.sub(r"[^-=.,0-9A-Z_a-z]", "", settings)[:150]
+    digest = "" if safe == settings else f"-{zlib.crc32(settings.encode()):08x}"
+    return f"{notebook.stem}{safe}{digest}.ipynb"
 
 
 def execute(

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from featrace.datasets import isic
 from featrace.experiments.isic.training import Plan
-from featrace.experiments.isic.usage import _test as test_lesion_features
+from featrace.experiments.isic.usage import lesion_usage
 from featrace.paths import cache_folder, shipped_folder
 from featrace.recording import read_entry
 from featrace.usage.analysis import feature_usage
@@ -153,7 +153,7 @@ def _test_digits(training: Entry, features: Entry, protocol: str) -> _Loaded:
 def _test_lesions(training: Entry) -> _Loaded:
     run = read_entry(training.path)
     try:
-        usage = test_lesion_features(run["log_odds"].astype(float), steps=run["batch"].values)
+        usage = lesion_usage(run["log_odds"].astype(float), steps=run["batch"].values)
     except KeyError as error:
         raise ValueError("This run was tested on other images than those of your data folder.") from error
     return usage, run["balanced_accuracy"].values

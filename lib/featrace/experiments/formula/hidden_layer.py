@@ -1,7 +1,10 @@
 """Where the two papers meet: the statistics of the MNIST CNN's hidden layer over training."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,12 +35,16 @@ def hidden_layer_run(digits: Sequence[int], *, epochs: int, seed: int, reuse: bo
     return obtain(HIDDEN_LAYER, {"digits": digit_pair(digits), "epochs": epochs, "seed": seed}, reuse=reuse)
 
 
-def hidden_layer_usage(
-    digits: Sequence[int], *, epochs: int, seed: int, protocol: str, reuse: bool = True
-) -> xr.Dataset:
+def hidden_layer_usage(run: xr.Dataset, *, protocol: str, reuse: bool = True) -> xr.Dataset:
     """That run's usage of the prototype distances. The paper's protocol reads probabilities."""
-    parameters = {"digits": digit_pair(digits), "epochs": epochs, "seed": seed, "protocol": protocol}
-    return obtain(USAGE, parameters, reuse=reuse)
+
+    def compute(_workspace: Path, **_: Any) -> xr.Dataset:
+        return _usage_of(run, protocol)
+
+    # A run that was trained just now can differ from the one behind a stored result.
+    reuse = reuse and run.attrs["origin"] != "computed"
+    parameters = {**json.loads(run.attrs["parameters"]), "protocol": protocol}
+    return obtain(replace(USAGE, compute=compute), parameters, reuse=reuse)
 
 
 def hidden_layer_curves(run: xr.Dataset) -> pd.DataFrame:
@@ -79,14 +86,15 @@ def _measure(hidden: np.ndarray, classes: np.ndarray) -> dict[str, float]:
 
 
 def _test_usage(_workspace: Path, digits: list[int], epochs: int, seed: int, protocol: str) -> xr.Dataset:
-    run = hidden_layer_run(digits, epochs=epochs, seed=seed)
+    return _usage_of(hidden_layer_run(digits, epochs=epochs, seed=seed), protocol)
+
+
+def _usage_of(run: xr.Dataset, protocol: str) -> xr.Dataset:
+    trained = json.loads(run.attrs["parameters"])
     outputs = expit(run["log_odds"].values) if protocol == "paper" else run["log_odds"].values
-    features = distance_features(digits)["distance"].to_pandas()
-    return (
-        feature_usage(features, outputs, run["label"].values, protocol=protocol, seed=seed)
-        .without_inputs()
-        .data
-    )
+    features = distance_features(trained["digits"])["distance"].to_pandas()
+    usage = feature_usage(features, outputs, run["label"].values, protocol=protocol, seed=trained["seed"])
+    return usage.without_inputs().data
 
 
 USAGE = Recipe("formula-hidden-usage", 2, _test_usage, FEATURES.fingerprint)

@@ -54,23 +54,31 @@ def _during(runs: Sequence[xr.Dataset], protocol: str, alpha: float) -> xr.Datas
     (run,) = runs
     log_odds = run["log_odds"].astype(float)
     predictions = expit(log_odds) if protocol == "paper" else log_odds
-    return _test(predictions, steps=run["batch"].values, protocol=protocol, alpha=alpha).without_inputs().data
+    return (
+        lesion_usage(predictions, steps=run["batch"].values, protocol=protocol, alpha=alpha)
+        .without_inputs()
+        .data
+    )
 
 
 def _at_the_end(runs: Sequence[xr.Dataset], given: str | None, alpha: float) -> xr.Dataset:
     final = xr.concat([run["log_odds"].isel(batch=-1, drop=True) for run in runs], "run", join="exact")
-    return _test(final, steps=list(map(run_name, runs)), given=given, alpha=alpha).without_inputs().data
+    return (
+        lesion_usage(final, steps=list(map(run_name, runs)), given=given, alpha=alpha).without_inputs().data
+    )
 
 
 def _arms(runs: Sequence[xr.Dataset]) -> xr.Dataset:
     arms: dict[str, list[Usage]] = {"pretrained": [], "from scratch": []}
     for run in runs:
-        arms[plan_of(run).arm].append(_test(run["log_odds"].isel(batch=[-1]), steps=[0], tests=["rcot"]))
+        arms[plan_of(run).arm].append(
+            lesion_usage(run["log_odds"].isel(batch=[-1]), steps=[0], tests=["rcot"])
+        )
     table = compare(*arms.values()).astype({"feature": object})
     return xr.Dataset.from_dataframe(table.set_index("feature"))
 
 
-def _test(predictions: xr.DataArray, *, given: str | None = None, **options: Any) -> Usage:
+def lesion_usage(predictions: xr.DataArray, *, given: str | None = None, **options: Any) -> Usage:
     """Join (steps, isic_id) predictions with the features and labels of the data folder."""
     images: pd.DataFrame = measured_test_images().loc[predictions["isic_id"].values]
     return feature_usage(

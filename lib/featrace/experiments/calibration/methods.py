@@ -1,0 +1,81 @@
+"""Everything that is measured: featrace under each protocol, and its peers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from featrace.experiments.calibration import peers
+from featrace.experiments.calibration.problems import Problem
+from featrace.independence.columns import Column, as_categories
+from featrace.independence.grid import Grid
+from featrace.independence.settings import TESTS, Settings
+from featrace.independence.strata import Conditions, as_label
+
+PEER_SHUFFLES = 300
+DRAWS_PER_SEED = 100
+
+
+@dataclass(frozen=True)
+class Method:
+    """``pvalues(problem, draw, alpha)`` has an entry for each of ``tests``. It gets a ``share`` of the
+    draws, as its cost allows."""
+
+    tests: tuple[str, ...]
+    pvalues: Callable[[Problem, int, float], np.ndarray]
+    share: float = 1
+
+    @property
+    def slow(self) -> bool:
+        return self.share < 0.25
+
+
+def _featrace(protocol: str, problem: Problem, draw: int, alpha: float) -> np.ndarray:
+    """The p-values of ``feature_usage``, without its effects and notes.
+
+    The seed moves on now and then, so that the rates average over the error of the shared nulls.
+    """
+    settings = Settings(TESTS, protocol, draw // DRAWS_PER_SEED, extrapolate=protocol == "robust")
+    numbers = problem.feature.dtype.kind == "f"
+    feature = Column(problem.feature) if numbers else as_categories(problem.feature, "feature")
+    groups = None if problem.groups is None else as_categories(problem.groups, "groups")
+    grid = Grid([feature], Conditions(as_label(problem.label, "label"), (), groups), settings, effects=False)
+    return grid.evaluate(Column(problem.score)).pvalue[0]
+
+
+def _direct(test: Callable[[Problem, int], float], problem: Problem, draw: int, alpha: float) -> np.ndarray:
+    return np.array([test(problem, draw)])
+
+
+def _stopped_early(
+    count_hits: Callable[[Problem, int, int], float], problem: Problem, draw: int, alpha: float
+) -> np.ndarray:
+    """A shuffle test's p-value, in growing batches. It stops once it can no longer end below alpha."""
+    hits, done = 0.0, 0
+    while done < PEER_SHUFFLES and (1 + hits) / (1 + PEER_SHUFFLES) < alpha:
+        batch = min(max(done, 10), 100, PEER_SHUFFLES - done)
+        hits += count_hits(problem, draw * PEER_SHUFFLES + done, batch)
+        done += batch
+    return np.array([(1 + hits) / (1 + done)])
+
+
+def _tigramite_hits(problem: Problem, seed: int, shuffles: int) -> float:
+    return np.round(peers.cmiknn(problem, seed, shuffles=shuffles, workers=1) * (1 + shuffles) - 1)
+
+
+def _mlconfound_hits(problem: Problem, seed: int, shuffles: int) -> float:
+    return np.round(peers.confound(problem, seed, shuffles=shuffles) * shuffles)
+
+
+OWN = {
+    "robust": Method(TESTS, partial(_featrace, "robust")),
+    "paper": Method(TESTS, partial(_featrace, "paper"), 0.6),
+}
+PEERS = {
+    "kci": Method(("kci",), partial(_direct, peers.kci), 0.5),
+    "rcot": Method(("rcot",), partial(_direct, peers.rcot)),
+    "tigramite": Method(("cmiknn",), partial(_stopped_early, _tigramite_hits), 0.15),
+    "mlconfound": Method(("confound",), partial(_stopped_early, _mlconfound_hits), 0.08),
+}
+METHODS = OWN | PEERS
