@@ -34,7 +34,8 @@ def prototype_distances(
 
     Returns
     -------
-    A column per prototype. An image equal to the centre has no direction, and its distances are missing.
+    DataFrame
+        A column per prototype. An image equal to the centre has no direction, and its distances are missing.
     """
     images = np.asarray(images, dtype=float)
     named = prototypes if isinstance(prototypes, Mapping) else dict(enumerate(np.asarray(prototypes)))

@@ -40,8 +40,10 @@ def compare(runs_a: Any, runs_b: Any, *, step: Any = None, seed: int = 0) -> pd.
 
     Returns
     -------
-    A row per feature: ``effect_a``, ``effect_b``, ``difference``, ``low``, ``high``, and ``differs``, which
-    says whether the interval leaves out 0. It is not corrected for the number of features.
+    DataFrame
+        A row per feature, with ``effect_a``, ``effect_b``, ``difference``, ``low``, ``high``, and
+        ``differs``, which says whether the interval leaves out 0. It is not corrected for the number of
+        features.
     """
     a, b = _read_side(runs_a, step, "runs_a"), _read_side(runs_b, step, "runs_b")
     runs, study = a + b, a[0][0]

@@ -35,7 +35,7 @@ def plot_accuracy_map(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     names = [f"{plain(name.rpartition('/')[2], 24)} ({classes[name]:,.0f})" for name in grid.columns]
     ax.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", size=9)
     ax.set_yticks(range(len(grid)), [plain(short_name(name), 44) for name in grid.index], size=9)
-    ax.set_xlabel("data set (classes)")
+    ax.set(xlabel="data set (classes)", ylabel="extractor")
     ax.spines[:].set_visible(False)
     return ax
 
@@ -109,7 +109,7 @@ def plot_hidden_layer(curves: pd.DataFrame, usages: Mapping[str, Any]) -> Figure
     accuracy.plot(curves["network"], label="the network itself", color="black", linewidth=1.2)
     for (name, shares), color in zip(usages.items(), (PALETTE[3], PALETTE[5]), strict=False):
         usage.plot(curves.index, np.asarray(shares), label=name, color=color)
-    parts.set_ylabel("hidden layer")
+    parts.set_ylabel("part of the formula")
     accuracy.set_ylabel("test accuracy")
     usage.set(xlabel="epoch", ylabel="relative usage", ylim=(-0.03, 1.05))
     usage.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -31,7 +31,7 @@ def formula_list(summary: pd.DataFrame) -> str:
         shown = rf"$$\footnotesize {tex}$$" if len(tex) <= LONGEST_TEX else f"`{row['expression']}`"
         entries.append(
             f"Run {run}: {row['nodes']} nodes, fitness {row['fitness']:.3f}, test r {row['r']:.3f}, "
-            f"found by {row['times']} of the runs.\n\n{shown}"
+            f"found by {row['times']} of the runs:\n\n{shown}"
         )
     return "\n\n".join(entries)
 
@@ -39,11 +39,11 @@ def formula_list(summary: pd.DataFrame) -> str:
 def on_the_aim(table_one: pd.DataFrame, found: list[str]) -> str:
     """Which of the ``found`` formulas reach the aim on the paper's split."""
     r = table_one["r"]
-    scores = "; ".join(f"{name}, {r[name]:.3f}" for name in found)
+    scores = ", ".join(f"**{name}** ({r[name]:.3f})" for name in found)
     return (
-        f"On the test rows the paper's formula has r = {r['published formula']:.3f}. Of the {len(found)} "
-        f"searches that never saw those rows, {(r[found] >= AIM).sum()} reach the aim of {AIM} "
-        f"({scores})."
+        f"On the test rows the published formula has r = {r['published formula']:.3f}. The searches that "
+        f"never saw those rows are {scores}. An r of {AIM}, near the paper's, is reached by "
+        f"{(r[found] >= AIM).sum()} of the {len(found)}."
     )
 
 
@@ -103,7 +103,7 @@ def search_claims(table_one: pd.DataFrame, parts: Mapping[str, float], summary: 
             bool(parts["GPF"] > max(parts["SEP"], -parts["COR"]) and parts["SEP"] > 0 > parts["COR"]),
         ),
         Claim(
-            "Good runs find similar statistics",
+            "Searches find the published formula's statistics",
             "the formula itself in 6 of 1,000 runs",
             f"its five statistics alone in {same} of {len(summary)} runs; "
             f"the average run has {shared.mean():.1f} of them",
