@@ -13,7 +13,7 @@ from featrace.experiments.isic import results
 from featrace.experiments.isic.survey import POOR_OVERLAP
 from featrace.features.lesions import LESION_GROUPS
 from featrace.usage.result import Usage
-from featrace.viz.findings import Claim
+from featrace.viz.findings import Claim, in_words
 
 ARMS = PRETRAINED, SCRATCH = "pretrained", "from scratch"
 # Accuracy and balanced accuracy.
@@ -95,14 +95,15 @@ def on_pretraining(
             f"differ across the arms and {verdicts['seed']:.1f} within one."
         )
     found = differences.loc[differences["differs"], "difference"]
-    named = "; ".join(
-        f"`{name}`, {_interval(differences.loc[name])} on {rows[name]:,} lesions"
+    named = ", and ".join(
+        f"{_interval(differences.loc[name])} for `{name}` on {rows[name]:,} lesions"
         for name in ("border", "structures")
     )
     return (
         f"**Does pretraining change the features more than a seed does?** {answer} Effects are stronger with "
         f"pretraining for {_names(found.index[found > 0])}, and from scratch for "
-        f"{_names(found.index[found < 0])}. For the paper's two, pretrained minus from scratch is: {named}."
+        f"{_names(found.index[found < 0])}. On the two features that the paper names, "
+        f"pretrained minus from scratch is {named}."
     )
 
 
@@ -231,4 +232,4 @@ def _interval(row: pd.Series) -> str:
 
 
 def _names(features: Iterable[str]) -> str:
-    return ", ".join(f"`{name}`" for name in features) or "no feature"
+    return in_words([f"`{name}`" for name in features] or ["no feature"])

@@ -90,13 +90,13 @@ def claims(usage: Usage, accuracy: np.ndarray, runs: Mapping[str, Readings]) -> 
         Claim(
             "Most features are used in the first epochs",
             "yes",
-            f"{start.mean(axis=None):.0%} in the first {len(start)}",
+            f"{start.mean(axis=None):.0%} in the first {len(start)} epochs",
             start.mean(axis=None) > 0.5,
         ),
         Claim(
-            "The prototype of the three is learned later",
+            "The prototype of digit 3 is learned later",
             "yes",
-            f"dependent in {start['digit 3'].sum()} of those {len(start)}",
+            f"dependent in {start['digit 3'].sum()} of the first {len(start)} epochs",
             start["digit 3"].mean() < 0.5,
         ),
         Claim(
@@ -108,7 +108,7 @@ def claims(usage: Usage, accuracy: np.ndarray, runs: Mapping[str, Readings]) -> 
         Claim(
             "Usage on probabilities drops",
             "by over half",
-            f"to {share.mean():.0%} over all late epochs",
+            f"to {share.mean():.0%} over every late epoch, not just the checkpoints",
             share.mean() < 0.5,
         ),
         Claim(

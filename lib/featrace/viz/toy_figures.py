@@ -65,9 +65,9 @@ def plot_hit_rates(hits: np.ndarray, tilts: np.ndarray, *, ax: Axes | None = Non
     tests = [binomtest(round(own[part].sum() * len(hits)), len(part) * len(hits)) for part in parts]
     rates, low, high = 100 * np.array([(test.statistic, *test.proportion_ci()) for test in tests]).T
     ax.set_xticks(range(len(parts)), names)
-    ax.errorbar(range(len(parts)), rates, [rates - low, high - rates], fmt="o", label="with 95% interval")
+    ax.errorbar(range(len(parts)), rates, [rates - low, high - rates], fmt="o", label="noise inputs")
     ax.margins(x=0.15)
     ax.axhline(100 * control.mean(), color=GREY, linestyle="--", label="chance (the control)")
     ax.set(xlabel="effect of the noise input on a large test set", ylabel="test sets that flag it (%)")
-    ax.legend()
+    ax.legend(ncols=2, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
     return ax

@@ -47,11 +47,13 @@ def on_the_third_feature(hits: np.ndarray, tilts: np.ndarray) -> str:
     answer = "The hits on noise inputs cannot be told from chance"
     if found.beyond_chance:
         answer = f"Tilts are real, and chance explains about {found.control / found.own:.0%} of the hits"
+    again = f"a flagged input is flagged again on another test set {found.recurring:.0%} of the time"
+    if not found.recurring:
+        again = "no network has the same input flagged on two test sets"
     return (
         f"**{answer}.** On the plateau, {hits.shape[0] * hits.shape[2]} pairs of network and test set flag "
         f"{found.own} noise inputs, against {found.control} in the control. The largest effect of a noise "
-        f"input is {tilts.max():.2f}, and a flagged input is flagged again on another test set "
-        f"{found.recurring:.0%} of the time. So a single hit "
+        f"input is {tilts.max():.2f}, and {again}. So a single hit "
         f"{'mostly shows' if found.recurring > 0.5 else 'is poor evidence of'} where the boundary tilts."
     )
 
