@@ -33,7 +33,7 @@ def dependent(summary):
 
 
 def test_readme():
-    assert dependent(run_python("README.md")["usage"].summary()) == {"ink"}
+    assert dependent(run_python("README.md")["tracker"].usage().summary()) == {"ink"}
 
 
 def test_pytorch():

@@ -105,7 +105,8 @@ def describe(entry: xr.Dataset) -> str:
     parameters = ", ".join(f"{name}={value}" for name, value in json.loads(attrs["parameters"]).items())
     what = f"{attrs['recipe']} ({parameters})" if parameters else attrs["recipe"]
     data = f" Data: {attrs['data']}." if "data" in attrs else ""
-    return f"{origin}: {what}, {attrs['seconds']:,.0f} s on {attrs['hardware']}.{data}"
+    seconds = f"{attrs['seconds']:,.0f}" if attrs["seconds"] >= 1 else "under 1"
+    return f"{origin}: {what}, {seconds} s on {attrs['hardware']}.{data}"
 
 
 def fingerprint_arrays(*arrays: np.ndarray) -> str:

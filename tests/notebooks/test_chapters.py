@@ -73,3 +73,12 @@ def test_mnist(run_notebook, tmp_path, monkeypatch):
     assert ("NOT the official" not in prose(notebook)) == real
     assert len(shown(notebook, "image/png")) == 6
     assert len(shown(notebook, PLOTLY_TYPE)) == 1
+
+
+def test_trust(run_notebook):
+    notebook = run_notebook("trust", peers=[], null_draws=2, power_draws=1, studies=1, rows=160)
+    text = prose(notebook)
+    assert "Computed now: calibration-traps" in text
+    assert "No peer was run" in text
+    assert "Of featrace's 84 rates" in text
+    assert len(shown(notebook, "image/png")) == 5

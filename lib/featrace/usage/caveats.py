@@ -50,6 +50,6 @@ def _on_resolution(usage: Usage, rule: Rule) -> list[str]:
     if rule.alpha > _STOPS_EARLY_ABOVE:
         found.append(
             f"Shuffle tests stop early once a p-value is clearly above {_STOPS_EARLY_ABOVE}, so those near "
-            "this alpha are rough: their standard error is up to about a fifth of their size."
+            "this alpha are rough: their standard error is up to about a third of their size."
         )
     return found

@@ -27,7 +27,7 @@ PROTOCOL_NAMES = {"robust": "default protocol", "paper": "paper's protocol"}
 NULL_NAMES = {"rising line": "two even classes"}
 
 _COLORS = {**TEST_COLORS, VOTE: "black"}
-_PEER_COLORS = dict(zip(PEER_NAMES, (*PALETTE[:3], PALETTE[4]), strict=True))
+_PEER_COLORS = dict(zip(PEER_NAMES, (PALETTE[5], PALETTE[3], GREY, PALETTE[4]), strict=True))
 _MARKERS = dict(zip([*_COLORS, "kci", "confound"], "s^vosD", strict=True))
 
 

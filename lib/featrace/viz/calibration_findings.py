@@ -59,9 +59,9 @@ def on_the_level(nulls: pd.DataFrame) -> str:
     failures = in_words(f"{PEER_NAMES[peer]} in {count}" for peer, count in peers.items())
     return (
         f"Of featrace's {len(own)} rates of false alarms (each test, under both protocols, in "
-        f"{len(own.index.unique('scenario'))} scenarios), **{own['too_many'].sum() or 'none'}** are too "
-        f"high, and the largest is {own['rate'].max():.1%}."
-        + (f" Scenarios with too many: {failures}." * len(peers[:1]))
+        f"{len(own.index.unique('scenario'))} scenarios), **{own['too_many'].sum() or 'none'}** exceed "
+        f"alpha by more than chance does once in a thousand. The largest is {own['rate'].max():.1%}."
+        + (f" Scenarios in which a peer fails: {failures}." * len(peers[:1]))
     )
 
 
@@ -72,21 +72,24 @@ def on_false_alarms(nulls: pd.DataFrame) -> str:
         scenario, _, test = worst = rates["rate"].idxmax()
         failing = [_null_name(name) for name in rates[rates["too_many"]].index.unique("scenario")]
         name = f"The {PROTOCOL_NAMES[method]}" if method in OWN else PEER_NAMES[method]
-        verdict = f"has **too many** under {in_words(failing)}" if failing else "holds its level throughout"
+        verdict = f"**fails** under {in_words(failing)}" if failing else "holds its level throughout"
         whose = f"{TEST_NAMES[test]}'s " if method in OWN else ""
-        highest = f"{whose}{percent(rates.loc[worst])} under {_null_name(scenario)}"
+        place = "" if failing == [_null_name(scenario)] else f" under {_null_name(scenario)}"
+        highest = f"{whose}{percent(rates.loc[worst])}{place}"
         lines.append(f"- {name} {verdict}. Its highest rate is {highest}.")
     return "\n".join(lines)
 
 
 def leads_table(leads: pd.DataFrame) -> pd.DataFrame:
-    points = (100 * leads[["lead", "low", "high"]]).round().astype(int).map("{:+d}".format)
+    points = [
+        "{:+.0f} ({:+.0f} to {:+.0f})".format(*100 * row) for row in leads[["lead", "low", "high"]].values
+    ]
     return pd.DataFrame(
         {
             "best peer that holds its level": leads["peer"].map(PEER_NAMES),
             "its power": leads["theirs"].map("{:.0%}".format),
             "the vote's": leads["vote"].map("{:.0%}".format),
-            "lead in points": points["lead"] + " (" + points["low"] + " to " + points["high"] + ")",
+            "lead in points": points,
             "draws": leads["draws"],
         }
     ).reset_index()
@@ -143,7 +146,7 @@ def on_traps(rates: pd.DataFrame, alpha: float) -> str:
     after = rates.xs("misled_with_remedy", level="outcome")
     left = after.index[after["low"] > alpha]
     return f"The remedies bring {len(after) - len(left)} of the {len(after)} traps down to chance." + (
-        f" They do not close that of {in_words(left)}." if len(left) else ""
+        f" Still open: {in_words(left)}." if len(left) else ""
     )
 
 

@@ -1,5 +1,6 @@
 """Computed prose and tables for notebooks, so that no result is ever typed into a page."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -17,8 +18,8 @@ class Claim(NamedTuple):
 
 
 def say(markdown: str) -> None:
-    """Show computed text as prose."""
-    display(Markdown(markdown))
+    """Show computed text as prose. An option in a note, as protocol='robust', is set as code."""
+    display(Markdown(re.sub(r"(?<=\s)\w+='[\w ]+'(?=[.,\s]|$)", r"`\g<0>`", markdown)))
 
 
 def in_words(items: Iterable[object]) -> str:
@@ -51,4 +52,7 @@ def _as_html(table: pd.DataFrame, digits: int, index: bool, kind: str = "numbers
 
     with pd.option_context("display.max_colwidth", None):
         text = table.astype(object).map(cell)
+        # A named index would get a header row of its own. A single name fits into the corner instead.
+        corner = [table.index.name] if table.columns.nlevels == 1 else [None] * table.columns.nlevels
+        text = text.rename_axis(index=[None] * table.index.nlevels, columns=corner)
         return HTML(text.to_html(index=index, border=0, classes=kind, justify="left"))

@@ -94,7 +94,7 @@ def claims(
         Claim(
             "The third feature is a tilt of the boundary",
             "likely",
-            f"{found.own} hits against {found.control} by chance; {found.recurring:.0%} recur",
+            f"noise inputs flagged {found.own} times, {found.control} by chance; {found.recurring:.0%} recur",
             (found.recurring > 0.5 or "partly") if found.beyond_chance else "not shown",
         ),
         Claim(
@@ -106,7 +106,7 @@ def claims(
         Claim(
             "Only the two real inputs remain",
             "after epoch 45",
-            f"{in_words(final)}, from epoch {since}",
+            f"inputs {in_words(final)}, from epoch {since}",
             final == [0, inputs - 1],
         ),
     ]
