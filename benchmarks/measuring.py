@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from featrace.independence import cmiknn
 
 
-def median_seconds(work: Callable[[], object], repeats: int, *, fresh_null: bool = True) -> float:
-    """With ``fresh_null``, no call may use a null distribution that an earlier one drew."""
+def median_seconds(work: Callable[[], object], repeats: int) -> float:
+    """No call may use a null distribution that an earlier one drew."""
     seconds = []
     for _ in range(repeats):
-        if fresh_null:
-            cmiknn.shared_null.cache_clear()
+        cmiknn.shared_null.cache_clear()
         started = time.perf_counter()
         work()
         seconds.append(time.perf_counter() - started)
@@ -20,7 +19,11 @@ def median_seconds(work: Callable[[], object], repeats: int, *, fresh_null: bool
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.{int(seconds < 0.01)}f} ms"
+    return (
+        f"{seconds:.1f}\N{NO-BREAK SPACE}s"
+        if seconds >= 1
+        else f"{1000 * seconds:.{int(seconds < 0.01)}f} ms"
+    )
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -113,6 +113,7 @@ def test_a_failing_job_raises_its_own_error_and_finished_ones_are_kept(client, t
     assert jobs.run_resumable(swapped, tmp_path, "") == {"good": 1, "bad": 2}
 
 
+@pytest.mark.filterwarnings("ignore:.*not the official MNIST")
 def test_seeds(client, data, monkeypatch):
     monkeypatch.setenv("FEATRACE_DATA", data)
     work = partial(mnist.training_runs, [([3, 8], 0), ([3, 8], 1), ([8, 3], 0)], epochs=1)

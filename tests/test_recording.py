@@ -64,7 +64,11 @@ def test_every_shipped_entry_has_its_provenance_and_all_stay_small():
     entries = [read_entry(path).attrs for path in shipped_folder().glob("*.nc")]
     assert entries
     for attrs in entries:
-        assert all(attrs[name] for name in ("parameters", "fingerprint", "hardware", "seconds"))
+        assert all(attrs[name] for name in ("parameters", "hardware", "seconds"))
+        # A simulation reads no data folder, and has its seed among its parameters.
+        assert attrs["fingerprint"] or (
+            attrs["data"].startswith("simulated") and "seed" in attrs["parameters"]
+        )
         assert "numpy" in json.loads(attrs["versions"])
     assert sum(path.stat().st_size for path in shipped_folder().parent.rglob("*")) < 25e6
 

@@ -1,5 +1,7 @@
 """The simulations behind the chapter on trust, and what their recorded results must show."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,6 +35,16 @@ def test_the_shipped_pvalues_are_those_of_todays_public_function(shipped, name):
         assert usage.data["pvalue"].values.ravel() == pytest.approx(recorded.to_numpy(), rel=0.02)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("peer", methods.PEERS)
+def test_the_shipped_pvalues_of_a_peer_are_made_again(shipped, peer):
+    if not all(map(find_spec, ["tigramite", "causallearn", "mlconfound"])):
+        pytest.skip("The peers are not installed; `make bench` installs them")
+    again = [methods.PEERS[peer].pvalues(simulate("rising line", 0.6, draw=d), d, 0.01)[0] for d in range(3)]
+    recorded = [shipped.loc[("rising line", 0.6, draw), peer].item() for draw in range(3)]
+    assert again == pytest.approx(recorded, rel=1e-3)
+
+
 def test_no_test_of_ours_has_too_many_false_alarms(shipped):
     own = rates.false_alarms(shipped[list(methods.OWN)], 0.01)
     assert set(own.index.unique("scenario")) == {null_of(name) for name in SCENARIOS}
@@ -51,13 +63,19 @@ def test_a_null_scenario_would_fool_a_test_that_ignores_the_label(name):
     assert ft.independence_test(problem.feature, problem.score, None).pvalue < 0.01
 
 
-def test_stopping_early_decides_as_all_shuffles_would():
+@pytest.mark.parametrize("peer", ["tigramite", "mlconfound"])
+def test_stopping_early_decides_as_all_shuffles_would(peer, monkeypatch):
     hits = np.random.default_rng(0).random((300, methods.PEER_SHUFFLES)) < 0.012
 
-    def count(problem, seed, shuffles):
-        return hits.ravel()[seed : seed + shuffles].sum()
+    def cmiknn(problem, seed, shuffles, workers):
+        return (1 + hits[seed, :shuffles].sum()) / (1 + shuffles)
 
-    early = np.concatenate([methods._stopped_early(count, None, draw, 0.01) for draw in range(len(hits))])
+    def confound(problem, seed, shuffles):
+        return hits.ravel()[seed : seed + shuffles].mean()
+
+    monkeypatch.setattr(methods.peers, "cmiknn", cmiknn)
+    monkeypatch.setattr(methods.peers, "confound", confound)
+    early = np.concatenate([methods.PEERS[peer].pvalues(None, draw, 0.01) for draw in range(len(hits))])
     full = (1 + hits.sum(axis=1)) / (1 + methods.PEER_SHUFFLES)
     assert 50 < (full < 0.01).sum() < 250
     assert ((early < 0.01) == (full < 0.01)).all()

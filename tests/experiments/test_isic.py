@@ -11,15 +11,9 @@ from sklearn.metrics import balanced_accuracy_score
 from featrace.datasets import isic
 from featrace.experiments.isic import fingerprints, results, usage
 from featrace.experiments.isic.image_map import image_map
+from featrace.experiments.isic.plan import Plan, appendix_plans, plan_of, two_arms
 from featrace.experiments.isic.survey import survey
-from featrace.experiments.isic.training import (
-    Plan,
-    appendix_plans,
-    plan_of,
-    training_run,
-    tuning_run,
-    two_arms,
-)
+from featrace.experiments.isic.training import training_run, tuning_run
 from featrace.nets.backbones import classifier
 from featrace.paths import shipped_folder
 from featrace.recording import read_entry, reproduce

@@ -11,7 +11,8 @@ import xarray as xr
 from isic_folder import write_isic
 
 from featrace.experiments.formula.table import load_table, networks_only
-from featrace.experiments.isic.training import Plan, training_run
+from featrace.experiments.isic.plan import Plan
+from featrace.experiments.isic.training import training_run
 from featrace.formula.published import published_formula
 from featrace.paths import PROJECT_ROOT, cache_folder, shipped_folder
 from featrace.recording import Recipe, obtain, read_entry

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
+from featrace.experiments.calibration.runs import CALIBRATION
 from featrace.experiments.formula.files import refit_predictor, remake_table
+from featrace.extras import require
 from featrace.paths import IN_CHECKOUT, shipped_folder
 from featrace.recording import reproduce
 
@@ -23,7 +25,11 @@ def reproduce_shipped(prefix: str = "") -> None:
     }
     names = [name for name in jobs if name.startswith(prefix)]
     if not names:
-        raise ValueError(f"No shipped result begins with {prefix!r}. Try mnist, isic or formula.")
+        raise ValueError(
+            f"No shipped result begins with {prefix!r}. Try mnist, isic, formula or calibration."
+        )
+    if any(name.startswith(CALIBRATION.name) for name in names):  # rather now than after hours of training
+        require("bench", "Reproducing the calibration runs")
     for number, name in enumerate(names, 1):
         print(f"{number} of {len(names)}: {name}", flush=True)
         jobs[name]()

@@ -86,7 +86,7 @@ def leads_table(leads: pd.DataFrame) -> pd.DataFrame:
     ]
     return pd.DataFrame(
         {
-            "best peer that holds its level": leads["peer"].map(PEER_NAMES),
+            "best peer": leads["peer"].map(PEER_NAMES),
             "its power": leads["theirs"].map("{:.0%}".format),
             "the vote's": leads["vote"].map("{:.0%}".format),
             "lead in points": points,

@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import ScalarFormatter
 from matplotlib.transforms import offset_copy
 
-from featrace.experiments.isic.training import run_name
+from featrace.experiments.isic.plan import run_name
 from featrace.features.lesions import LESION_FEATURES, LESION_GROUPS
 from featrace.usage.result import Usage
 from featrace.viz.style import GREY, PALETTE, axes_or_new, plain

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from featrace.datasets import isic
-from featrace.experiments.isic.training import Plan
+from featrace.experiments.isic.plan import Plan
 from featrace.experiments.isic.usage import lesion_usage
 from featrace.paths import cache_folder, shipped_folder
 from featrace.recording import read_entry

@@ -48,24 +48,26 @@ def _direct(test: Callable[[Problem, int], float], problem: Problem, draw: int, 
     return np.array([test(problem, draw)])
 
 
-def _stopped_early(
-    count_hits: Callable[[Problem, int, int], float], problem: Problem, draw: int, alpha: float
-) -> np.ndarray:
-    """A shuffle test's p-value, in growing batches. It stops once it can no longer end below alpha."""
+def _tigramite(problem: Problem, draw: int, alpha: float) -> np.ndarray:
+    """Ever longer runs, until one can no longer end below alpha. With one seed, each begins as the last did.
+
+    Batches with seeds of their own will not do: the seed also breaks ties, and so moves the statistic.
+    """
+    for shuffles in (10, 50, PEER_SHUFFLES):
+        pvalue = peers.cmiknn(problem, draw, shuffles=shuffles, workers=1)
+        if pvalue * (1 + shuffles) / (1 + PEER_SHUFFLES) >= alpha:
+            break
+    return np.array([pvalue])
+
+
+def _mlconfound(problem: Problem, draw: int, alpha: float) -> np.ndarray:
+    """Growing batches of shuffles, until the p-value can no longer end below alpha."""
     hits, done = 0.0, 0
     while done < PEER_SHUFFLES and (1 + hits) / (1 + PEER_SHUFFLES) < alpha:
         batch = min(max(done, 10), 100, PEER_SHUFFLES - done)
-        hits += count_hits(problem, draw * PEER_SHUFFLES + done, batch)
+        hits += np.round(peers.confound(problem, draw * PEER_SHUFFLES + done, shuffles=batch) * batch)
         done += batch
     return np.array([(1 + hits) / (1 + done)])
-
-
-def _tigramite_hits(problem: Problem, seed: int, shuffles: int) -> float:
-    return np.round(peers.cmiknn(problem, seed, shuffles=shuffles, workers=1) * (1 + shuffles) - 1)
-
-
-def _mlconfound_hits(problem: Problem, seed: int, shuffles: int) -> float:
-    return np.round(peers.confound(problem, seed, shuffles=shuffles) * shuffles)
 
 
 OWN = {
@@ -75,7 +77,7 @@ OWN = {
 PEERS = {
     "kci": Method(("kci",), partial(_direct, peers.kci), 0.5),
     "rcot": Method(("rcot",), partial(_direct, peers.rcot)),
-    "tigramite": Method(("cmiknn",), partial(_stopped_early, _tigramite_hits), 0.15),
-    "mlconfound": Method(("confound",), partial(_stopped_early, _mlconfound_hits), 0.08),
+    "tigramite": Method(("cmiknn",), _tigramite, 0.15),
+    "mlconfound": Method(("confound",), _mlconfound, 0.08),
 }
 METHODS = OWN | PEERS

@@ -1,7 +1,7 @@
 """Other packages' tests, each as a function from a problem to a p-value. They need the ``bench`` extra.
 
-Each gets the coding that suits it best: causal-learn takes classes and categories as indicator columns, and
-mlconfound is told which variables are categories. None of them has an option for groups.
+causal-learn gets classes and categories as indicator columns, tigramite gets their codes, and mlconfound is
+told which variables are categories. None of them has an option for groups.
 """
 
 import sys
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module, metadata
+from importlib.util import find_spec
 from types import ModuleType
 
 import numpy as np
@@ -66,12 +67,13 @@ def confound(problem: Problem, seed: int = 0, *, shuffles: int = 1000) -> float:
 @cache
 def _mlconfound() -> ModuleType:
     """It asks pkg_resources, which setuptools has dropped, for nothing but its own version."""
-    sys.modules["pkg_resources"] = stand_in = ModuleType("pkg_resources")
-    vars(stand_in).update(get_distribution=metadata.distribution)
-    try:
-        import_module("mlconfound")
-    finally:
-        del sys.modules["pkg_resources"]
+    if find_spec("pkg_resources") is None:
+        sys.modules["pkg_resources"] = stand_in = ModuleType("pkg_resources")
+        vars(stand_in).update(get_distribution=metadata.distribution)
+        try:
+            import_module("mlconfound")
+        finally:
+            del sys.modules["pkg_resources"]
     return import_module("mlconfound.stats")
 
 

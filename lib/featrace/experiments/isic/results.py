@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from featrace.experiments.isic.training import plan_of
+from featrace.experiments.isic.plan import plan_of
 from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT
 

@@ -12,7 +12,8 @@ from scipy.special import expit
 
 from featrace.experiments.isic.features import measured_test_images
 from featrace.experiments.isic.fingerprints import of_all_data, of_data_with_sources
-from featrace.experiments.isic.training import Plan, plan_of, run_name, training_run
+from featrace.experiments.isic.plan import Plan, plan_of, run_name
+from featrace.experiments.isic.training import training_run
 from featrace.features.lesions import LESION_FEATURES
 from featrace.independence.settings import check_choice
 from featrace.recording import Recipe, obtain
