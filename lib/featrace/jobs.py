@@ -74,7 +74,8 @@ def run_jobs(
         parallel = Parallel(
             -1, ClusterBackend(client), batch_size=1, pre_dispatch="all", return_as="generator"
         )
-        results = parallel(delayed(_on_worker)(job, metadata.version("featrace")) for job in jobs)
+        version = metadata.version("featrace")
+        results = parallel(delayed(_on_worker)(job, version) for job in jobs)
         yield from with_progress(results, description, len(jobs))
 
 

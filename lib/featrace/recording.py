@@ -12,8 +12,8 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import partial, wraps
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any, cast
@@ -66,6 +66,25 @@ def obtain_all(recipe: Recipe, each: Sequence[Mapping[str, Any]], *, reuse: bool
         entries[path] = entry
         _write_entry(entry, path)  # the worker's cache may be on another machine
     return [cast(xr.Dataset, entries[_cached_path(recipe, parameters)]) for parameters in each]
+
+
+def obtain_analysis(
+    recipe: Recipe,
+    parameters: Mapping[str, Any],
+    runs: Sequence[xr.Dataset],
+    analyse: Callable[[], xr.Dataset],
+    *,
+    reuse: bool = True,
+) -> xr.Dataset:
+    """:func:`obtain` for an analysis of the very ``runs`` given, not the shipped ones of that name."""
+
+    @wraps(recipe.compute)  # the entry names the recipe's module
+    def compute(_workspace: Path, **_: Any) -> xr.Dataset:
+        return analyse()
+
+    # A run that was trained just now can differ from the one behind a stored result.
+    fresh = any(run.attrs.get("origin") == "computed" for run in runs)
+    return obtain(replace(recipe, compute=compute), parameters, reuse=reuse and not fresh)
 
 
 def reproduce(path: Path) -> None:

@@ -1,15 +1,19 @@
 """The MNIST experiment's recorded runs: a CNN's predictions per epoch, and the prototype distances."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
+from scipy.special import expit
 
 from featrace.datasets import mnist
 from featrace.features.prototypes import class_prototypes, prototype_distances
 from featrace.recording import Recipe, obtain, obtain_all
+from featrace.usage.analysis import feature_usage
+from featrace.usage.result import Usage
 
 if TYPE_CHECKING:
     from featrace.nets.training import History
@@ -42,6 +46,13 @@ def distance_features(digits: Sequence[int], *, reuse: bool = True) -> xr.Datase
     test image, on which all are centred, as ``center``.
     """
     return obtain(FEATURES, {"digits": digit_pair(digits)}, reuse=reuse)
+
+
+def distance_usage(run: xr.Dataset, features: xr.Dataset, protocol: str) -> Usage:
+    """Test a run against :func:`distance_features`. The paper's protocol reads probabilities."""
+    outputs = expit(run["log_odds"].values) if protocol == "paper" else run["log_odds"].values
+    distances, seed = features["distance"].to_pandas(), json.loads(run.attrs["parameters"])["seed"]
+    return feature_usage(distances, outputs, run["label"].values, protocol=protocol, seed=seed)
 
 
 def digit_pair(digits: Sequence[int]) -> list[int]:

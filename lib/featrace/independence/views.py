@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from featrace.independence.compiled import compiled
-from featrace.independence.factors import Factor, centred_factor, class_products
+from featrace.independence.factors import Factor, centred_factor
 from featrace.independence.variables import Pattern
 
 VIEWS = 4
@@ -42,9 +42,8 @@ def with_trend(pattern: Pattern, smooth: Factor) -> TwoKernels:
     distinct, sizes = 1 + np.add.reduceat(steps, pattern.bounds[:-1]), smooth.sizes
     ordered = not pattern.categorical and distinct.max() > 2
     scores = ndtri(pattern.scores) if ordered else np.zeros(len(steps))
-    trend = centred_factor(scores[None], pattern.bounds).columns
-    variance = class_products(trend, trend, pattern.bounds)[:, 0, 0] / (sizes - 1)
-    columns = np.vstack([trend, smooth.columns])
+    trend = centred_factor(scores[None], pattern.bounds)
+    columns, variance = np.vstack([trend.columns, smooth.columns]), trend.covariances[:, 0, 0]
     return TwoKernels(columns, pattern.bounds, TREND_SHARE * ordered, variance * (distinct == sizes))
 
 

@@ -14,7 +14,7 @@ from featrace.experiments.calibration.methods import OWN
 from featrace.experiments.calibration.problems import Problem, null_of
 from featrace.experiments.calibration.rates import VOTE
 from featrace.viz.style import GREY, PALETTE
-from featrace.viz.usage_figures import TEST_COLORS, TEST_NAMES
+from featrace.viz.usage_figures import PROTOCOL_NAMES, TEST_COLORS, TEST_NAMES
 
 PEER_NAMES = {
     "kci": "KCI",
@@ -22,7 +22,6 @@ PEER_NAMES = {
     "tigramite": "tigramite's CMIknn",
     "mlconfound": "mlconfound",
 }
-PROTOCOL_NAMES = {"robust": "default protocol", "paper": "paper's protocol"}
 # The plainest null goes by the name of a shape.
 NULL_NAMES = {"rising line": "two even classes"}
 

@@ -8,9 +8,9 @@ import xarray as xr
 from featrace.experiments.calibration.methods import OWN
 from featrace.experiments.calibration.rates import VOTE
 from featrace.usage.result import Usage
-from featrace.viz.calibration_figures import NULL_NAMES, PEER_NAMES, PROTOCOL_NAMES
+from featrace.viz.calibration_figures import NULL_NAMES, PEER_NAMES
 from featrace.viz.findings import Claim, in_words
-from featrace.viz.usage_figures import TEST_NAMES
+from featrace.viz.usage_figures import PROTOCOL_NAMES, TEST_NAMES
 
 MARGIN = 0.05  # of power: a smaller lead is a match
 RULE_NAMES = {**TEST_NAMES, "any": "any of the three", VOTE: "the vote", "all": "all three"}

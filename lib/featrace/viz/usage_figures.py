@@ -14,11 +14,13 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from featrace.independence.settings import check_choice
 from featrace.usage.result import Usage
-from featrace.usage.verdicts import UNTESTABLE, adjusted
+from featrace.usage.rules import judge, own_rule
+from featrace.usage.verdicts import UNTESTABLE
 from featrace.viz.style import GREY, PALETTE, STYLE, axes_or_new, plain
 
 TEST_NAMES = {"chsic": "cHSIC", "rcot": "RCoT", "cmiknn": "CMIknn"}
 TEST_COLORS = dict(zip(TEST_NAMES, PALETTE, strict=False))
+PROTOCOL_NAMES = {"robust": "default protocol", "paper": "paper's protocol"}
 MOST_LABELS = 40
 
 
@@ -104,8 +106,7 @@ def plot_usage_map(
         [name for group in groups.values() for name in group] if groups else data["feature"].values.tolist()
     )
     if show == "tests":
-        rejected = adjusted(data["pvalue"].values, usage.options.correction) < usage.options.alpha
-        values = np.where(data["verdict"].values == UNTESTABLE, np.nan, rejected.sum(axis=2))
+        values = judge(usage, own_rule(usage)).rejections
         norm: Normalize = BoundaryNorm(np.arange(count + 2) - 0.5, 256)
     else:
         values, norm = data["effect"].values, Normalize(0, 1)

@@ -9,17 +9,16 @@ from typing import Any
 
 import h5netcdf
 import numpy as np
-from scipy.special import expit
 
 from featrace.datasets import isic
 from featrace.experiments.isic.plan import Plan
 from featrace.experiments.isic.usage import lesion_usage
+from featrace.experiments.mnist import distance_usage
 from featrace.paths import cache_folder, shipped_folder
 from featrace.recording import read_entry
-from featrace.usage.analysis import feature_usage
 from featrace.usage.result import Usage
+from featrace.viz.usage_figures import PROTOCOL_NAMES
 
-_PROTOCOLS = {"robust": "default protocol", "paper": "paper's protocol"}
 _DIGIT_RUNS = {"formula-hidden-layer": "Hidden layer", "mnist-training": "MNIST"}
 _Loaded = tuple[Usage, np.ndarray | None]
 
@@ -101,15 +100,15 @@ def _offers(entry: Entry, entries: list[Entry], notes: list[str]) -> Iterator[Of
         if features is None or not features.fingerprint.startswith(entry.fingerprint):
             notes.append(f"{name} lacks the prototype distances of its images. Its chapter records them.")
             return
-        for protocol, title in _PROTOCOLS.items():
+        for protocol, title in PROTOCOL_NAMES.items():
             yield Offer(f"{name}, {title}", partial(_test_digits, entry, features, protocol), "epoch")
     elif entry.recipe == "formula-hidden-usage":
         run = find("formula-hidden-layer", {key: given[key] for key in given if key != "protocol"})
-        name = f"{_digit_name('Hidden layer', given)}, {_PROTOCOLS[given['protocol']]}, stored result"
+        name = f"{_digit_name('Hidden layer', given)}, {PROTOCOL_NAMES[given['protocol']]}, stored result"
         yield Offer(name, partial(_stored, entry, run, "accuracy"), "epoch")
     elif entry.recipe == "isic-usage":
         (plan,) = given["plans"]
-        name = f"{_isic_name(plan)}, {_PROTOCOLS[given['protocol']]}, alpha {given['alpha']}"
+        name = f"{_isic_name(plan)}, {PROTOCOL_NAMES[given['protocol']]}, alpha {given['alpha']}"
         load = partial(_stored, entry, find("isic-training", plan), "balanced_accuracy")
         yield Offer(name, load, "batch", "balanced accuracy")
     elif entry.recipe == "isic-usage-final":
@@ -142,12 +141,8 @@ def _stored(result: Entry, run: Entry | None = None, metric: str = "") -> _Loade
 
 
 def _test_digits(training: Entry, features: Entry, protocol: str) -> _Loaded:
-    """As in the MNIST chapter, where the paper's protocol reads probabilities."""
-    run, distances = read_entry(training.path), read_entry(features.path)["distance"].to_pandas()
-    outputs = expit(run["log_odds"].values) if protocol == "paper" else run["log_odds"].values
-    seed = training.parameters["seed"]
-    usage = feature_usage(distances, outputs, run["label"].values, protocol=protocol, seed=seed)
-    return usage, run["accuracy"].values
+    run = read_entry(training.path)
+    return distance_usage(run, read_entry(features.path), protocol), run["accuracy"].values
 
 
 def _test_lesions(training: Entry) -> _Loaded:

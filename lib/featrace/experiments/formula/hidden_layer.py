@@ -2,25 +2,28 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import expit
 
 from featrace.datasets import mnist
-from featrace.experiments.mnist import FEATURES, TRAINING, digit_pair, distance_features, train_on_digits
+from featrace.experiments.mnist import (
+    FEATURES,
+    TRAINING,
+    digit_pair,
+    distance_features,
+    distance_usage,
+    train_on_digits,
+)
 from featrace.features.embedding import statistics_of
 from featrace.features.embedding_inputs import labelled_embeddings, unit_rows
 from featrace.formula.prediction import load_predictor
 from featrace.formula.probe import SCHEDULES, probe_accuracy
 from featrace.formula.published import correlation, separability
 from featrace.formula.scores import SCORES
-from featrace.recording import Recipe, obtain
-from featrace.usage.analysis import feature_usage
+from featrace.recording import Recipe, obtain, obtain_analysis
 
 MEASURED_IMAGES = 1200  # as many as a row of the meta-dataset trains on
 
@@ -37,14 +40,8 @@ def hidden_layer_run(digits: Sequence[int], *, epochs: int, seed: int, reuse: bo
 
 def hidden_layer_usage(run: xr.Dataset, *, protocol: str, reuse: bool = True) -> xr.Dataset:
     """That run's usage of the prototype distances. The paper's protocol reads probabilities."""
-
-    def compute(_workspace: Path, **_: Any) -> xr.Dataset:
-        return _usage_of(run, protocol)
-
-    # A run that was trained just now can differ from the one behind a stored result.
-    reuse = reuse and run.attrs["origin"] != "computed"
     parameters = {**json.loads(run.attrs["parameters"]), "protocol": protocol}
-    return obtain(replace(USAGE, compute=compute), parameters, reuse=reuse)
+    return obtain_analysis(USAGE, parameters, [run], lambda: _usage_of(run, protocol), reuse=reuse)
 
 
 def hidden_layer_curves(run: xr.Dataset) -> pd.DataFrame:
@@ -90,11 +87,8 @@ def _test_usage(_workspace: Path, digits: list[int], epochs: int, seed: int, pro
 
 
 def _usage_of(run: xr.Dataset, protocol: str) -> xr.Dataset:
-    trained = json.loads(run.attrs["parameters"])
-    outputs = expit(run["log_odds"].values) if protocol == "paper" else run["log_odds"].values
-    features = distance_features(trained["digits"])["distance"].to_pandas()
-    usage = feature_usage(features, outputs, run["label"].values, protocol=protocol, seed=trained["seed"])
-    return usage.without_inputs().data
+    features = distance_features(json.loads(run.attrs["parameters"])["digits"])
+    return distance_usage(run, features, protocol).without_inputs().data
 
 
 USAGE = Recipe("formula-hidden-usage", 2, _test_usage, FEATURES.fingerprint)

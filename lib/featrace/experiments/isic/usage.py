@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from featrace.experiments.isic.plan import Plan, plan_of, run_name
 from featrace.experiments.isic.training import training_run
 from featrace.features.lesions import LESION_FEATURES
 from featrace.independence.settings import check_choice
-from featrace.recording import Recipe, obtain
+from featrace.recording import Recipe, obtain_analysis
 from featrace.usage.analysis import feature_usage
 from featrace.usage.comparison import compare
 from featrace.usage.result import Usage
@@ -99,15 +98,8 @@ def _obtain(
     options: dict[str, Any],
     reuse: bool,
 ) -> xr.Dataset:
-    """Analyse the very ``runs`` given: looking them up by their plans would prefer the shipped ones."""
-
-    def compute(workspace: Path, **_: Any) -> xr.Dataset:
-        return analyse(runs, **options)
-
-    plans = [json.loads(run.attrs["parameters"]) for run in runs]
-    # A run that was trained just now can differ from the one behind a stored result with the same plan.
-    fresh = any(run.attrs.get("origin") == "computed" for run in runs)
-    return obtain(replace(recipe, compute=compute), {"plans": plans, **options}, reuse=reuse and not fresh)
+    parameters = {"plans": [json.loads(run.attrs["parameters"]) for run in runs], **options}
+    return obtain_analysis(recipe, parameters, runs, lambda: analyse(runs, **options), reuse=reuse)
 
 
 def _recipe(name: str, analyse: Callable[..., xr.Dataset], fingerprint: Callable[[], str | None]) -> Recipe:
