@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
+from sklearn.linear_model import LogisticRegression
 
 from featrace.features.embedding import STATISTICS
 
@@ -22,6 +23,11 @@ def blobs(rows=120, dim=12, classes=4, *, gap=0.8, offset=1.0, seed=0, shares=No
 
 def unit(values):
     return values / np.linalg.norm(values, axis=1, keepdims=True)
+
+
+def converged_logistic(strength):
+    """Newton's method reaches the optimum. Where L-BFGS stops depends on the processor's rounding."""
+    return LogisticRegression(C=strength, solver="newton-cg", tol=1e-8, max_iter=1000)
 
 
 def random_table(rows=120, seed=0):

@@ -5,9 +5,8 @@ import warnings
 
 import numpy as np
 import pytest
-from labelled_sets import blobs, unit, write_folder
+from labelled_sets import blobs, converged_logistic, unit, write_folder
 from sklearn.datasets import load_digits
-from sklearn.linear_model import LogisticRegression
 
 from featrace.features import embedding_statistics
 from featrace.formula.prediction import OutOfRangeWarning, predict_accuracy
@@ -20,7 +19,7 @@ PIXELS, DIGITS = load_digits(return_X_y=True)
 
 def trained_accuracy(values, labels, rows):
     values = unit(values)
-    models = (LogisticRegression(C=c, max_iter=300).fit(values[:rows], labels[:rows]) for c in (1, 30, 1000))
+    models = (converged_logistic(c).fit(values[:rows], labels[:rows]) for c in (1, 30, 1000))
     return max(model.score(values[rows:], labels[rows:]) for model in models)
 
 

@@ -1,8 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from labelled_sets import blobs, unit
-from sklearn.linear_model import LogisticRegression
+from labelled_sets import blobs, converged_logistic, unit
 
 from featrace.formula import cells
 from featrace.formula.probe import adam_epochs
@@ -24,14 +23,19 @@ def test_the_steps_are_those_of_torch():
         assert next(epochs) == pytest.approx(weights.detach().numpy(), abs=1e-3)
 
 
+@pytest.mark.parametrize("skew", [0.5, 1])
 @pytest.mark.parametrize("schedule", ["fast", "reference"])
-def test_the_probe_reaches_logistic_regression(schedule):
-    values, labels = blobs(rows=3300, gap=0.4)  # two batches
+def test_the_probe_reaches_logistic_regression(schedule, skew):
+    values, labels = blobs(rows=3300, gap=0.4, skew=skew)  # two batches
     test = cells.held_out_rows(labels)
-    model = LogisticRegression(C=1e4, max_iter=1000).fit(unit(values)[~test], labels[~test])
-    expected = model.score(unit(values)[test], labels[test])
+    expected = converged_logistic(1e4).fit(unit(values)[~test], labels[~test])
+    expected = expected.score(unit(values)[test], labels[test])
     assert 0.4 < expected < 0.95
-    assert expected - 0.005 < cells.probe(values, labels, schedule=schedule)["accuracy"] < expected + 0.02
+    # The probe is another fit, and stops at its best epoch: it may differ by the test rows' sampling error.
+    error = np.sqrt(expected * (1 - expected) / test.sum())
+    assert cells.probe(values, labels, schedule=schedule)["accuracy"] == pytest.approx(
+        expected, abs=2 * error
+    )
 
 
 def test_the_probe_never_trains_on_test_rows():
