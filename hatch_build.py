@@ -13,7 +13,7 @@ class BookFiles(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
             return
-        prefix = "featrace/_project/" if self.target_name == "wheel" else ""  # see featrace.paths
+        prefix = "featrace_book/_project/" if self.target_name == "wheel" else ""  # see featrace_book.paths
         for pattern in PATTERNS:
             for path in Path(self.root).glob(pattern):
                 name = path.relative_to(self.root).as_posix()

@@ -47,7 +47,7 @@ COMES_FROM_THE_INSTALL = """
 import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
-from featrace.paths import PROJECT_ROOT
+from featrace_book.paths import PROJECT_ROOT
 
 places = {Path(entry) for entry in sys.path if PathFinder.find_spec("featrace", [entry])}
 assert all(path.is_relative_to(sys.prefix) for path in [PROJECT_ROOT, *places]), (PROJECT_ROOT, places)
@@ -99,8 +99,9 @@ def build(folder: Path) -> Path:
     with tarfile.open(sdist) as archive:
         strays = {name.partition("/")[2] for name in archive.getnames()} - files - {"PKG-INFO"}
     expect(not strays, f"the sdist holds {sorted(strays)}")
-    wanted = {name.removeprefix("lib/") for name in files if name.startswith("lib/")}
-    wanted |= {f"featrace/_project/{name}" for name in files if name.startswith(BOOK_FILES)}
+    code = {name for name in files if name.startswith(("lib/", "notebooks/featrace_book/"))}
+    wanted = {name.partition("/")[2] for name in code}
+    wanted |= {f"featrace_book/_project/{name}" for name in files - code if name.startswith(BOOK_FILES)}
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
     expect(held == wanted, f"the wheel lacks {sorted(wanted - held)}, and adds {sorted(held - wanted)}")

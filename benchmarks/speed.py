@@ -16,15 +16,15 @@ from scipy.special import softmax
 from widgets import control_seconds
 
 import featrace as ft
-from featrace.datasets.toy import toy_problem
-from featrace.experiments.calibration import peers
-from featrace.experiments.calibration.problems import Problem
 from featrace.files import replacing
-from featrace.nets.models import mlp
-from featrace.nets.training import train
-from featrace.paths import PROJECT_ROOT
-from featrace.recording import hardware
 from featrace.viz.usage_figures import TEST_NAMES
+from featrace_book.models import mlp
+from featrace_book.paths import PROJECT_ROOT
+from featrace_book.recording import hardware
+from featrace_book.toy.data import toy_problem
+from featrace_book.training import train
+from featrace_book.trust import peers
+from featrace_book.trust.problems import Problem
 
 SIZES = [(10_000, 20, 10, 2), (100_000, 20, 10, 2), (10_000, 200, 10, 2), (10_000, 20, 100, 2)]
 SIZES += [(100_000, 20, 100, 2), (100_000, 20, 10, 1000), (1_000_000, 20, 10, 2)]

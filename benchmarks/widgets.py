@@ -13,8 +13,8 @@ from ipywidgets import Widget
 from jupyter_client.session import Session
 
 import featrace as ft
-from featrace.widgets.catalogue import recorded_runs
-from featrace.widgets.explorer import Explorer
+from featrace.interactive.explorer import Explorer
+from featrace_book.explore.catalogue import recorded_runs
 
 RUN = "MNIST, 3 v 8, seed 0, 500 epochs, paper's protocol"  # its verdicts change with every rule
 

@@ -4,7 +4,7 @@ import gzip
 
 import numpy as np
 
-from featrace.datasets import mnist
+from featrace.accuracy import mnist
 
 
 def idx(array):

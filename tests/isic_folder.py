@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from featrace.datasets import isic
+from featrace_book import isic
 
 needs_isic = pytest.mark.skipif(not isic.is_present(), reason="FEATRACE_DATA has no isic folder")
 

@@ -15,12 +15,13 @@ from labelled_sets import write_folder
 
 import featrace as ft
 from featrace import jobs
+from featrace.accuracy.embeddings import Sampling
 from featrace.cli import main
-from featrace.experiments import mnist
-from featrace.experiments.formula import searches
-from featrace.formula.embeddings import Sampling
-from featrace.formula.meta_dataset import build_meta_dataset
-from featrace.paths import PROJECT_ROOT, cache_folder
+from featrace.paths import cache_folder
+from featrace_book.formula import searches
+from featrace_book.formula.meta_dataset import build_meta_dataset
+from featrace_book.mnist import runs as mnist
+from featrace_book.paths import PROJECT_ROOT
 
 distributed = pytest.importorskip("distributed")
 

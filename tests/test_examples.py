@@ -8,8 +8,8 @@ import pytest
 
 from featrace import load
 from featrace.cli import main
-from featrace.paths import PROJECT_ROOT
 from featrace.tables.selection import LIMITS
+from featrace_book.paths import PROJECT_ROOT
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from importlib import metadata
 import pytest
 
 from featrace import extras
-from featrace.paths import PROJECT_ROOT
+from featrace_book.paths import PROJECT_ROOT
 
 GIT = {"vcs_info": {"vcs": "git", "commit_id": "c0ffee"}}
 PACKAGES = "Run: pip install 'torch>=2.6' 'timm>=1.0'"

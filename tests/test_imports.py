@@ -1,48 +1,71 @@
-"""Imports run one way, and only ``nets`` needs torch."""
+"""Imports run one way, and the analysis needs no extra."""
 
 import ast
 import subprocess
 import sys
-from pathlib import Path
+from graphlib import CycleError, TopologicalSorter
 
 import pytest
 
 import featrace
+from featrace_book.paths import PROJECT_ROOT
 
-PACKAGE = Path(featrace.__file__).parent
-# A package may import those of a lower layer. Single modules such as `paths` are layer 0.
-LAYERS = {"independence": 1, "features": 1, "runner": 1, "tables": 2, "datasets": 3, "nets": 4}
-LAYERS |= {"usage": 5, "formula": 5, "experiments": 6, "viz": 7, "widgets": 8}
-LAYERS |= {"exploration": 9, "cli": 10, "__main__": 11}
-# Usage.plot is a convenience that calls up into viz.
-EXCEPTIONS = {("usage/result.py", "viz")}
-
-
-def imports():
-    for path in PACKAGE.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-                yield path.relative_to(PACKAGE), f"{prefix}{alias.name}".split(".")
+FILES = {
+    ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): path
+    for root in (PROJECT_ROOT / "lib", PROJECT_ROOT / "notebooks")
+    for path in root.glob("featrace*/**/*.py")
+}
 
 
-def test_imports_run_one_way():
-    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} <= set(LAYERS)
-    wrong = []
-    for path, target in imports():
-        own = path.parts[0].removesuffix(".py")
-        if target[0] == "featrace" and target[1] in LAYERS and target[1] != own:
-            allowed = LAYERS[target[1]] < LAYERS.get(own, 0) or (path.as_posix(), target[1]) in EXCEPTIONS
-            wrong += [] if allowed else [(path, target[1])]
-    assert not wrong
+def imported(module):
+    """Wherever the import stands: in a function too, or for type checking only."""
+    for node in ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            inner = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in FILES else node.module for name in inner)
 
 
-def test_only_nets_imports_torch():
-    heavy = {"torch", "torchvision", "timm", "transformers"}
-    assert {path.parts[0] for path, target in imports() if target[0] in heavy} == {"nets"}
+IMPORTS = {module: set(imported(module)) for module in FILES}
+LIBRARY = [module for module in FILES if not module.startswith("featrace_book")]
 
 
-def test_the_analysis_needs_no_extra_and_nets_names_its_own(tmp_path):
+def cycle(graph):
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return error.args[1]
+    return None
+
+
+def test_no_module_is_in_a_cycle():
+    assert cycle({"a": {"b"}, "b": {"a"}})
+    assert cycle(IMPORTS) is None
+
+
+def test_no_folder_of_the_library_is_in_a_cycle():
+    def folder(module):
+        return ".".join(module.split(".")[:2])
+
+    graph = {}
+    for module in LIBRARY:
+        graph.setdefault(folder(module), set()).update(set(map(folder, IMPORTS[module])) - {folder(module)})
+    assert cycle(graph) is None
+
+
+def test_only_the_command_line_imports_the_book():
+    users = {module for module in LIBRARY for name in IMPORTS[module] if name.startswith("featrace_book")}
+    assert users == {"featrace.cli"}
+
+
+def test_no_code_imports_by_an_old_name():
+    assert not {name for names in IMPORTS.values() for name in names if name.startswith("featrace")} - {
+        *FILES
+    }
+
+
+def test_the_analysis_needs_no_extra_and_training_names_its_own(tmp_path):
     program = """
 import sys
 from importlib.machinery import PathFinder
@@ -59,7 +82,7 @@ try:
 except ImportError as error:
     print(error)
 ft.predict_accuracy([[1, row % 2, row % 7] for row in range(100)], [0, 1] * 50)
-import featrace.nets
+import featrace_book.training
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
     assert done.stdout.rstrip().endswith("pip install -e '.[explore]'")

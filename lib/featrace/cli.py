@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from featrace.extras import MissingExtraError
-from featrace.runner.notebooks import NotebookError
+from featrace.names import CommandError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -17,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.environ["FEATRACE_CLUSTER"] = options.cluster  # a notebook's kernel inherits it
     try:
         options.command(options)
-    except (ValueError, OSError, MissingExtraError, NotebookError) as error:
+    except (ValueError, OSError, MissingExtraError, CommandError) as error:
         print(f"featrace: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
@@ -26,8 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> None:
-    from featrace.runner.notebooks import execute, find_notebook, run_name, write_html
-    from featrace.runner.parameters import checked_values
+    from featrace_book.runner.notebooks import execute, find_notebook, run_name, write_html
+    from featrace_book.runner.parameters import checked_values
 
     notebook = find_notebook(options.notebook)
     parameters = checked_values(notebook, options.parameter)
@@ -41,19 +41,19 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _book(options: argparse.Namespace) -> None:
-    from featrace.runner.book import build_book
+    from featrace_book.runner.book import build_book
 
     print(f"The book is at {build_book(options.out)}")
 
 
 def _lab(options: argparse.Namespace) -> None:
-    from featrace.runner.lab import open_lab
+    from featrace_book.runner.lab import open_lab
 
     open_lab(options.out, options.jupyter)
 
 
 def _reproduce(options: argparse.Namespace) -> None:
-    from featrace.experiments.shipped import reproduce_shipped
+    from featrace_book.reproduce import reproduce_shipped
 
     reproduce_shipped(options.only)
 
@@ -70,8 +70,8 @@ def _analyze(options: argparse.Namespace) -> None:
     table = open_table(options.table, expect=options.label, encoding=options.encoding, sheet=options.sheet)
     inputs = select(table, Request(**{name: getattr(options, name) for name in Request.__annotations__}))
 
+    from featrace.report import write_csv, write_report
     from featrace.usage.analysis import feature_usage
-    from featrace.viz.report import write_csv, write_report
 
     names = ("alpha", "protocol", "correction", "task", "seed")
     usage = feature_usage(**inputs, **{name: getattr(options, name) for name in names})

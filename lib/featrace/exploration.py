@@ -8,7 +8,7 @@ from featrace.usage.loading import load
 from featrace.usage.result import Usage
 
 if TYPE_CHECKING:
-    from featrace.widgets.explorer import Explorer
+    from featrace.interactive.explorer import Explorer
 
 Source = Usage | str | PathLike[str]
 
@@ -35,7 +35,7 @@ def explore(
     metric_name, step_name : str
         For the axes.
     """
-    from featrace.widgets.explorer import Explorer
+    from featrace.interactive.explorer import Explorer
 
     if not isinstance(usage, Mapping):
         return Explorer({"": _as_usage(usage)}, {"": metric}, metric_name, step_name)

@@ -3,6 +3,8 @@
 import json
 import re
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,6 +31,13 @@ def require(extra: str, purpose: str) -> None:
     missing = [module for module in _MODULES[extra] if find_spec(module) is None]
     if missing:
         raise MissingExtraError(f"{purpose} needs {', '.join(missing)}. {_how_to_install(extra)}")
+
+
+@contextmanager
+def needing(extra: str, purpose: str) -> Iterator[None]:
+    """:func:`require`, around the imports of a module that cannot do without the extra."""
+    require(extra, purpose)
+    yield
 
 
 def _how_to_install(extra: str) -> str:

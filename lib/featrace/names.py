@@ -4,6 +4,10 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 
+class CommandError(RuntimeError):
+    """A command failed for a reason that its message gives in full."""
+
+
 def listed(items: Iterable[object], most: int = 5) -> str:
     """The first few items, quoted, and a count of the rest."""
     names = [repr(item) for item in items]

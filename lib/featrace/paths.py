@@ -1,14 +1,11 @@
-"""Where data sets, cached runs and the book's own files are."""
+"""Where data sets and cached runs are."""
 
 import os
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
-_PACKAGE = Path(__file__).resolve().parent
-# A wheel carries the book's files inside the package, laid out as in the checkout. They are only read there.
-IN_CHECKOUT = not (_PACKAGE / "_project").is_dir()
-PROJECT_ROOT = _PACKAGE.parents[1] if IN_CHECKOUT else _PACKAGE / "_project"
+IN_CHECKOUT = (Path(__file__).resolve().parents[2] / "hatch_build.py").is_file()
 
 
 def data_folder() -> Path:
@@ -19,11 +16,6 @@ def data_folder() -> Path:
 def cache_folder() -> Path:
     """The folder of the user's own recorded runs and checkpoints: ``FEATRACE_CACHE``, or the user's cache."""
     return _from_environment("FEATRACE_CACHE") or user_cache_path("featrace")
-
-
-def shipped_folder() -> Path:
-    """The recorded runs that come with the book."""
-    return PROJECT_ROOT / "data" / "recorded"
 
 
 def _from_environment(name: str) -> Path | None:

@@ -7,9 +7,9 @@ import pytest
 from studies import small_study
 
 import featrace as ft
-from featrace.runner.notebooks import write_html
-from featrace.viz.interactive.page import bundle
-from featrace.viz.interactive.usage_slider import usage_figure
+from featrace.interactive.page import bundle
+from featrace.interactive.usage_slider import usage_figure
+from featrace_book.runner.notebooks import write_html
 
 MAPS = {
     "toy": "epoch",

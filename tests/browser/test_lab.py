@@ -10,8 +10,8 @@ import time
 import nbformat
 import pytest
 
-from featrace.runner.notebooks import NOTEBOOKS
-from featrace.viz.interactive.dependence import MOST_POINTS
+from featrace.interactive.dependence import MOST_POINTS
+from featrace_book.runner.notebooks import NOTEBOOKS
 
 PLOT = "document.querySelectorAll('.js-plotly-plot')[{}]"
 

@@ -6,7 +6,7 @@ import pytest
 from browser.page_faults import MAX_BYTES, PLOTLY, WIDGET, faults
 from PIL import Image
 
-from featrace.paths import PROJECT_ROOT
+from featrace_book.paths import PROJECT_ROOT
 
 
 def test_a_page_is_sound(page, book_folder, book_url, book_page):

@@ -16,7 +16,7 @@ from featrace.usage.per_class import effects_by_class
 from featrace.usage.storage import write_dataset
 from featrace.usage.study import Study
 from featrace.usage.summary import run_pvalues, summarise
-from featrace.usage.verdicts import DEPENDENT, adjusted
+from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, adjusted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,6 +57,15 @@ class Usage:
         """The share of the features that each test alone finds, per step."""
         rejected = adjusted(self.data["pvalue"].values, self.options.correction) < self.options.alpha
         return pd.DataFrame(rejected.mean(axis=1), self.data.indexes["step"], list(self.options.tests))
+
+    @property
+    def rejections(self) -> pd.DataFrame:
+        """How many tests reject, with a row per step and a column per feature. NaN where untestable."""
+        counts = (adjusted(self.data["pvalue"].values, self.options.correction) < self.options.alpha).sum(
+            axis=2
+        )
+        counts = np.where(self.data["verdict"].values == UNTESTABLE, np.nan, counts)
+        return pd.DataFrame(counts, self.data.indexes["step"], self.data.indexes["feature"])
 
     def to_frame(self) -> pd.DataFrame:
         """A row per step and feature: verdict, reason, n, the effect with its 95% interval, and p-values.
@@ -106,7 +115,7 @@ class Usage:
         ``metric`` is a value per step to draw between them, such as the accuracy. The map shows how many
         ``"tests"`` reject, or the ``"effect"``.
         """
-        from featrace.viz.usage_figures import plot_usage  # viz builds on this module, and is slow to load
+        from featrace.viz.usage_figures import plot_usage  # matplotlib is slow to load
 
         return plot_usage(self, metric, metric_name=metric_name, show=show, step_name=step_name)
 

@@ -2,26 +2,39 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, Protocol
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from featrace.independence.settings import check_choice
-from featrace.usage.result import Usage
-from featrace.usage.rules import judge, own_rule
-from featrace.usage.verdicts import UNTESTABLE
 from featrace.viz.style import GREY, PALETTE, STYLE, axes_or_new, plain
 
 TEST_NAMES = {"chsic": "cHSIC", "rcot": "RCoT", "cmiknn": "CMIknn"}
 TEST_COLORS = dict(zip(TEST_NAMES, PALETTE, strict=False))
 PROTOCOL_NAMES = {"robust": "default protocol", "paper": "paper's protocol"}
 MOST_LABELS = 40
+
+
+class Usage(Protocol):
+    """What the figures read of a :class:`featrace.Usage`. It imports them, to draw itself."""
+
+    data: xr.Dataset
+
+    @property
+    def relative_usage(self) -> pd.Series: ...
+
+    @property
+    def usage_by_test(self) -> pd.DataFrame: ...
+
+    @property
+    def rejections(self) -> pd.DataFrame: ...
 
 
 def plot_usage(
@@ -68,8 +81,8 @@ def plot_usage_curves(
     ax = axes_or_new(ax)
     positions, marker = _positions(usage), _marker(usage)
     # A step at which nothing could be tested is a gap, not a usage of 0.
-    gaps = np.where((usage.data["verdict"].values == UNTESTABLE).all(axis=1), np.nan, 0)
-    if by_test and len(usage.options.tests) > 1:
+    gaps = np.where(usage.rejections.isna().all(axis=1), np.nan, 0)
+    if by_test and usage.data.sizes["test"] > 1:
         for test, share in usage.usage_by_test.items():
             style: dict[str, Any] = {
                 "color": TEST_COLORS[str(test)],
@@ -101,12 +114,12 @@ def plot_usage_map(
     ``groups`` maps titles to features, which are then drawn in that order with a line between groups.
     """
     check_choice("show", show, ("tests", "effect"))
-    ax, data, count = axes_or_new(ax), usage.data, len(usage.options.tests)
+    ax, data, count = axes_or_new(ax), usage.data, usage.data.sizes["test"]
     names = (
         [name for group in groups.values() for name in group] if groups else data["feature"].values.tolist()
     )
     if show == "tests":
-        values = judge(usage, own_rule(usage)).rejections
+        values = usage.rejections.to_numpy()
         norm: Normalize = BoundaryNorm(np.arange(count + 2) - 0.5, 256)
     else:
         values, norm = data["effect"].values, Normalize(0, 1)

@@ -1,1 +1,0 @@
-"""Toy data, and loaders of the data sets that the book uses."""

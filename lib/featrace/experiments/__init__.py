@@ -1,1 +1,0 @@
-"""The costly steps of the book's experiments, as recorded runs."""

@@ -1,1 +1,0 @@
-"""The experiments of the accuracy formula: the book's meta-dataset, and its recorded runs."""

@@ -1,0 +1,170 @@
+"""A run at a glance: relative usage, the model's metric and the map, on one axis of steps."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from featrace.independence.columns import from_tensor
+from featrace.interactive import cells
+from featrace.interactive.steps import StepAxis, spread
+from featrace.interactive.theme import TEMPLATE, Spec, axis_id, heading, literal
+from featrace.usage.result import Usage
+from featrace.usage.rules import Judgement
+from featrace.viz.style import PALETTE
+from featrace.viz.usage_figures import MOST_LABELS, TEST_COLORS, TEST_NAMES
+
+# The y axes are numbered: relative usage, the metric, and then a map per run.
+USAGE_AXIS, METRIC_AXIS, FIRST_MAP_AXIS = 1, 2, 3
+_DASHES = ("solid", "dash", "dot", "dashdot")
+_TOP, _BOTTOM, _COLORBAR_ROOM = 50, 45, 60  # pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A result under some rule, with its metric per step if there is one."""
+
+    name: str
+    usage: Usage
+    judgement: Judgement
+    metric: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Names:
+    """What the axes are called."""
+
+    step: str = "step"
+    metric: str = "accuracy"
+    feature: str = "feature"
+
+
+def read_metric(metric: Any, usage: Usage) -> np.ndarray | None:
+    """A number per step, given in their order or as a dict of step to value, which may lack some."""
+    if metric is None:
+        return None
+    steps = usage.data["step"].values.tolist()
+    if isinstance(metric, Mapping):
+        if not any(step in metric for step in steps):
+            raise ValueError(f"metric is a dict, but none of its keys is a step, such as {steps[0]!r}.")
+        metric = [metric.get(step, np.nan) for step in steps]
+    try:
+        values = np.atleast_1d(np.asarray(from_tensor(metric), float))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"metric must hold a number per step ({error}).") from error
+    if values.shape != (len(steps),):
+        raise ValueError(f"metric has shape {values.shape}, but there are {len(steps)} steps.")
+    return values
+
+
+def overview(runs: Sequence[Run], axis: StepAxis, names: Names, *, show: str, curves: bool = True) -> Spec:
+    """A figure whose traces are a map per run, the usage curves, and the metrics. The runs share steps."""
+    maps = [
+        cells.map_trace(run.usage, run.judgement, show, axis, names.step)
+        | {"yaxis": axis_id("y", FIRST_MAP_AXIS + number)}
+        for number, run in enumerate(runs)
+    ]
+    lines = _usage_lines(runs) if curves else []
+    for number, run in enumerate(runs):
+        if run.metric is not None:
+            style = _run_style(number, runs) | {"name": literal(names.metric), "showlegend": False}
+            lines.append({**style, "y": cells.with_gaps(run.metric), "yaxis": axis_id("y", METRIC_AXIS)})
+    common = {
+        "type": "scatter",
+        "x": axis.places,
+        "text": [f"{literal(names.step)} {label}" for label in axis.labels],
+        "mode": "lines+markers" if len(axis.places) <= 15 else "lines",
+        "marker": {"size": 5},
+        "hovertemplate": "%{text}<br>%{fullData.name}: %{y:.3g}<extra></extra>",
+    }
+    layout = _layout(runs, axis, names, show, curves)
+    return {"data": maps + [common | line for line in lines], "layout": layout}
+
+
+def usage_line_values(usage: Usage, judgement: Judgement) -> list[Spec]:
+    """For a single run's curves, which are one per test of the result and then the vote."""
+    voting = judgement.rule.tests if len(judgement.rule.tests) > 1 else ()
+    by_test = [
+        {"y": cells.with_gaps(judgement.shares(test)), "visible": True}
+        if test in voting
+        else {"visible": False}
+        for test in usage.options.tests
+    ]
+    return [*by_test, {"y": cells.with_gaps(judgement.shares())}]
+
+
+def _usage_lines(runs: Sequence[Run]) -> list[Spec]:
+    if len(runs) > 1:
+        return [
+            _run_style(number, runs) | {"y": cells.with_gaps(run.judgement.shares())}
+            for number, run in enumerate(runs)
+        ]
+    (run,) = runs
+    styles: list[Spec] = [
+        {"name": TEST_NAMES[test], "line": {"color": TEST_COLORS[test], "width": 1}}
+        for test in run.usage.options.tests
+    ]
+    styles.append(_run_style(0, runs) | {"name": "vote"})
+    values = usage_line_values(run.usage, run.judgement)
+    return [style | value for style, value in zip(styles, values, strict=True)]
+
+
+def _run_style(number: int, runs: Sequence[Run]) -> Spec:
+    color = PALETTE[number % len(PALETTE)] if len(runs) > 1 else "black"
+    line = {"color": color, "width": 1.8, "dash": _DASHES[number % len(_DASHES)]}
+    return {"name": literal(runs[number].name), "line": line}
+
+
+def _layout(runs: Sequence[Run], axis: StepAxis, names: Names, show: str, curves: bool) -> Spec:
+    panels: list[tuple[int, int, int, Spec]] = []  # the axis's number, the gap above it, its height, itself
+    if curves:
+        panels.append((USAGE_AXIS, 0, 110, {"title": {"text": "relative usage"}, "range": [-0.04, 1.04]}))
+    if any(run.metric is not None for run in runs):
+        panels.append((METRIC_AXIS, 18, 100, {"title": {"text": literal(names.metric, 18)}, "nticks": 4}))
+    titled, first_map = len(runs) > 1, len(panels)
+    for number, run in enumerate(runs):
+        gap = (0 if number else _COLORBAR_ROOM) + 24 * titled
+        panels.append((FIRST_MAP_AXIS + number, gap, *_feature_axis(run.usage, names.feature)))
+
+    ends = list(accumulate(gap + height for _, gap, height, _ in panels))
+    layout: Spec = {"template": TEMPLATE, "height": _TOP + ends[-1] + _BOTTOM, "showlegend": True}
+    for (number, _, height, spec), end in zip(panels, ends, strict=True):
+        domain = [1 - end / ends[-1], 1 - (end - height) / ends[-1]]
+        layout[axis_id("yaxis", number)] = {**spec, "domain": domain, "anchor": "x"}
+    map_axes = [axis_id("y", number) for number, *_ in panels[first_map:]]
+    layout["xaxis"] = {**axis.layout, "anchor": map_axes[-1]}
+    layout["shapes"] = [_untestable_background(y) for y in map_axes]
+    layout["annotations"] = [
+        heading(literal(run.name), "x", y) for run, y in zip(runs, map_axes, strict=True) if titled
+    ]
+    tests = max(len(run.judgement.rule.tests) for run in runs)
+    layout["coloraxis"] = cells.map_colors(show, tests, [run.usage for run in runs])
+    above_maps = ends[first_map - 1] if first_map else 0
+    layout["coloraxis"]["colorbar"] |= _colorbar_at(1 - (above_maps + 10) / ends[-1])
+    return layout
+
+
+def _feature_axis(usage: Usage, name: str) -> tuple[int, Spec]:
+    features = usage.data["feature"].values
+    ticks = spread(len(features), MOST_LABELS if len(features) <= MOST_LABELS else 10)
+    height = max(17 * len(features), 100) if len(features) <= MOST_LABELS else 420
+    return height, {
+        "title": {"text": literal(name)},
+        "range": [len(features) - 0.5, -0.5],
+        "tickvals": ticks,
+        "ticktext": [literal(feature, 20) for feature in features[ticks].tolist()],
+        "showline": False,
+    }
+
+
+def _untestable_background(y: str) -> Spec:
+    place = {"xref": "x domain", "yref": f"{y} domain", "x0": 0, "x1": 1, "y0": 0, "y1": 1}
+    return {**place, "type": "rect", "fillcolor": "#CCCCCC", "line": {"width": 0}, "layer": "below"}
+
+
+def _colorbar_at(y: float) -> Spec:
+    """Flat, above the maps, where it takes none of a phone's width."""
+    size = {"lenmode": "pixels", "len": 170, "thickness": 8, "outlinewidth": 0, "xpad": 0, "ypad": 0}
+    return {**size, "orientation": "h", "x": 0, "xanchor": "left", "y": y, "yanchor": "top", "tickangle": 0}

@@ -1,0 +1,155 @@
+"""The overview with a slider that needs no kernel: it picks the step whose effects stand beside the map."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from plotly.graph_objects import Figure
+
+from featrace.independence.settings import check_choice
+from featrace.interactive.cells import SHOWS
+from featrace.interactive.overview import FIRST_MAP_AXIS, Names, Run, overview, read_metric
+from featrace.interactive.steps import StepAxis, step_axis
+from featrace.interactive.theme import CURSOR, NARROW_LEGEND, Spec, axis_id, literal
+from featrace.usage.result import Usage
+from featrace.usage.rules import judge, own_rule
+from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED
+from featrace.viz.style import GREY, PALETTE
+
+_DOTS = {DEPENDENT: (PALETTE[0], "circle"), NOT_DETECTED: (GREY, "circle-open")}
+_SLIDER_ROOM = 65  # pixels
+
+
+def usage_figure(
+    usage: Usage | Mapping[str, Usage],
+    metric: Any = None,
+    *,
+    show: str = "tests",
+    curves: bool = True,
+    metric_name: str = "accuracy",
+    step_name: str = "step",
+    feature_name: str = "feature",
+) -> Figure:
+    """The feature x step map with each cell's effect and p-values on hover, and a slider for the step.
+
+    The map shows how many ``"tests"`` reject, the ``"verdict"`` or the ``"effect"``. ``curves`` adds the
+    relative usage above it, and ``metric`` a value per step. Several named results on the same steps get a
+    map each, and then ``metric`` is a dict with their names. The figure holds no value of any row.
+    """
+    check_choice("show", show, SHOWS)
+    usages, metrics = (usage, metric or {}) if isinstance(usage, Mapping) else ({"": usage}, {"": metric})
+    if len({tuple(each.data["step"].values.tolist()) for each in usages.values()}) != 1:
+        raise ValueError("usage must hold one or more results, all on the same steps.")
+    runs = [
+        Run(name, each, judge(each, own_rule(each)), read_metric(metrics.get(name), each))
+        for name, each in usages.items()
+    ]
+    axis = step_axis(runs[0].usage, step_name, len(runs))
+    spec = overview(runs, axis, Names(step_name, metric_name, feature_name), show=show, curves=curves)
+    data, layout = spec["data"], spec["layout"]
+
+    dots = _dot_traces(runs, axis.drawn[-1])
+    moved = list(range(len(data), len(data) + len(dots)))
+    reach = max(np.nan_to_num(run.usage.data["effect_high"].values).max() for run in runs) or 1.0
+    layout["xaxis"]["domain"] = [0, 0.73]
+    if len(axis.drawn) < len(axis.places):
+        layout["xaxis"]["title"]["text"] += f" ({len(axis.drawn):,} of {len(axis.places):,} in the map)"
+    layout["xaxis2"] = {
+        "title": {"text": "effect"},
+        "domain": [0.78, 1],
+        "anchor": layout["xaxis"]["anchor"],
+        "range": [-0.07 * reach, 1.05 * reach],
+        "showgrid": True,
+        "gridcolor": "#E5E5E5",
+        "nticks": 4,
+        "tickangle": 0,
+    }
+    layout["shapes"].insert(0, _cursor(axis.places[axis.drawn[-1]]))
+    layout["height"] += _SLIDER_ROOM
+    layout["meta"] = {"narrow": _narrow(layout, len(runs))}
+    figure = Figure({"data": data + dots, "layout": layout})
+    figure.layout.sliders = [_slider(runs, axis, step_name, moved)]
+    return figure
+
+
+def _cursor(place: float) -> Spec:
+    """A line through all panels."""
+    line = {"color": CURSOR, "width": 2}
+    return {"type": "line", "x0": place, "x1": place, "yref": "paper", "y0": 0, "y1": 1, "line": line}
+
+
+def _narrow(layout: Spec, maps: int) -> Spec:
+    """On a phone the map needs the room of the features' axis title, and the steps fewer labels."""
+    keys = [axis_id("yaxis", FIRST_MAP_AXIS + number) for number in range(maps)]
+    steps = {key: layout["xaxis"][key][::2] for key in ("tickvals", "ticktext") if key in layout["xaxis"]}
+    return {
+        **{key: layout[key] | {"title": {"text": ""}, "tickfont": {"size": 9}} for key in keys},
+        "xaxis": layout["xaxis"] | steps | {"nticks": 4},
+        "xaxis2": layout["xaxis2"] | {"nticks": 2},
+        "legend": NARROW_LEGEND,
+    }
+
+
+def _dot_traces(runs: Sequence[Run], step: int) -> list[Spec]:
+    traces = []
+    for number, run in enumerate(runs):
+        many = run.usage.data.sizes["feature"] > 40
+        for verdict, (color, symbol) in _DOTS.items():
+            values = _dots(run, step, verdict)
+            bars = {"array": values["error_x.array"], "arrayminus": values["error_x.arrayminus"]}
+            trace = {
+                "type": "scatter",
+                "mode": "markers",
+                "name": verdict,
+                "x": values["x"],
+                "y": np.arange(len(values["x"])),
+                "text": [literal(name) for name in run.usage.data["feature"].values.tolist()],
+                "xaxis": "x2",
+                "yaxis": axis_id("y", FIRST_MAP_AXIS + number),
+                "marker": {"color": color, "symbol": symbol, "size": 4 if many else 7},
+                "error_x": {**bars, "color": color, "thickness": 1, "width": 0},
+                "hovertemplate": f"%{{text}}<br>effect %{{x}}<br><b>{verdict}</b><extra></extra>",
+                "legendgroup": verdict,
+                "showlegend": number == 0,
+            }
+            traces.append(trace)
+    return traces
+
+
+def _dots(run: Run, step: int, verdict: str) -> Spec:
+    """The effects with their intervals, and None for the features with another verdict."""
+    effect, low, high = (
+        run.usage.data[name].values[step] for name in ("effect", "effect_low", "effect_high")
+    )
+    chosen = run.judgement.verdicts[step] == verdict
+    columns = {"x": effect, "error_x.array": high - effect, "error_x.arrayminus": effect - low}
+    return {
+        key: np.where(chosen, values.round(3), np.array(None)).tolist() for key, values in columns.items()
+    }
+
+
+def _slider(runs: Sequence[Run], axis: StepAxis, step_name: str, moved: list[int]) -> Spec:
+    stops = []
+    for step in axis.drawn:
+        dots = [_dots(run, step, verdict) for run in runs for verdict in _DOTS]
+        restyle = {key: [values[key] for values in dots] for key in dots[0]}
+        cursor = {"shapes[0].x0": axis.places[step], "shapes[0].x1": axis.places[step]}
+        stops.append({"label": axis.labels[step], "method": "update", "args": [restyle, cursor, moved]})
+    return {
+        "steps": stops,
+        "active": len(stops) - 1,
+        "currentvalue": {
+            "prefix": f"Effects at {literal(step_name)} ",
+            "font": {"size": 12, "color": "black"},
+        },
+        "font": {"size": 1, "color": "rgba(0,0,0,0)"},  # the axis above already names the steps
+        "ticklen": 0,
+        "minorticklen": 0,
+        "tickwidth": 0,
+        "bgcolor": CURSOR,
+        "activebgcolor": CURSOR,
+        "borderwidth": 0,
+        "len": 1,
+        "pad": {"t": 46, "b": 0},
+        "transition": {"duration": 0},
+    }

@@ -1,0 +1,1 @@
+"""The live notebook's choice among the recorded runs."""

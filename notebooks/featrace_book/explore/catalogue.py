@@ -1,0 +1,155 @@
+"""The recorded runs that can be explored: the book's, and those in the user's cache."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import numpy as np
+
+from featrace.paths import cache_folder
+from featrace.usage.result import Usage
+from featrace.viz.usage_figures import PROTOCOL_NAMES
+from featrace_book import isic
+from featrace_book.isic.plan import Plan
+from featrace_book.isic.usage import lesion_usage
+from featrace_book.mnist.runs import distance_usage
+from featrace_book.paths import shipped_folder
+from featrace_book.recording import read_entry
+
+_DIGIT_RUNS = {"formula-hidden-layer": "Hidden layer", "mnist-training": "MNIST"}
+_Loaded = tuple[Usage, np.ndarray | None]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file of recorded results. ``stored`` says that it is a :class:`Usage` as it stands."""
+
+    path: Path
+    recipe: str
+    parameters: dict[str, Any]
+    fingerprint: str
+    stored: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    """A run to explore. ``loaded`` is its result and its metric; the first use may have to run the tests."""
+
+    name: str
+    load: Callable[[], _Loaded]
+    step_name: str = "step"
+    metric_name: str = "test accuracy"
+
+    @cached_property
+    def loaded(self) -> _Loaded:
+        return self.load()
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """``notes`` says which runs cannot be offered, and why."""
+
+    offers: dict[str, Offer]
+    notes: list[str]
+
+
+def recorded_runs() -> Catalogue:
+    """Look through the recorded runs. Entries that are no training run or result are passed over."""
+    notes: list[str] = []
+    shipped, cached = (_entries(folder, notes) for folder in (shipped_folder(), cache_folder() / "recorded"))
+    offers: dict[str, Offer] = {}
+    for prefix, entries, others in (("", shipped, []), ("Yours: ", cached, shipped)):
+        found: list[Offer] = []
+        for entry in entries:
+            try:
+                found += _offers(entry, entries + others, notes)
+            except (KeyError, TypeError, ValueError):
+                notes.append(f"{entry.path.name} has parameters that this featrace does not know.")
+        for offer in sorted(found, key=lambda offer: offer.name):
+            name, number = prefix + offer.name, 1
+            while name in offers:
+                name = f"{prefix}{offer.name} ({(number := number + 1)})"
+            offers[name] = offer
+    return Catalogue(offers, list(dict.fromkeys(notes)))
+
+
+def _entries(folder: Path, notes: list[str]) -> list[Entry]:
+    entries = []
+    for path in sorted(folder.glob("*.nc")):
+        try:
+            with h5netcdf.File(path, "r") as file:  # the attributes alone
+                attrs, stored = file.attrs, {"pvalue", "verdict"} <= set(file.variables)
+                parameters, stored = json.loads(attrs["parameters"]), stored and "options" in attrs
+                entries.append(Entry(path, attrs["recipe"], parameters, str(attrs["fingerprint"]), stored))
+        except (OSError, KeyError, RuntimeError, ValueError):
+            notes.append(f"{path} is damaged, or no recorded run.")
+    return entries
+
+
+def _offers(entry: Entry, entries: list[Entry], notes: list[str]) -> Iterator[Offer]:
+    def find(recipe: str, parameters: dict[str, Any]) -> Entry | None:
+        return next((e for e in entries if (e.recipe, e.parameters) == (recipe, parameters)), None)
+
+    given = entry.parameters
+    if entry.recipe in _DIGIT_RUNS:
+        name = _digit_name(_DIGIT_RUNS[entry.recipe], given)
+        features = find("mnist-features", {"digits": given["digits"]})
+        if features is None or not features.fingerprint.startswith(entry.fingerprint):
+            notes.append(f"{name} lacks the prototype distances of its images. Its chapter records them.")
+            return
+        for protocol, title in PROTOCOL_NAMES.items():
+            yield Offer(f"{name}, {title}", partial(_test_digits, entry, features, protocol), "epoch")
+    elif entry.recipe == "formula-hidden-usage":
+        run = find("formula-hidden-layer", {key: given[key] for key in given if key != "protocol"})
+        name = f"{_digit_name('Hidden layer', given)}, {PROTOCOL_NAMES[given['protocol']]}, stored result"
+        yield Offer(name, partial(_stored, entry, run, "accuracy"), "epoch")
+    elif entry.recipe == "isic-usage":
+        (plan,) = given["plans"]
+        name = f"{_isic_name(plan)}, {PROTOCOL_NAMES[given['protocol']]}, alpha {given['alpha']}"
+        load = partial(_stored, entry, find("isic-training", plan), "balanced_accuracy")
+        yield Offer(name, load, "batch", "balanced accuracy")
+    elif entry.recipe == "isic-usage-final":
+        condition = f"the {given['given']}" if given["given"] else "the label alone"
+        name = f"ISIC, {len(given['plans'])} final networks, given {condition}, alpha {given['alpha']}"
+        yield Offer(name, partial(_stored, entry), "network")
+    elif entry.recipe == "isic-training" and isic.is_present():
+        name = f"{_isic_name(given)}, default protocol, tested now on your images"
+        yield Offer(name, partial(_test_lesions, entry), "batch", "balanced accuracy")
+    elif entry.recipe == "isic-training":
+        notes.append(
+            "Without the ISIC images, its runs are offered where a result is stored, with no scatter."
+        )
+    elif entry.stored:
+        yield Offer(entry.path.stem, partial(_stored, entry))
+
+
+def _digit_name(title: str, parameters: dict[str, Any]) -> str:
+    low, high = parameters["digits"]
+    return f"{title}, {low} v {high}, seed {parameters['seed']}, {parameters['epochs']} epochs"
+
+
+def _isic_name(parameters: dict[str, Any]) -> str:
+    plan = Plan.from_parameters(parameters)
+    return f"ISIC, {plan.architecture}, {plan.arm}, seed {plan.seed}, {plan.batches} batches"
+
+
+def _stored(result: Entry, run: Entry | None = None, metric: str = "") -> _Loaded:
+    return Usage(read_entry(result.path)), read_entry(run.path)[metric].values if run else None
+
+
+def _test_digits(training: Entry, features: Entry, protocol: str) -> _Loaded:
+    run = read_entry(training.path)
+    return distance_usage(run, read_entry(features.path), protocol), run["accuracy"].values
+
+
+def _test_lesions(training: Entry) -> _Loaded:
+    run = read_entry(training.path)
+    try:
+        usage = lesion_usage(run["log_odds"].astype(float), steps=run["batch"].values)
+    except KeyError as error:
+        raise ValueError("This run was tested on other images than those of your data folder.") from error
+    return usage, run["balanced_accuracy"].values

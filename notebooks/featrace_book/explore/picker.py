@@ -1,0 +1,55 @@
+"""Choose a recorded run, or two, and explore them."""
+
+from typing import Any
+
+import ipywidgets as widgets
+
+from featrace.interactive.explorer import Explorer
+from featrace.interactive.parts import Panel, close_all, dropdown, notes_html, row
+from featrace.names import nearest
+from featrace_book.explore.catalogue import Catalogue
+
+
+class RunPicker(Panel):
+    """It opens the ``first`` run, and beside it the ``second`` if there is one. Both go by name."""
+
+    def __init__(self, catalogue: Catalogue, first: str | None = None, second: str | None = None) -> None:
+        self._offers = catalogue.offers
+        if not self._offers:
+            raise ValueError("There is no recorded run to explore. " + " ".join(catalogue.notes))
+        for name in (first, second):
+            if name is not None and name not in self._offers:
+                raise ValueError(f"There is no run {name!r}. {nearest(name, self._offers)}")
+        names = list(self._offers)
+        self.first = dropdown("run", names, 520, value=first or names[0])
+        self.second = dropdown("beside", [("nothing", ""), *((n, n) for n in names)], 520, value=second or "")
+        self.status, self._stage = widgets.HTML(), widgets.VBox()
+        self.explorer: Explorer | None = None
+        for choice in (self.first, self.second):
+            choice.observe(self._open, "value")
+        self._open()
+        notes = widgets.HTML(notes_html(catalogue.notes))
+        super().__init__([row(self.first, self.second), self.status, self._stage, notes])
+
+    def _open(self, _change: Any = None) -> None:
+        chosen = {name: self._offers[name] for name in (self.first.value, self.second.value) if name}
+        self.status.value = notes_html(["Opening. The first time, a long run takes up to a minute to test."])
+        self._stage.children = []
+        if self.explorer is not None:
+            close_all(self.explorer)
+            self.explorer = None
+        try:
+            usages = {name: offer.loaded[0] for name, offer in chosen.items()}
+        except (OSError, ValueError) as error:  # a callback's error would reach only the browser's log
+            self.status.value = notes_html([str(error)], warning=True)
+            return
+        metrics = {name: offer.loaded[1] for name, offer in chosen.items()}
+        metric_names = {offer.metric_name for offer in chosen.values()}
+        step_names = {offer.step_name for offer in chosen.values()}
+        self.explorer = Explorer(
+            usages,
+            metrics,
+            metric_names.pop() if len(metric_names) == 1 else "accuracy",
+            step_names.pop() if len(step_names) == 1 else "step",
+        )
+        self._stage.children, self.status.value = [self.explorer], ""

@@ -1,0 +1,132 @@
+"""The accuracy formula's results in words, and beside the paper's."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from featrace.accuracy.published import PUBLISHED_EXPONENTS
+from featrace_book.findings import Claim
+from featrace_book.formula.evaluation import error_saved
+from featrace_book.formula.expressions import typeset
+
+PAPER_TABLE = pd.DataFrame(
+    {
+        "linear regression": (0.9042, 0.8011),
+        "decision tree": (0.9472, 0.8868),
+        "random forest": (0.9643, 0.9246),
+        "published formula": (0.9682, 0.9319),
+    },
+    index=["paper's r", "paper's r2"],
+).T
+AIM = 0.95  # the r that a found formula should reach on the paper's split
+CLOSE = 0.02  # two values of r this near agree
+LONGEST_TEX = 480  # characters; a longer formula runs off the page
+
+
+def formula_list(summary: pd.DataFrame) -> str:
+    """Formulas in TeX, each with its size, scores and recurrence."""
+    entries = []
+    for run, row in summary.iterrows():
+        tex = typeset(row["expression"])
+        shown = rf"$$\footnotesize {tex}$$" if len(tex) <= LONGEST_TEX else f"`{row['expression']}`"
+        entries.append(
+            f"Run {run}: {row['nodes']} nodes, fitness {row['fitness']:.3f}, test r {row['r']:.3f}, "
+            f"found by {row['times']} of the runs:\n\n{shown}"
+        )
+    return "\n\n".join(entries)
+
+
+def on_the_aim(table_one: pd.DataFrame, found: list[str]) -> str:
+    """Which of the ``found`` formulas reach the aim on the paper's split."""
+    r = table_one["r"]
+    scores = ", ".join(f"**{name}** ({r[name]:.3f})" for name in found)
+    return (
+        f"On the test rows the published formula has r = {r['published formula']:.3f}. The searches that "
+        f"never saw those rows are {scores}. An r of {AIM}, near the paper's, is reached by "
+        f"{(r[found] >= AIM).sum()} of the {len(found)}."
+    )
+
+
+def on_beating(errors: pd.DataFrame, method: str, folds: str) -> str:
+    """Whether the method has a lower held-out error than the published formula."""
+    saved, low, high = error_saved(errors, method, "published formula")
+    verdict = "beats" if low > 0 else "loses to" if high < 0 else "cannot be told from"
+    wins = (errors[method] < errors["published formula"]).sum()
+    return (
+        f"On held-out {folds}, **{method}** {verdict} the published formula: its mean error per fold is "
+        f"{errors[method].mean():.3f} against {errors['published formula'].mean():.3f}, a gain of "
+        f"{saved:.3f} (95% interval {low:.3f} to {high:.3f}), ahead in {wins} of {len(errors)} folds."
+    )
+
+
+def search_claims(table_one: pd.DataFrame, parts: Mapping[str, float], summary: pd.DataFrame) -> list[Claim]:
+    """The paper's claims. ``parts`` holds the r of SEP, COR and GPF over all rows."""
+    r, r2, paper = table_one["r"], table_one["r2"], PAPER_TABLE["paper's r"]
+    regressors, fittest = list(paper.index[:3]), "gplearn, fittest run"
+    shared = summary["statistics"].map(lambda names: len(set(names) & set(PUBLISHED_EXPONENTS)))
+    same = sum(set(names) == set(PUBLISHED_EXPONENTS) for names in summary["statistics"])
+
+    def scores(name: str) -> str:
+        return f"r {r[name]:.3f}, r² {r2[name]:.3f}"
+
+    def near(name: str) -> bool:
+        return bool(abs(r[name] - paper[name]) <= CLOSE)
+
+    published, best = "published formula", r2[regressors].idxmax()
+    return [
+        Claim(
+            "The published formula follows accuracy", "r 0.968, r² 0.932", scores(published), near(published)
+        ),
+        Claim(
+            "It beats linear regression, a tree and a forest",
+            "r² 0.932 against 0.925 at best",
+            f"r² {r2[published]:.3f} against {r2[best]:.3f} ({best})",
+            bool(r2[published] > r2[best]),
+        ),
+        Claim(
+            "Symbolic regression finds a formula that good",
+            "r 0.968, the best of 1,000 runs on the test rows",
+            f"r {summary['r'].max():.3f}, the best of {len(summary)} on the test rows; "
+            f"{r[fittest]:.3f} for the fittest",
+            bool(summary["r"].max() >= paper[published] - CLOSE),
+        ),
+        Claim(
+            "Linear regression falls well behind the forest",
+            "r² 0.801 against 0.925",
+            f"r² {r2['linear regression']:.3f} against {r2['random forest']:.3f}",
+            bool(r2["linear regression"] < r2["random forest"] - 0.05),
+        ),
+        Claim(
+            "SEP and COR are complementary",
+            "r 0.65 and -0.87 apart",
+            f"r {parts['SEP']:.2f} and {parts['COR']:.2f} apart, {parts['GPF']:.2f} together",
+            bool(parts["GPF"] > max(parts["SEP"], -parts["COR"]) and parts["SEP"] > 0 > parts["COR"]),
+        ),
+        Claim(
+            "Searches find the published formula's statistics",
+            "the formula itself in 6 of 1,000 runs",
+            f"its five statistics alone in {same} of {len(summary)} runs; "
+            f"the average run has {shared.mean():.1f} of them",
+            True if shared.mean() >= 4 else "partly" if shared.mean() >= 2 else False,
+        ),
+    ]
+
+
+def held_out_claims(scores: pd.DataFrame) -> list[Claim]:
+    """The paper's claim of a general law, judged by the scores on held-out data sets."""
+    published, forest = scores.loc["published formula"], scores.loc["random forest"]
+    return [
+        Claim(
+            "The formula is a general law",
+            "not tested on new data sets",
+            f"r {published['r']:.3f} and mean error {published['error']:.3f} on held-out data sets; "
+            f"{scores['error'].min():.3f} for {scores['error'].idxmin()}",
+            True if published["r"] >= AIM else "partly" if published["r"] >= 0.8 else False,
+        ),
+        Claim(
+            "It beats the forest there too",
+            "not tested",
+            f"mean error {published['error']:.3f} against {forest['error']:.3f}",
+            bool(published["error"] < forest["error"]),
+        ),
+    ]

@@ -1,0 +1,151 @@
+"""The meta-dataset: a row for each data set under each extractor. Its cells are cached one by one."""
+
+import json
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from featrace.accuracy import cells
+from featrace.accuracy.embeddings import Sampling, cache_path, contents_digest, embed_dataset
+from featrace.accuracy.extractors import Extractor, parse_extractor
+from featrace.accuracy.image_sets import fingerprint
+from featrace.files import replacing
+from featrace.jobs import run_jobs
+
+VERSION = 1  # raise it whenever a statistic, a score or the probe changes
+
+_Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class MetaDataset:
+    """``table`` has a row per finished cell, and ``failures`` the ``error`` of each of the others."""
+
+    table: pd.DataFrame
+    failures: pd.DataFrame
+
+    def describe(self) -> str:
+        """One sentence on where the rows come from."""
+        counts = self.table["origin"].value_counts()
+        return (
+            f"{len(self.table):,} rows: {counts.get('shipped', 0):,} loaded from the book's table, "
+            f"{counts.get('cached', 0):,} from your cache and {counts.get('computed', 0):,} computed now. "
+            f"Failed cells: {len(self.failures):,}."
+        )
+
+
+def build_meta_dataset(
+    datasets: Sequence[str | Path],
+    extractors: Sequence[str],
+    sampling: Sampling | None = None,
+    *,
+    schedule: str = "fast",
+    shipped: pd.DataFrame | None = None,
+    reuse: bool = True,
+    n_jobs: int | None = None,
+) -> MetaDataset:
+    """Embed, measure and probe every data set under every extractor.
+
+    A cell is taken from ``shipped`` or from the cache where its settings and data match, so an interrupted
+    call resumes and a new extractor costs only its own cells. A cell that fails is reported in a warning and
+    in ``failures``; only the failure of all is an error.
+    """
+    sampling = sampling or Sampling()
+    names = list(dict.fromkeys(map(str, datasets)))
+    parsed = list(dict.fromkeys(map(parse_extractor, extractors)))
+    if not names or not parsed:
+        raise ValueError("Name at least one data set and one extractor.")
+    cells.check_schedule(schedule)
+    rows = _matching(shipped, names, sampling, schedule) if reuse and shipped is not None else {}
+    jobs: dict[tuple[Extractor, str], list[Extractor]] = {}
+    for extractor in parsed:  # by network, so that a worker seldom has to load another
+        for dataset in names:
+            if (dataset, str(extractor)) not in rows:
+                jobs.setdefault((extractor.network, dataset), []).append(extractor)
+    calls = [
+        partial(_network_rows, name, taps, sampling, schedule, reuse) for (_, name), taps in jobs.items()
+    ]
+    for result in run_jobs(calls, "Meta-dataset", n_jobs=n_jobs):
+        rows |= {(row["dataset"], row["extractor"]): row for row in result}
+    return _collect([rows[dataset, str(extractor)] for dataset in names for extractor in parsed])
+
+
+def _matching(
+    shipped: pd.DataFrame, datasets: list[str], sampling: Sampling, schedule: str
+) -> dict[tuple[str, str], _Row]:
+    digests = {dataset: fingerprint(dataset) for dataset in datasets}
+    settings = {**asdict(sampling), "schedule": schedule}
+    return {
+        (row["dataset"], row["extractor"]): {**row, "origin": "shipped"}
+        for row in shipped.to_dict("records")
+        if digests.get(row["dataset"], "") in (None, row["fingerprint"])
+        and all(row[name] == value for name, value in settings.items())
+    }
+
+
+def _network_rows(
+    dataset: str, taps: list[Extractor], sampling: Sampling, schedule: str, reuse: bool
+) -> list[_Row]:
+    """The cells that one forward pass serves."""
+    embedded = False
+    if len(taps) > 1:
+        with suppress(Exception):  # each cell then tries on its own, and reports its own error
+            digest = contents_digest(dataset)
+            missing = [t for t in taps if not (reuse and _cell_path(digest, t, sampling, schedule).exists())]
+            if missing:
+                embed_dataset(dataset, list(map(str, missing)), sampling, reuse=reuse)
+            embedded = True
+    rows = []
+    for tap in taps:
+        row: _Row = {"dataset": dataset, "extractor": str(tap), "kind": tap.kind, "family": tap.family}
+        try:
+            row |= _cell(dataset, tap, sampling, schedule, reuse, reuse or embedded)
+        except Exception as error:  # whatever a network or a file raises must not lose the other cells
+            row["error"] = f"{type(error).__name__}: {error}"
+        rows.append(row)
+    return rows
+
+
+def _cell_path(digest: str, extractor: Extractor, sampling: Sampling, schedule: str) -> Path:
+    return cache_path(f"cells-{VERSION}-{schedule}", digest, extractor, sampling, ".json")
+
+
+def _cell(
+    dataset: str, extractor: Extractor, sampling: Sampling, schedule: str, reuse: bool, reuse_embeddings: bool
+) -> _Row:
+    digest = contents_digest(dataset)
+    path = _cell_path(digest, extractor, sampling, schedule)
+    if reuse:
+        with suppress(FileNotFoundError, ValueError):  # a damaged cell is computed again
+            return {**json.loads(path.read_text()), "origin": "cached"}
+    embeddings, labels = embed_dataset(dataset, [str(extractor)], sampling, reuse=reuse_embeddings)
+    row = {
+        **cells.measure(embeddings[str(extractor)], labels, seed=sampling.seed),
+        **cells.probe(embeddings[str(extractor)], labels, schedule=schedule, seed=sampling.seed),
+        "images": len(labels),
+        **asdict(sampling),
+        "schedule": schedule,
+        "fingerprint": digest,
+    }
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(row))
+    return {**row, "origin": "computed"}
+
+
+def _collect(rows: list[_Row]) -> MetaDataset:
+    failures = pd.DataFrame(
+        [row for row in rows if "error" in row], columns=["dataset", "extractor", "error"]
+    )
+    if len(failures):
+        dataset, extractor, error = failures.iloc[0]
+        message = f"{len(failures)} of {len(rows)} cells failed, first {dataset} under {extractor}. {error}"
+        if len(failures) == len(rows):
+            raise RuntimeError(message)
+        warnings.warn(message, stacklevel=3)
+    return MetaDataset(pd.DataFrame([row for row in rows if "error" not in row]), failures)

@@ -1,0 +1,74 @@
+"""Any timm architecture, untrained or with weights that are certain to have been loaded."""
+
+from pathlib import Path
+from typing import Any
+
+from featrace.accuracy.devices import seeded
+from featrace.extras import needing
+
+with needing("torch", "Training a network"):
+    import timm
+    from torch import nn
+
+
+class WeightsError(RuntimeError):
+    """The weights asked for cannot be had, or do not fit the architecture."""
+
+
+def classifier(
+    architecture: str = "efficientnet_b0",
+    weights: str = "none",
+    *,
+    size: int,
+    classes: int = 2,
+    seed: int = 0,
+) -> nn.Module:
+    """A network for square images of ``size`` pixels, with a new last layer.
+
+    ``weights`` is ``"none"`` for a random start, ``"imagenet"`` for timm's pretrained weights from the
+    Hugging Face hub, or the path of a state dictionary (``.safetensors``, ``.pth``).
+    """
+    if not timm.is_model(architecture):
+        raise ValueError(f"timm has no architecture {architecture!r}. timm.list_models() names them all.")
+    options: dict[str, Any] = {"num_classes": classes}
+    if getattr(timm.get_pretrained_cfg(architecture), "fixed_input_size", False):
+        options["img_size"] = size
+    with seeded(seed):
+        if weights == "imagenet":
+            return _from_hub(architecture, options)
+        model = timm.create_model(architecture, **options)
+    if weights != "none":
+        _load_file(model, architecture, Path(weights))
+    return model
+
+
+def _from_hub(architecture: str, options: dict[str, Any]) -> nn.Module:
+    try:
+        return timm.create_model(architecture, pretrained=True, **options)
+    except Exception as error:  # timm, the hub's client and its HTTP library share no base class
+        raise WeightsError(
+            f"The pretrained weights of {architecture} could not be had ({error}). Give the path of a "
+            "weights file instead of 'imagenet', or choose another architecture."
+        ) from error
+
+
+def _load_file(model: Any, architecture: str, path: Path) -> None:
+    # timm's own loader skips missing tensors whenever it replaces the last layer, so a file of another
+    # architecture would leave the network at its random start.
+    try:
+        stored = timm.models.load_state_dict(str(path), weights_only=True)
+    except Exception as error:  # each file format fails in its own way
+        raise WeightsError(f"The weights file {path} cannot be read ({error!r}).") from error
+    last_layer = {id(parameter) for parameter in model.get_classifier().parameters()}
+    wanted = {
+        name: tensor
+        for name, tensor in model.state_dict(keep_vars=True).items()
+        if id(tensor) not in last_layer and not name.endswith("num_batches_tracked")
+    }
+    unfit = [name for name in wanted if name not in stored or stored[name].shape != wanted[name].shape]
+    if unfit:
+        raise WeightsError(
+            f"The weights file {path} does not fit {architecture}: {len(unfit)} of {len(wanted)} tensors "
+            f"are missing or have another shape, such as {unfit[0]}."
+        )
+    model.load_state_dict({name: stored[name] for name in wanted}, strict=False)

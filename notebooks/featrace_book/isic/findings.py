@@ -1,0 +1,113 @@
+"""The ISIC chapter's tables and computed prose. The figures of the paper's Table 3 are typed in here."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import pandas as pd
+import xarray as xr
+
+from featrace.usage.result import Usage
+from featrace_book.findings import in_words
+from featrace_book.isic import results
+from featrace_book.isic.survey import POOR_OVERLAP
+
+ARMS = PRETRAINED, SCRATCH = "pretrained", "from scratch"
+# Accuracy and balanced accuracy.
+TABLE_3 = {
+    ("resnet50", PRETRAINED): (0.886, 0.736),
+    ("resnet50", SCRATCH): (0.883, 0.713),
+    ("efficientnet_b0", PRETRAINED): (0.924, 0.829),
+    ("efficientnet_b0", SCRATCH): (0.905, 0.785),
+}
+
+
+def origins(entries: Iterable[xr.Dataset | Usage], what: str) -> str:
+    """One sentence on how many of several recorded results were loaded, and how many computed."""
+    counts = Counter((entry.data if isinstance(entry, Usage) else entry).attrs["origin"] for entry in entries)
+    words = {"shipped": "loaded from the book's recorded runs", "cached": "loaded from your cache"}
+    parts = [f"{count} {words.get(origin, 'computed now')}" for origin, count in counts.items()]
+    return f"{what}: {', '.join(parts) or 'none'}."
+
+
+def table_3(scores: pd.DataFrame) -> pd.DataFrame:
+    """``results.final_scores`` as mean ± deviation, beside the paper's Table 3."""
+    table = scores[["batches", "seeds"]].copy()
+    for name, title in {"accuracy": "ACC", "balanced_accuracy": "bACC", "auc": "AUC"}.items():
+        pairs = zip(scores[name], scores[f"{name}_sd"], strict=True)
+        table[title] = [f"{mean:.3f}" + (f" ± {sd:.3f}" if pd.notna(sd) else "") for mean, sd in pairs]
+    table[["paper ACC", "paper bACC"]] = [TABLE_3.get(key, (None, None)) for key in scores.index]
+    return table.reset_index()
+
+
+def final_usage_table(runs: Sequence[xr.Dataset], usages: Mapping[str, Sequence[Usage]]) -> pd.DataFrame:
+    """Per feature and protocol: the rows tested, and in each arm the runs that depend on it, as "2 of 3"."""
+    sides = {}
+    for protocol, of_runs in usages.items():
+        arms = results.final_verdicts(runs, of_runs).groupby("arm", sort=False)
+        counts = (arms.sum().astype(str) + " of " + arms.count().astype(str)).T.rename_axis(columns=None)
+        sides[f"{protocol} protocol"] = counts.assign(rows=of_runs[0].data["n"].to_series())
+    return pd.concat(sides, axis=1)
+
+
+def extractor_quality(facts: xr.Dataset) -> str:
+    """The segmentation, the patch detector and the digit classifier as :func:`survey` rated them."""
+    value = {name: values.item() for name, values in facts.data_vars.items() if not values.ndim}
+    outlines = "The data has no mask of a test image to rate it against."
+    if value["masks"]:
+        outlines = (
+            f"Against {value['masks']:,} test images' masks, its intersection over union has a mean "
+            f"of {value['overlap_mean']:.2f} and a median of {value['overlap_median']:.2f}, and it is below "
+            f"{POOR_OVERLAP} for {value['overlap_poor']:.0%}."
+        )
+    patches = "The data has no annotated patch to rate it against."
+    if value["patch_marked"]:
+        patches = (
+            f"On the {value['patch_annotated']:,} annotated images, {value['patch_marked']:,} of them with "
+            f"patches, its precision is {value['patch_precision']:.2f} and its recall "
+            f"{value['patch_recall']:.2f}."
+        )
+    return (
+        f"- **Outlines.** An image without a mask is segmented by a threshold. {outlines}\n"
+        f"- **Patches.** Where there is no annotation, a colour detector decides. {patches} "
+        f"Of the test images, {value['test_patches']:,} have a patch.\n"
+        f"- **Digits.** The classifier behind `mnist_class` has an accuracy of {value['digit_accuracy']:.3f} "
+        "on MNIST's test set."
+    )
+
+
+def on_pretraining(
+    differences: pd.DataFrame, distances: pd.DataFrame, disagreements: pd.DataFrame, rows: pd.Series
+) -> str:
+    """The answer to whether pretraining matters more than a seed. ``rows`` is the count per feature."""
+    seed, arm = distances.loc["seed"], distances.loc["arm"]
+    if not seed["pairs"]:
+        answer = "With one seed, there is no telling."
+    else:
+        apart, verdicts = arm["min"] > seed["max"], disagreements["mean"]
+        answer = (
+            f"{'Yes, in degree' if apart else 'Not clearly'}: the effects of two runs lie {arm['mean']:.2f} "
+            f"apart on average across the arms and {seed['mean']:.2f} within one, and the two ranges "
+            f"{'do not overlap' if apart else 'overlap'}. Of the twelve verdicts, {verdicts['arm']:.1f} "
+            f"differ across the arms and {verdicts['seed']:.1f} within one."
+        )
+    found = differences.loc[differences["differs"], "difference"]
+    named = ", and ".join(
+        f"{with_interval(differences.loc[name])} for `{name}` on {rows[name]:,} lesions"
+        for name in ("border", "structures")
+    )
+    return (
+        f"**Does pretraining change the features more than a seed does?** {answer} Effects are stronger with "
+        f"pretraining for {feature_names(found.index[found > 0])}, and from scratch for "
+        f"{feature_names(found.index[found < 0])}. On the two features that the paper names, "
+        f"pretrained minus from scratch is {named}."
+    )
+
+
+def with_interval(row: pd.Series) -> str:
+    if pd.isna(row["difference"]):
+        return "untestable"
+    return f"{row['difference']:+.2f} (95% interval {row['low']:+.2f} to {row['high']:+.2f})"
+
+
+def feature_names(features: Iterable[str]) -> str:
+    return in_words([f"`{name}`" for name in features] or ["no feature"])

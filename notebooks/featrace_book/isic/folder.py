@@ -1,0 +1,94 @@
+"""Finding the images, masks and metadata files in a folder, and joining them."""
+
+import os
+import re
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+from featrace.names import listed
+from featrace.paths import data_folder
+from featrace_book.isic.metadata import image_id, read_metadata
+from featrace_book.isic.split import split_by_lesion
+
+_PICTURE = re.compile(r"(?P<name>.+?)(?P<mask>_segmentation)?\.(jpe?g|png)", re.IGNORECASE)
+# The Harvard Dataverse serves HAM10000's table without a suffix, or as .tab.
+_TABLE = re.compile(r"(?!\.).*(metadata|ground_?truth)([^.]*|.*\.(csv|tsv|tab|xlsx|parquet)(\.gz)?)", re.I)
+
+
+def is_present() -> bool:
+    """Whether ``FEATRACE_DATA/isic`` is there and holds anything."""
+    return any(_folder(None).glob("[!.]*"))
+
+
+def load(folder: str | Path | None = None) -> pd.DataFrame:
+    """A row per melanoma or nevus image in ``folder`` (default: ``FEATRACE_DATA/isic``), sorted by id.
+
+    Sub-folders are searched too. The columns of :func:`read_metadata` are joined by ``melanoma`` (the
+    label), ``lesion`` (the lesion's id, or else the image's), ``part`` (of the split) and the paths
+    ``image`` and ``mask`` (missing where there is none). A warning names the images that the metadata
+    lists and the folder lacks, and the reverse. No image is decoded yet.
+    """
+    folder = _folder(folder)
+    table, tables, unlisted = _join(folder)
+    missing = table.index[table["image"].isna()]
+    _report(missing, f"listed images that are not in {folder} (isic.missing_images() names them all)")
+    _report(unlisted, "images that no metadata file lists")
+    table = table.dropna(subset="image")
+    if table.empty:
+        raise ValueError(
+            f"No image in {folder} is labelled as melanoma or nevus by {', '.join(map(str, tables))}. "
+            "The challenge sets keep their labels in a GroundTruth file of its own."
+        )
+    melanoma = (table["diagnosis"] == "melanoma").astype(bool)
+    lesion = table["lesion_id"].fillna(table.index.to_series())
+    return table.assign(melanoma=melanoma, lesion=lesion, part=split_by_lesion(melanoma, lesion))
+
+
+def missing_images(folder: str | Path | None = None) -> list[str]:
+    """The ids of all melanomas and nevi that the metadata lists and the folder lacks."""
+    table = _join(_folder(folder))[0]
+    return table.index[table["image"].isna()].tolist()
+
+
+def _folder(folder: str | Path | None) -> Path:
+    return data_folder() / "isic" if folder is None else Path(folder).expanduser()
+
+
+def _join(folder: Path) -> tuple[pd.DataFrame, list[Path], pd.Index]:
+    """The listed melanomas and nevi with their files, the tables that were read, and the unlisted images."""
+    tables, images, masks = _scan(folder)
+    if not tables or not images:
+        raise FileNotFoundError(
+            f"{folder} has no {'metadata file' if images else 'images'}. It needs images named like "
+            "ISIC_0000000.jpg, and tables with 'metadata' or 'GroundTruth' in their names. To fetch both, "
+            f"run: isic image download {folder}. Or set FEATRACE_DATA to the folder that holds 'isic'."
+        )
+    metadata = read_metadata(*tables)
+    table = metadata[metadata["diagnosis"].isin(["melanoma", "nevus"])]
+    table = table.assign(image=table.index.map(images.get), mask=table.index.map(masks.get))
+    present = pd.Index([name for name in images if re.fullmatch(r"ISIC_\d+", name)])
+    return table, tables, present.difference(metadata.index)
+
+
+def _scan(folder: Path) -> tuple[list[Path], dict[str, str], dict[str, str]]:
+    tables: list[Path] = []
+    images: dict[str, str] = {}
+    masks: dict[str, str] = {}
+    for parent, _, names in sorted(os.walk(folder, followlinks=True)):
+        for name in sorted(names):
+            path = f"{parent}{os.sep}{name}"
+            if not os.access(path, os.F_OK):  # a broken link
+                continue
+            if picture := _PICTURE.fullmatch(name):
+                found = masks if picture["mask"] else images
+                found.setdefault(image_id(picture["name"]), path)
+            elif _TABLE.fullmatch(name) and not name.startswith("~$"):  # Excel's lock file
+                tables.append(Path(path))
+    return tables, images, masks
+
+
+def _report(ids: pd.Index, what: str) -> None:
+    if len(ids):
+        warnings.warn(f"Left out {len(ids):,} {what}: {listed(ids, 20)}.", stacklevel=3)

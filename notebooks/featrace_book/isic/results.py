@@ -1,0 +1,80 @@
+"""Tables that sum up several runs."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from featrace.usage.result import Usage
+from featrace.usage.verdicts import DEPENDENT
+from featrace_book.isic.plan import plan_of
+
+SCORES = ["accuracy", "balanced_accuracy", "auc"]
+
+
+def final_scores(runs: Sequence[xr.Dataset]) -> pd.DataFrame:
+    """A row per architecture and arm: its ``batches`` and ``seeds``, and each score's mean and deviation."""
+    scores = pd.DataFrame([{name: float(run[name][-1]) for name in SCORES} for run in runs], _index(runs))
+    scores["batches"] = [f"{plan.batches} of {plan.batch_size}" for plan in map(plan_of, runs)]
+    groups = scores.groupby(["architecture", "arm", "batches"], sort=False)
+    parts = [groups.size().rename("seeds"), groups.mean(), groups.std().add_suffix("_sd")]
+    return pd.concat(parts, axis=1).reset_index("batches")
+
+
+def relative_usage(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> pd.DataFrame:
+    """The share of dependent features per run (rows) and batch (columns), where that was recorded."""
+    return pd.DataFrame([usage.relative_usage for usage in usages], _index(runs)).sort_index(axis=1)
+
+
+def collection_table(usages: Mapping[str, Usage]) -> pd.DataFrame:
+    """Per feature, and for each result of :func:`usage_at_the_end`: the runs that depend on it, the mean
+    effect and the rows."""
+    sides = {
+        title: pd.DataFrame(
+            {
+                "dependent": (usage.data["verdict"] == DEPENDENT).sum("step").to_series(),
+                "effect": usage.data["effect"].to_pandas().mean(),
+                "rows": usage.data["n"].to_series(),
+            }
+        )
+        for title, usage in usages.items()
+    }
+    return pd.concat(sides, axis=1)
+
+
+def final_verdicts(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> pd.DataFrame:
+    """Whether each feature (columns) is dependent after the last batch of each run (rows).
+
+    The index has the levels ``architecture``, ``arm`` and ``seed``.
+    """
+    last = [usage.data["verdict"].isel(step=-1).to_series() == DEPENDENT for usage in usages]
+    return pd.DataFrame(last, _index(runs))
+
+
+def final_effects(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> pd.DataFrame:
+    """Like :func:`final_verdicts`, with the effects."""
+    return pd.DataFrame([usage.data["effect"].isel(step=-1).to_series() for usage in usages], _index(runs))
+
+
+def pair_distances(table: pd.DataFrame) -> pd.DataFrame:
+    """How far two runs lie apart: the sum over the features of the absolute differences.
+
+    ``table`` is from :func:`final_verdicts`, where that counts the verdicts that differ, or from
+    :func:`final_effects`. The result has the number of ``pairs`` and their ``mean``, ``min`` and ``max``, for
+    pairs that differ in their ``"seed"`` only, and for those that differ in their ``"arm"``.
+    """
+    arms, values = table.index.get_level_values("arm"), table.to_numpy(float)
+    pairs = [
+        ("seed" if arms[a] == arms[b] else "arm", np.nansum(np.abs(values[a] - values[b])))
+        for a, b in combinations(range(len(table)), 2)
+    ]
+    distances = pd.DataFrame(pairs, columns=["changed", "distance"]).groupby("changed")["distance"]
+    summary = distances.agg(pairs="size", mean="mean", min="min", max="max").reindex(["seed", "arm"])
+    return summary.fillna({"pairs": 0}).astype({"pairs": int})
+
+
+def _index(runs: Sequence[xr.Dataset]) -> pd.MultiIndex:
+    keys = [(plan.architecture, plan.arm, plan.seed) for plan in map(plan_of, runs)]
+    return pd.MultiIndex.from_tuples(keys, names=["architecture", "arm", "seed"])

@@ -1,0 +1,1 @@
+"""The chapter that explains the method."""

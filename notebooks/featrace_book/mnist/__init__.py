@@ -1,0 +1,1 @@
+"""The MNIST chapter: does a CNN let go of features?"""

@@ -1,0 +1,14 @@
+"""Where the book's own files are."""
+
+from pathlib import Path
+
+from featrace.paths import IN_CHECKOUT
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the book's files inside the package, laid out as in the checkout. They are only read there.
+PROJECT_ROOT = _PACKAGE.parents[1] if IN_CHECKOUT else _PACKAGE / "_project"
+
+
+def shipped_folder() -> Path:
+    """The recorded runs that come with the book."""
+    return PROJECT_ROOT / "data" / "recorded"

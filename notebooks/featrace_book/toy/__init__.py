@@ -1,0 +1,1 @@
+"""The toy chapter, in which two inputs decide the class."""

@@ -1,0 +1,114 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from featrace.accuracy import backbones as embedding  # noqa: E402
+from featrace.accuracy.backbones import embed, load_network  # noqa: E402
+from featrace_book.formula.probe_hidden import WithHiddenLayer  # noqa: E402
+from featrace_book.models import mlp, mnist_cnn  # noqa: E402
+
+IMAGES = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), dtype=np.uint8)
+
+
+def test_layers_from_one_pass_equal_the_modules_outputs(monkeypatch):
+    network = load_network("torchvision", "resnet18", pretrained=False, size=32)
+    quick = embed(network, IMAGES, ["layer1", None])
+    monkeypatch.setattr(embedding, "has_fast_bfloat16", lambda device: False)
+    exact = embed(network, IMAGES, ["layer1", None])
+    model, inputs = network.module.cpu(), (IMAGES / 255 - network.mean) / network.deviation
+    with torch.no_grad():
+        inputs = torch.tensor(inputs, dtype=torch.float32).permute(0, 3, 1, 2)
+        expected = [torch.nn.Sequential(*list(model.children())[:5])(inputs).mean((2, 3)), model(inputs)]
+    for rounded, found, wanted in zip(quick, exact, expected, strict=True):
+        assert found == pytest.approx(wanted.numpy(), abs=1e-2)
+        assert np.linalg.norm(rounded - found) < 0.02 * np.linalg.norm(found)
+
+
+@pytest.mark.parametrize(
+    ("library", "name", "dim"),
+    [
+        ("timm", "mobilenetv3_small_050", 1024),
+        ("timm", "vit_tiny_patch16_224", 192),
+        ("torchvision", "squeezenet1_1", 512),
+    ],
+)
+def test_untrained_networks_are_seeded(library, name, dim):
+    networks = (load_network(library, name, pretrained=False, size=32, seed=seed) for seed in (0, 0, 1))
+    first, again, other = (embed(network, IMAGES)[0] for network in networks)
+    assert first.shape == (5, dim)
+    assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+def test_a_clip_checkpoint_is_loaded_quietly_and_a_partial_one_is_refused(tmp_path, capfd):
+    transformers = pytest.importorskip("transformers")
+    tower = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    model = transformers.CLIPModel(transformers.CLIPConfig(text_config=tower, vision_config=tower))
+    model.save_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text(
+        json.dumps({"image_mean": [0.5] * 3, "image_std": [0.5] * 3})
+    )
+    capfd.readouterr()
+    network = load_network("transformers", str(tmp_path), pretrained=True, size=70)
+    assert capfd.readouterr().err == ""
+    assert network.size == 64 and embed(network, IMAGES)[0].shape == (5, 16)
+    assert torch.equal(
+        network.module.embeddings.class_embedding.cpu(), model.vision_model.embeddings.class_embedding
+    )
+    model.save_pretrained(
+        tmp_path, state_dict={k: v for k, v in model.state_dict().items() if "mlp" not in k}
+    )
+    with pytest.raises(RuntimeError, match="checkpoint lacks 8 tensors"):
+        load_network("transformers", str(tmp_path), pretrained=True)
+
+
+@pytest.mark.parametrize("kind", ["vit", "vit_mae", "ijepa"])
+def test_a_transformer_without_a_pooler_gives_its_class_token_or_its_mean(tmp_path, monkeypatch, kind):
+    transformers = pytest.importorskip("transformers")
+    monkeypatch.setattr(embedding, "has_fast_bfloat16", lambda device: False)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(kind, **sizes)
+    transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps({"image_mean": 0, "image_std": 1}))
+    network = load_network("transformers", str(tmp_path), pretrained=True, size=32)
+    inputs = torch.tensor(IMAGES / 255, dtype=torch.float32).permute(0, 3, 1, 2)
+    found = embed(network, IMAGES)[0]
+    tokens = network.module.cpu()(inputs, interpolate_pos_encoding=True).last_hidden_state.detach().numpy()
+    assert tokens.shape[1] == 4 + (kind != "ijepa")
+    assert found == pytest.approx(tokens.mean(axis=1) if kind == "ijepa" else tokens[:, 0], abs=1e-3)
+
+
+def test_a_layer_that_runs_twice_gives_one_embedding_in_any_company():
+    network = load_network("torchvision", "resnet18", pretrained=False, size=32)
+    alone, together = (embed(network, IMAGES, ["layer1.0.relu", *others])[0] for others in ([], [None]))
+    assert np.array_equal(alone, together)
+
+
+def test_threads_change_no_weight_and_no_embedding():
+    network = load_network("torchvision", "resnet18", pretrained=False, size=32)
+
+    def weights(seed):
+        return mlp(500, (500, 500), seed=seed)[-1].weight.detach().numpy()
+
+    def embeddings(shift):
+        return embed(network, np.roll(IMAGES, shift, 0), ["layer2"])[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        for job in (weights, embeddings):
+            assert np.array_equal(list(pool.map(job, range(8))), list(map(job, range(8))))
+
+
+def test_an_unknown_model_is_named():
+    with pytest.raises(RuntimeError, match="torchvision could not load resnet17"):
+        load_network("torchvision", "resnet17", pretrained=False)
+
+
+def test_the_hidden_layer_follows_the_logits_in_evaluation_only():
+    model, inputs = mnist_cnn(), torch.tensor(IMAGES[:, None, :28, :28, 0] / 255, dtype=torch.float32)
+    assert torch.equal(WithHiddenLayer(model).train()(inputs), model(inputs))
+    assert torch.equal(
+        WithHiddenLayer(model).eval()(inputs), torch.cat([model(inputs), model[:-1](inputs)], 1)
+    )

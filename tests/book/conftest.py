@@ -1,0 +1,19 @@
+import json
+
+import pytest
+
+from featrace_book.runner.notebooks import execute, find_notebook
+from featrace_book.runner.parameters import declared_parameters
+
+
+@pytest.fixture
+def run_notebook(tmp_path):
+    """Execute one of the book's notebooks, and return it as a dict."""
+
+    def run(name, parameters=None, **more):
+        notebook, values = find_notebook(str(name)), {**(parameters or {}), **more}
+        assert set(values) <= set(declared_parameters(notebook))
+        execute(notebook, values, tmp_path / "executed" / notebook.name)
+        return json.loads((tmp_path / "executed" / notebook.name).read_text(encoding="utf-8"))
+
+    return run

@@ -1,0 +1,151 @@
+"""The widgets of the live notebook: the recorded runs, the formula explorer and the toy boundary."""
+
+import json
+import re
+import shutil
+
+import idx_files
+import numpy as np
+import pytest
+import xarray as xr
+from isic_folder import write_isic
+
+from featrace.accuracy.published import published_formula
+from featrace.paths import cache_folder
+from featrace_book.explore.catalogue import recorded_runs
+from featrace_book.explore.picker import RunPicker
+from featrace_book.formula.table import load_table, networks_only
+from featrace_book.formula.widget import FormulaExplorer
+from featrace_book.isic.plan import Plan
+from featrace_book.isic.training import training_run
+from featrace_book.paths import PROJECT_ROOT, shipped_folder
+from featrace_book.recording import Recipe, obtain, read_entry
+from featrace_book.runner.notebooks import NOTEBOOKS
+from featrace_book.toy.figures import plane_around
+from featrace_book.toy.widget import BoundaryExplorer
+
+ISIC = "ISIC, resnet18, {}, seed 0, 800 batches, default protocol, alpha 0.01"
+
+
+@pytest.fixture(autouse=True)
+def no_data_and_elsewhere(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEATRACE_DATA", str(tmp_path / "absent"))
+    monkeypatch.chdir(tmp_path)
+
+
+def cache_a_short_run(digits):
+    run = read_entry(next(shipped_folder().glob("formula-hidden-layer-*"))).isel(epoch=[0, 1])
+    parameters = json.dumps({"digits": digits, "epochs": 1, "seed": 5})
+    (cache_folder() / "recorded").mkdir(exist_ok=True)
+    run.assign_attrs(recipe="mnist-training", parameters=parameters).to_netcdf(
+        cache_folder() / "recorded" / f"mnist-training-{digits[0]}.nc", engine="h5netcdf"
+    )
+    return run
+
+
+def test_every_shipped_run_is_offered():
+    def count(*patterns):
+        return sum(len(list(shipped_folder().glob(pattern))) for pattern in patterns)
+
+    stored = count("isic-usage-*", "formula-hidden-usage-*") - count("isic-usage-arms-*")
+    tested = count("mnist-training-*", "formula-hidden-layer-*")
+    offers = recorded_runs().offers
+    assert len(offers) == stored + 2 * tested
+    assert "MNIST, 3 v 8, seed 0, 500 epochs, paper's protocol" in offers
+    assert offers["ISIC, 6 final networks, given the source, alpha 0.01"].loaded[0].data.sizes["step"] == 6
+
+
+def test_a_users_runs_are_offered_whatever_else_is_in_the_cache():
+    run = cache_a_short_run([3, 8])
+    cache_a_short_run([0, 1])
+    obtain(Recipe("calibration-x", 1, lambda _: xr.Dataset({"pvalue": ("a", [0.1])}), lambda: None), {})
+    obtain(Recipe("isic-usage", 1, lambda _: xr.Dataset(), lambda: None), {})
+    (cache_folder() / "recorded" / "broken.nc").write_bytes(b"no netCDF")
+    catalogue = recorded_runs()
+    assert sum(name.startswith("Yours") for name in catalogue.offers) == 2
+    usage, accuracy = catalogue.offers["Yours: MNIST, 3 v 8, seed 5, 1 epochs, default protocol"].loaded
+    np.testing.assert_array_equal(usage.data["prediction"], run["log_odds"])
+    np.testing.assert_array_equal(accuracy, run["accuracy"])
+    notes = " ".join(catalogue.notes)
+    assert all(part in notes for part in ("broken.nc is damaged", "0 v 1, seed 5", "does not know"))
+    assert "calibration" not in notes
+
+
+@pytest.mark.filterwarnings("ignore:.*not the official MNIST")
+def test_with_the_images_an_isic_run_is_tested_with_its_inputs(tmp_path, monkeypatch):
+    write_isic(tmp_path / "isic", 120, masks=False)
+    monkeypatch.setenv("FEATRACE_DATA", str(idx_files.write_sets(tmp_path)))
+    run = training_run(Plan("test_resnet", "none", batches=1, size=32))
+    offers = {name: offer for name, offer in recorded_runs().offers.items() if "your images" in name}
+    *shipped, own = offers.values()
+    np.testing.assert_array_equal(own.loaded[0].data["prediction"], run["log_odds"])
+    with pytest.raises(ValueError, match="other images"):
+        shipped[0].load()
+
+
+def test_the_picker_opens_one_run_or_two_and_survives_a_lost_file():
+    (cache_folder() / "recorded").mkdir()
+    copy = shutil.copy(
+        next(shipped_folder().glob("isic-usage-final-*")), cache_folder() / "recorded" / "x.nc"
+    )
+    picker = RunPicker(recorded_runs(), ISIC.format("pretrained"))
+    first = picker.explorer
+    picker.second.value = ISIC.format("from scratch")
+    assert first.comm is None  # closed
+    assert [pane.run_view.figure.to_figure().data[-1].name for pane in picker.explorer.panes] == [
+        "balanced accuracy"
+    ] * 2
+    copy.unlink()
+    picker.first.index = len(picker.first.options) - 1
+    assert picker.explorer is None and "x.nc" in picker.status.value
+
+
+def test_the_formula_explorer_draws_what_is_picked_or_typed():
+    rows = networks_only(load_table())
+    explorer = FormulaExplorer(rows)
+    published, pretrained = published_formula(rows), rows["kind"] == "pretrained"
+    np.testing.assert_allclose(explorer.figure.to_figure().data[0].x, published[pretrained])
+    assert f"r = {published.corr(rows['accuracy']):.3f} on {len(rows)} rows" in explorer.report.value
+
+    explorer.text.value = "log(n_classes - 10)"
+    assert f"infinite on {(rows['n_classes'] <= 10).sum()} rows" in explorer.report.value
+    explorer.text.value = "'<img>'"
+    assert "&lt;img&gt;" in explorer.report.value and not len(explorer.figure.to_figure().data[0].x)
+    for name in explorer.pick.options:
+        explorer.pick.value = name
+        assert f"on {len(rows)} rows" in explorer.report.value
+
+
+def test_the_boundary_follows_the_slider():
+    points = np.random.default_rng(0).normal(size=(20, 2))
+    plane = plane_around(points, 5)
+    explorer = BoundaryExplorer(plane, plane.T, points, np.arange(20) % 2, np.array([0.5, 0.75]))
+    line = explorer.figure.to_figure().data[1]
+    np.testing.assert_allclose(np.array(line.z)[:, 0], line.y)
+    explorer.epoch.value = 0
+    line = explorer.figure.to_figure().data[1]
+    np.testing.assert_allclose(np.array(line.z)[0], line.x)
+    assert explorer.readout.value == "test accuracy 0.500"
+
+
+def test_the_live_notebook_runs():
+    cells = json.loads((NOTEBOOKS / "live" / "explore.ipynb").read_text(encoding="utf-8"))["cells"]
+    names, shown = {}, []
+    for source in ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"):
+        *steps, last = source.splitlines()
+        exec("\n".join([*steps, last if "seed: int" in last else f"widget = {last}"]), names)
+        names["toy_epochs"] = 1
+        shown.append(names.get("widget"))
+    _, picker, formulas, boundary = shown
+    assert picker.explorer.panes[0].usage.has_inputs
+    formulas.pick.value = "gplearn, place 1"
+    fittest = names["evolved"].sortby("fitness")["output"].values[-1]
+    assert f"r = {np.corrcoef(fittest, names['rows']['accuracy'])[0, 1]:.3f}" in formulas.report.value
+    assert boundary.epoch.max == 1
+
+
+def test_the_how_to_page_runs():
+    page, names = (PROJECT_ROOT / "book" / "how-to-explore.md").read_text(encoding="utf-8"), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert names["explorer"].verdicts().query("feature == 'corner'")["verdict"].iloc[-1] == "dependent"
+    assert len(names["pair"].verdicts()) == 3 * 30 + 3

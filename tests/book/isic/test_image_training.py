@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+from scipy.optimize import minimize
+
+from featrace_book.isic import image_training
+from featrace_book.isic.augmentation import augment
+from featrace_book.isic.backbones import WeightsError, classifier
+from featrace_book.isic.image_training import train_on_images
+from featrace_book.isic.losses import class_weights, low_weights, weighted_loss
+
+SMALL = "test_resnet"
+
+
+def test_class_weights_for_the_papers_counts():
+    np.testing.assert_allclose(class_weights(np.array([5598, 27878])), [1.746, 0.254], atol=5e-4)
+    with pytest.raises(ValueError, match="Every class needs a training image"):
+        class_weights(np.array([3, 0]))
+
+
+@pytest.mark.parametrize("penalty", [0.1, 0.002])
+def test_low_weights_solve_the_quadratic_programme(penalty):
+    logits = torch.tensor(np.random.default_rng(0).normal(0, 2, (8, 2)), requires_grad=True)
+    labels = torch.arange(8) % 2
+    (gradient,) = torch.autograd.grad(torch.nn.functional.cross_entropy(logits, labels), logits)
+    steepness = gradient.square().sum(dim=1).numpy()
+    solution = minimize(
+        lambda w: (penalty * ((w - 1) ** 2).sum() - w @ steepness) / penalty,
+        np.ones(8),
+        bounds=[(0, None)] * 8,
+        constraints={"type": "eq", "fun": lambda w: w.sum() - 8},
+        tol=1e-12,
+    )
+    np.testing.assert_allclose(low_weights(logits, labels, penalty), solution.x, atol=1e-4)
+
+
+def test_the_loss_weighs_classes():
+    # Every sample's gradient is nearly 0 or the same, and the batch is large, so LOW hardly matters.
+    logits, labels = torch.tensor([[30.0, 0]]).repeat(200, 1), torch.arange(200) % 2
+    assert weighted_loss(logits, labels, torch.tensor([0.5, 1.5])) == pytest.approx(30 * 0.75, rel=1e-3)
+
+
+def test_augmentation_turns_images_but_keeps_their_content():
+    image = np.full((24, 24, 3), 100, np.uint8)
+    image[5:8, 5:8] = 200
+    changed = augment(np.array([image] * 60), np.random.default_rng(0))[..., 0]
+    spots = changed > 1.5 * changed.min(axis=(1, 2), keepdims=True)
+    assert (spots.sum(axis=(1, 2)) == 9).all()
+    assert len({tuple(np.argwhere(spot)[0] // 12) for spot in spots}) == 4
+    assert 80 <= changed.min() < 95
+
+
+@pytest.mark.parametrize("suffix", ["pth", "safetensors"])
+def test_a_weights_file_fills_all_but_the_last_layer(tmp_path, suffix):
+    source, path = classifier(SMALL, size=32, classes=7, seed=1), tmp_path / f"weights.{suffix}"
+    (torch.save if suffix == "pth" else save_file)(source.state_dict(), path)
+    loaded = classifier(SMALL, str(path), size=32).state_dict()
+    assert loaded["fc.bias"].shape == (2,)
+    assert all(
+        torch.equal(loaded[name], value) for name, value in source.state_dict().items() if name[:2] != "fc"
+    )
+
+
+def test_weights_that_cannot_be_had_are_an_error(tmp_path, monkeypatch):
+    path = tmp_path / "weights.pth"
+    with pytest.raises(WeightsError, match="cannot be read"):
+        classifier(SMALL, str(path), size=32)
+    torch.save(classifier("test_efficientnet", size=32).state_dict(), path)
+    with pytest.raises(WeightsError, match="does not fit"):
+        classifier(SMALL, str(path), size=32)
+    with pytest.raises(ValueError, match="timm has no architecture 'resnet19'"):
+        classifier("resnet19", size=32)
+
+    def unreachable(*arguments, **options):
+        raise OSError("no network")
+
+    monkeypatch.setattr(timm.models._builder, "load_pretrained", unreachable)
+    with pytest.raises(WeightsError, match=r"could not be had \(no network\)"):
+        classifier(SMALL, "imagenet", size=32)
+
+
+def train(architecture=SMALL, **options):
+    labels = (np.arange(48) % 4 == 0).astype(int)
+    images = np.random.default_rng(0).integers(100, 200, (48, 32, 32, 3), np.uint8)
+    images[labels == 1, 8:24, 8:24] //= 4
+    rows = np.arange(48)
+    model = classifier(architecture, size=32)
+    return train_on_images(
+        model, images, labels, rows=rows[:36], watch=rows[36:], batch_size=12, **options
+    ).logits
+
+
+def test_a_rare_class_is_learned():
+    logits = train(steps=[0, 40], learning_rate=0.01)
+    assert logits.shape == (2, 12, 2)
+    assert logits[-1].argmax(axis=1).tolist() == [1, 0, 0, 0] * 3
+
+
+@pytest.mark.parametrize("architecture", ["test_efficientnet", "test_vit"])
+def test_recording_does_not_change_the_training(architecture):
+    every, final = train(architecture, steps=range(4)), train(architecture, steps=[3])
+    np.testing.assert_array_equal(every[-1], final[0])
+    assert not np.array_equal(every[-1], train(architecture, steps=[3], seed=1)[0])
+
+
+def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, monkeypatch):
+    whole, calls = train(steps=[0, 2, 6]), []
+
+    def fail_once(images, rng):
+        calls.append(1)
+        if len(calls) == 5:
+            raise KeyboardInterrupt
+        return augment(images, rng)
+
+    monkeypatch.setattr(image_training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(image_training, "augment", fail_once)
+    with pytest.raises(KeyboardInterrupt):
+        train(steps=[0, 2, 6], checkpoint=tmp_path / "checkpoint.pt")
+    np.testing.assert_array_equal(train(steps=[0, 2, 6], checkpoint=tmp_path / "checkpoint.pt"), whole)
+    assert len(calls) == 5 + 2
+
+
+def test_divergence_is_an_error():
+    with pytest.raises(FloatingPointError, match="Lower the learning rate"):
+        train(steps=[9], learning_rate=1e30)

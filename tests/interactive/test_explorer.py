@@ -1,0 +1,205 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from ipywidgets import Widget
+from scipy.special import softmax
+from studies import small_study
+
+import featrace as ft
+from featrace.independence.grid import Grid
+from featrace.interactive.dependence import MOST_POINTS
+
+FEATURES, PREDICTIONS, LABELS = small_study()
+RNG = np.random.default_rng(0)
+MARKUP = '<img src=x onerror="alert(1)"> $a$ %{z}'
+THREE_CLASSES = RNG.normal(size=(2, 200, 3)), np.arange(200) % 3
+MISSING = FEATURES.assign(used=FEATURES["used"].mask(FEATURES.index < 30), never=np.nan)
+
+
+@pytest.fixture(autouse=True)
+def close_widgets():
+    yield
+    Widget.close_all()
+
+
+@pytest.fixture(scope="module")
+def usage():
+    return analyse()
+
+
+def analyse(features=FEATURES, predictions=PREDICTIONS, labels=LABELS, **options):
+    return ft.feature_usage(features, predictions, labels, **options)
+
+
+def scatter(explorer, pane=0):
+    return {trace.name: trace for trace in explorer.panes[pane].cell_view.figure.to_figure().data}
+
+
+def drawn_map(explorer, pane=0):
+    return np.array(explorer.panes[pane].run_view.figure.to_figure().data[0].z, float)
+
+
+def click(explorer, x, y, pane=0):
+    explorer.panes[pane].run_view.figure._handle_custom_msg({"trace": 0, "x": x, "y": y}, [])
+
+
+ODD_RESULTS = {
+    "plain": analyse,
+    "one cell": lambda: analyse(FEATURES[["used"]], PREDICTIONS[-1]),
+    "text steps": lambda: analyse(steps=["start", MARKUP, "2", "end"]),
+    "uneven steps": lambda: analyse(steps=[-1, 0.25, 10, 1e6]),
+    "numbered features": lambda: analyse(FEATURES.set_axis([7, 0, 3], axis=1)),
+    "odd names": lambda: analyse(FEATURES.set_axis([MARKUP, "", "long " * 99], axis=1)),
+    "missing values": lambda: analyse(MISSING),
+    "regression": lambda: analyse(labels=RNG.normal(size=200)),
+    "given and groups": lambda: analyse(given=["noise"], groups=np.arange(200) // 2),
+    "several outputs": lambda: analyse(FEATURES, *THREE_CLASSES, output="all"),
+    "two tests, corrected": lambda: analyse(tests=["cmiknn", "rcot"], correction="fdr", alpha=0.03),
+    "paper's protocol": lambda: analyse(protocol="paper"),
+    "nothing testable": lambda: analyse(predictions=np.zeros((2, 200))),
+    "certain predictions": lambda: analyse(predictions=softmax(1e3 * RNG.normal(size=(200, 2)), axis=1)),
+    "no inputs": lambda: analyse().without_inputs(),
+}
+
+
+@pytest.mark.parametrize("make", ODD_RESULTS.values(), ids=ODD_RESULTS)
+def test_any_result_opens_with_its_own_verdicts_and_every_control_moves(make, monkeypatch):
+    result = make()
+    monkeypatch.delattr(Grid, "evaluate")  # from here on, no test can run
+    # A browser drops a message with a NaN in it.
+    monkeypatch.setattr(
+        Widget, "_send", lambda _, message, buffers=None: json.dumps(message, allow_nan=False)
+    )
+    explorer = ft.explore(result, np.r_[np.nan, np.ones(result.data.sizes["step"] - 1)])
+    controls, own = explorer.controls, result.to_frame()[["step", "feature", "verdict"]]
+    assert explorer.verdicts().values.tolist() == own.values.tolist()
+    codes = own["verdict"].map({"dependent": 1, "not detected": 0}).to_numpy(float)
+    np.testing.assert_array_equal(drawn_map(explorer).T.ravel(), codes)
+
+    for control in (controls.show, controls.vote, controls.correction, controls.scale):
+        control.index = len(control.options) - 1 - control.index
+    for feature in range(len(controls.features)):
+        controls.feature.value, controls.step.value = feature, feature
+        (pane,) = explorer.panes
+        assert (
+            f"<b>{pane.judgement.verdicts[controls.step.value, feature]}</b>" in pane.cell_view.numbers.value
+        )
+        assert "<img" not in pane.cell_view.numbers.value + controls.step_readout.value
+    assert "<img" not in str(pane.run_view.figure.to_figure().to_dict())
+
+
+def test_the_controls_give_the_verdicts_of_a_new_analysis():
+    features = {f"f{i}": RNG.normal(size=200) + 0.03 * i * PREDICTIONS[-1] for i in range(15)}
+    explorer = ft.explore(analyse(features))
+    before = explorer.verdicts()["verdict"].tolist()
+    explorer.controls.alpha.value, explorer.controls.correction.value = 0.1, "fdr"
+    explorer.controls.tests["chsic"].value = False
+    again = analyse(features, alpha=0.1, correction="fdr", tests=["rcot", "cmiknn"])
+    assert explorer.verdicts()["verdict"].tolist() == again.to_frame()["verdict"].tolist() != before
+    lines = {trace.name: trace for trace in explorer.panes[0].run_view.figure.to_figure().data}
+    np.testing.assert_array_equal(lines["vote"].y, again.relative_usage)
+    np.testing.assert_array_equal(lines["RCoT"].y, again.usage_by_test["rcot"])
+    assert not lines["cHSIC"].visible
+
+
+def test_a_risky_rule_is_called_so(usage):
+    explorer = ft.explore(usage)
+    assert not explorer.panes[0].caveats.value
+    explorer.controls.vote.value = "any"
+    assert "up to 0.03" in explorer.panes[0].caveats.value
+    for box in explorer.controls.tests.values():
+        box.value = False
+    assert "its own verdicts" in explorer.panes[0].caveats.value
+
+
+def test_the_map_shows_the_effect_and_the_metric_is_drawn(usage):
+    explorer = ft.explore(usage, {0: 0.5, 3: 0.9}, metric_name="AUC")
+    explorer.controls.show.value = "effect"
+    np.testing.assert_allclose(drawn_map(explorer).T, usage.data["effect"], atol=5e-4)
+    metric = explorer.panes[0].run_view.figure.to_figure().data[-1]
+    assert (metric.name, list(metric.y)) == ("AUC", [0.5, None, None, 0.9])
+
+
+def test_a_click_chooses_the_cell_whose_rows_are_drawn():
+    explorer = ft.explore(analyse(steps=[0, 1, 10, 100]))
+    click(explorer, 2, 1)
+    assert explorer.controls.cell == (10, "noise")
+    assert explorer.panes[0].run_view.figure.mark.items() >= {"x": 2, "y": 1}.items()
+    dogs, rows = scatter(explorer)["dog"], LABELS == "dog"
+    assert set(zip(dogs.x, dogs.y, strict=True)) == set(
+        zip(FEATURES["noise"][rows], PREDICTIONS[2, rows], strict=True)
+    )
+    explorer.controls.scale.value = True
+    np.testing.assert_allclose(np.sort(scatter(explorer)["dog"].y), (np.arange(100) + 0.5) / 100)
+
+
+def test_categories_are_named_on_the_axis(usage):
+    explorer = ft.explore(usage)
+    explorer.controls.feature.label = "site"
+    axis, cats = explorer.panes[0].cell_view.figure.to_figure().layout.xaxis, scatter(explorer)["cat"]
+    drawn = pd.Series(np.array(axis.ticktext)[np.round(cats.x).astype(int)])
+    assert drawn.value_counts().to_dict() == FEATURES["site"][LABELS == "cat"].value_counts().to_dict()
+
+
+def test_each_output_has_its_scatter():
+    result = analyse(FEATURES, *THREE_CLASSES, output=[2, 0])
+    explorer = ft.explore(result)
+    explorer.panes[0].cell_view.output.label = "0"
+    assert set(scatter(explorer)["1"].y) == set(result.data["prediction"].values[-1, 1::3, 1])
+
+
+def test_rows_that_are_left_out_are_counted():
+    explorer = ft.explore(analyse(MISSING, given=["noise"]))
+    assert "missing in 30 rows" in (notes := explorer.panes[0].cell_view.notes.value) and "noise" in notes
+    explorer = ft.explore(analyse(groups=np.arange(200) // 2))
+    assert "100 of 200 rows" in explorer.panes[0].cell_view.notes.value
+    assert sum(len(trace.x) for trace in scatter(explorer).values()) == 100
+
+
+def test_many_rows_and_classes_are_sampled_and_it_says_so():
+    x = RNG.normal(size=20_000)
+    explorer = ft.explore(
+        analyse({"x": x}, x + RNG.normal(size=len(x)), np.arange(len(x)) % 1000, tests="rcot")
+    )
+    drawn = sum(len(trace.x) for trace in scatter(explorer).values())
+    assert 0 < drawn <= MOST_POINTS and "994 more" in scatter(explorer)
+    assert f"sample of {drawn:,} of 20,000 rows" in explorer.panes[0].cell_view.notes.value
+
+
+def test_a_saved_result_without_inputs_has_a_note_for_a_scatter(usage, tmp_path):
+    usage.save(tmp_path / "usage.nc", inputs=False)
+    view = ft.explore(str(tmp_path / "usage.nc")).panes[0].cell_view
+    assert view.figure is None and "holds no inputs" in view.notes.value
+
+
+def test_two_runs_may_differ_in_steps_features_and_tests(usage):
+    other = analyse(FEATURES[["site", "used"]], PREDICTIONS[2:], steps=[3, 9], tests="rcot")
+    explorer = ft.explore({"a": usage, "b": other}, {"b": [0.1, 0.2]})
+    assert explorer.verdicts().query("run == 'b'")["verdict"].tolist() == other.to_frame()["verdict"].tolist()
+    click(explorer, 1, 1, pane=1)
+    assert explorer.controls.cell == (9, "used")
+    assert "no step 9" in explorer.panes[0].cell_view.numbers.value
+    assert (scatter(explorer, 0)["cat"].x, len(scatter(explorer, 1)["cat"].x)) == (None, 100)
+
+
+def test_no_row_lands_in_the_notebook_file(usage):
+    assert len(ft.explore(usage)._repr_mimebundle_()["text/plain"]) < 100
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda usage: ft.explore(usage, [1, 2]), "there are 4 steps"),
+        (lambda usage: ft.explore(usage, "accuracy"), "a number per step"),
+        (lambda usage: ft.explore(usage, {"x": 1}), "none of its keys is a step"),
+        (lambda usage: ft.explore(usage.to_frame()), "not DataFrame"),
+        (lambda usage: ft.explore(dict.fromkeys("abc", usage)), "one or two runs"),
+        (lambda usage: ft.explore({"a": usage}, [1, 2, 3, 4]), "by their names"),
+        (lambda usage: ft.explore("nowhere.nc"), "no result or tracker folder"),
+    ],
+)
+def test_bad_input_is_named(usage, call, message):
+    with pytest.raises((ValueError, TypeError, FileNotFoundError), match=message):
+        call(usage)
