@@ -33,7 +33,7 @@ sphinx:
       - sphinx.ext.autodoc
       - sphinx.ext.napoleon
       - sphinxcontrib.katex
-      - featrace_book.runner.plotly_script
+      - featrace_book.runner.offline
     autodoc_member_order: bysource
     autodoc_mock_imports: [timm, torch, torchvision, transformers]
     autodoc_typehints: none

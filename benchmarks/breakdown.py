@@ -12,10 +12,10 @@ import numpy as np
 from measuring import duration, median_seconds, table
 
 import featrace as ft
-from featrace.independence import chsic, cmiknn, grid, maximum, shuffles
-from featrace.independence.blocks import Rows
-from featrace.independence.factors import class_products
-from featrace.independence.threads import single_threaded_blas
+from featrace.independence import chsic, cmiknn, familywise, grid, nulls
+from featrace.independence.grid import Rows
+from featrace.independence.kernels import class_products
+from featrace.independence.machine import single_threaded_blas
 from featrace.usage import analysis
 from featrace.viz.usage_figures import TEST_NAMES
 
@@ -54,7 +54,7 @@ def stage_seconds(x: np.ndarray, predictions: np.ndarray, y: np.ndarray, protoco
     with ExitStack() as patches:
         for owner, name, stage in [
             (Rows, "variable", "Ranking features and predictions"),
-            (shuffles.ShuffleNull, "draws", "Shared nulls, nearly all CMIknn's"),
+            (nulls.ShuffleNull, "draws", "Shared nulls, nearly all CMIknn's"),
             (analysis, "assemble", "Verdicts and notes"),
         ]:
             patches.enter_context(patch.object(owner, name, stages.timed(stage, getattr(owner, name))))
@@ -95,7 +95,7 @@ def products_against_peak(x: np.ndarray, predictions: np.ndarray, y: np.ndarray)
     with patch.object(chsic, "_accumulate", wraps=chsic._accumulate) as accumulate:
         ft.feature_usage(x, predictions[10], y, tests=["chsic"], protocol="paper")
     left, right = accumulate.call_args_list[2].args[0].shape  # the first batch of shuffles
-    summary = maximum.COMPONENTS * features, rows, maximum.COMPONENTS * 100
+    summary = familywise.COMPONENTS * features, rows, familywise.COMPONENTS * 100
     by_class = partial(class_products, bounds=np.array([0, rows]))
     with single_threaded_blas():
         single, double = (rate(np.matmul, 2000, 2000, 2000, dtype) for dtype in (np.float32, np.float64))

@@ -18,12 +18,11 @@ from widgets import control_seconds
 import featrace as ft
 from featrace.files import replacing
 from featrace.viz.usage_figures import TEST_NAMES
-from featrace_book.models import mlp
 from featrace_book.paths import PROJECT_ROOT
 from featrace_book.recording import hardware
 from featrace_book.toy.data import toy_problem
-from featrace_book.training import train
-from featrace_book.trust import peers
+from featrace_book.training import mlp, train
+from featrace_book.trust import methods
 from featrace_book.trust.problems import Problem
 
 SIZES = [(10_000, 20, 10, 2), (100_000, 20, 10, 2), (10_000, 200, 10, 2), (10_000, 20, 100, 2)]
@@ -51,12 +50,12 @@ def beside_the_peers(x: np.ndarray, logits: np.ndarray, y: np.ndarray) -> list[s
     for protocol in grids:  # compile, or load the compiled code
         ft.feature_usage(x[:, :2], logits[10], y, protocol=protocol)
     problem = Problem(*cell)
-    peers.cmiknn(problem, shuffles=2)
+    methods.cmiknn(problem, shuffles=2)
 
     rivals = {
-        "cmiknn": ("tigramite CMIknn", median_seconds(partial(peers.cmiknn, problem), 1)),
-        "chsic": ("causal-learn KCI", median_seconds(partial(peers.kci, problem), 5)),
-        "rcot": ("causal-learn RCoT", median_seconds(partial(peers.rcot, problem), 51)),
+        "cmiknn": ("tigramite CMIknn", median_seconds(partial(methods.cmiknn, problem), 1)),
+        "chsic": ("causal-learn KCI", median_seconds(partial(methods.kci, problem), 5)),
+        "rcot": ("causal-learn RCoT", median_seconds(partial(methods.rcot, problem), 51)),
     }
     singles = []
     for method, (rival, theirs) in rivals.items():

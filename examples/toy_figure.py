@@ -7,9 +7,8 @@ from matplotlib import pyplot as plt
 import featrace as ft
 from featrace.viz.style import use_style
 from featrace.viz.usage_figures import plot_effects, plot_usage_curves
-from featrace_book.models import mlp
 from featrace_book.toy.data import toy_problem
-from featrace_book.training import train
+from featrace_book.training import mlp, train
 
 inputs, labels = toy_problem(11_000)
 logits = train(mlp(100), inputs[:10_000], labels[:10_000], watch=inputs[10_000:], epochs=67).logits

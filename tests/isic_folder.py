@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from featrace_book import isic
+from featrace_book.isic.lesion_figures import draw_lesion
 
 needs_isic = pytest.mark.skipif(not isic.is_present(), reason="FEATRACE_DATA has no isic folder")
 
@@ -17,7 +18,7 @@ def write_isic(folder, count=24, *, masks=True):
     rng, rows = np.random.default_rng(0), []
     for number in range(count):
         name, melanoma = f"ISIC_{number:07}", number % 3 == 0
-        image, mask = isic.draw_lesion(
+        image, mask = draw_lesion(
             radius=rng.uniform(8, 13),
             stretch=rng.uniform(1, 2),
             angle=rng.uniform(0, 180),

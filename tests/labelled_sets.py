@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
-from featrace.features.embedding import STATISTICS
+from featrace.features.embeddings import STATISTICS
 
 
 def blobs(rows=120, dim=12, classes=4, *, gap=0.8, offset=1.0, seed=0, shares=None, skew=1.0):

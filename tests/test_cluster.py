@@ -15,9 +15,9 @@ from labelled_sets import write_folder
 
 import featrace as ft
 from featrace import jobs
-from featrace.accuracy.embeddings import Sampling
+from featrace.accuracy.extractors import Sampling
 from featrace.cli import main
-from featrace.paths import cache_folder
+from featrace.files import cache_folder
 from featrace_book.formula import searches
 from featrace_book.formula.meta_dataset import build_meta_dataset
 from featrace_book.mnist import runs as mnist

@@ -1,12 +1,12 @@
 from . import features as features
+from .accuracy.predictor import AccuracyEstimate as AccuracyEstimate
+from .accuracy.predictor import predict_accuracy as predict_accuracy
 from .exploration import explore as explore
-from .formula.prediction import AccuracyEstimate as AccuracyEstimate
-from .formula.prediction import predict_accuracy as predict_accuracy
-from .independence.single import IndependenceResult as IndependenceResult
-from .independence.single import independence_test as independence_test
+from .independence.pair_test import IndependenceResult as IndependenceResult
+from .independence.pair_test import independence_test as independence_test
 from .jobs import cluster as cluster
 from .usage.analysis import feature_usage as feature_usage
 from .usage.comparison import compare as compare
-from .usage.loading import load as load
 from .usage.result import Usage as Usage
 from .usage.tracker import Tracker as Tracker
+from .usage.tracker import load as load

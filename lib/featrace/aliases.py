@@ -19,10 +19,10 @@ MOVED = {
     "featrace.experiments.formula.checks": "featrace_book.formula.checks",
     "featrace.experiments.formula.hidden_layer": "featrace_book.formula.hidden_layer",
     "featrace.experiments.formula.searches": "featrace_book.formula.searches",
-    "featrace.experiments.formula.suite": "featrace_book.formula.suite",
+    "featrace.experiments.formula.suite": "featrace_book.formula.table",
     "featrace.experiments.formula.table": "featrace_book.formula.table",
     "featrace.experiments.isic.features": "featrace_book.isic.features",
-    "featrace.experiments.isic.image_map": "featrace_book.isic.image_map",
+    "featrace.experiments.isic.image_map": "featrace_book.isic.survey",
     "featrace.experiments.isic.plan": "featrace_book.isic.plan",
     "featrace.experiments.isic.results": "featrace_book.isic.results",
     "featrace.experiments.isic.survey": "featrace_book.isic.survey",
@@ -30,23 +30,24 @@ MOVED = {
     "featrace.experiments.isic.usage": "featrace_book.isic.usage",
     "featrace.experiments.mnist": "featrace_book.mnist.runs",
     "featrace.experiments.toy": "featrace_book.toy.tilts",
-    "featrace.formula.cells": "featrace.accuracy.cells",
-    "featrace.formula.embeddings": "featrace.accuracy.embeddings",
+    "featrace.features.embedding": "featrace.features.embeddings",
+    "featrace.formula.cells": "featrace.accuracy.probe",
+    "featrace.formula.embeddings": "featrace.accuracy.extractors",
     "featrace.formula.evaluation": "featrace_book.formula.evaluation",
     "featrace.formula.exact": "featrace_book.formula.exact",
     "featrace.formula.expressions": "featrace_book.formula.expressions",
-    "featrace.formula.found": "featrace_book.formula.found",
+    "featrace.formula.found": "featrace_book.formula.expressions",
     "featrace.formula.genetic": "featrace_book.formula.genetic",
     "featrace.formula.meta_dataset": "featrace_book.formula.meta_dataset",
     "featrace.formula.methods": "featrace_book.formula.methods",
-    "featrace.formula.prediction": "featrace.accuracy.prediction",
+    "featrace.formula.prediction": "featrace.accuracy.predictor",
     "featrace.formula.probe": "featrace.accuracy.probe",
-    "featrace.formula.published": "featrace.accuracy.published",
-    "featrace.formula.scores": "featrace.accuracy.scores",
+    "featrace.formula.published": "featrace.accuracy.predictor",
+    "featrace.formula.scores": "featrace.accuracy.baselines",
     "featrace.formula.selection": "featrace_book.formula.selection",
-    "featrace.formula.splits": "featrace_book.formula.splits",
+    "featrace.formula.splits": "featrace_book.formula.evaluation",
     "featrace.nets.backbones": "featrace_book.isic.backbones",
-    "featrace.nets.models": "featrace_book.models",
+    "featrace.nets.models": "featrace_book.training",
     "featrace.nets.training": "featrace_book.training",
     "featrace.recording": "featrace_book.recording",
     "featrace.viz.calibration_figures": "featrace_book.trust.figures",
@@ -55,7 +56,7 @@ MOVED = {
     "featrace.viz.formula_figures": "featrace_book.formula.figures",
     "featrace.viz.formula_findings": "featrace_book.formula.findings",
     "featrace.viz.interactive.accuracy": "featrace_book.formula.scatter",
-    "featrace.viz.interactive.page": "featrace.interactive.page",
+    "featrace.viz.interactive.page": "featrace.interactive.theme",
     "featrace.viz.interactive.usage_slider": "featrace.interactive.usage_slider",
     "featrace.viz.isic_claims": "featrace_book.isic.claims",
     "featrace.viz.isic_figures": "featrace_book.isic.figures",
@@ -72,6 +73,7 @@ MOVED = {
     "featrace.widgets.formulas": "featrace_book.formula.widget",
     "featrace.widgets.picker": "featrace_book.explore.picker",
     # Names that are called otherwise, or did not follow their module, as module:name.
+    "featrace.datasets.isic:draw_lesion": "featrace_book.isic.lesion_figures:draw_lesion",
 }
 
 
@@ -102,4 +104,4 @@ class OldModules:
 
 def install() -> None:
     if OldModules not in sys.meta_path:
-        sys.meta_path.append(OldModules)  # type: ignore[arg-type]
+        sys.meta_path.append(OldModules)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from featrace.extras import MissingExtraError
-from featrace.names import CommandError
+from featrace.messages import CommandError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

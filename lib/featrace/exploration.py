@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from featrace.usage.loading import load
 from featrace.usage.result import Usage
+from featrace.usage.tracker import load
 
 if TYPE_CHECKING:
     from featrace.interactive.explorer import Explorer

@@ -15,7 +15,7 @@ from joblib import Parallel, delayed, parallel_config
 
 from featrace.extras import require
 from featrace.files import replacing
-from featrace.progress import with_progress
+from featrace.messages import with_progress
 
 Result = TypeVar("Result")
 

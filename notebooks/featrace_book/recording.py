@@ -21,9 +21,8 @@ from typing import Any, cast
 import numpy as np
 import xarray as xr
 
-from featrace.files import replacing
+from featrace.files import cache_folder, replacing
 from featrace.jobs import on_cluster, run_jobs
-from featrace.paths import cache_folder
 from featrace_book.paths import shipped_folder
 
 FORMAT_VERSION = 1

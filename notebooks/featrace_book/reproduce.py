@@ -8,8 +8,8 @@ from pathlib import Path
 
 import featrace_book
 from featrace.extras import require
-from featrace.paths import IN_CHECKOUT
-from featrace_book.formula.files import refit_predictor, remake_table
+from featrace.files import IN_CHECKOUT
+from featrace_book.formula.selection import refit_predictor, remake_table
 from featrace_book.paths import shipped_folder
 from featrace_book.recording import Recipe, read_entry, remake
 from featrace_book.trust.runs import CALIBRATION

@@ -1,15 +1,47 @@
-"""Plain SGD that records a network's logits after every epoch."""
+"""The small networks of Penzel et al., and plain SGD that records their logits after every epoch."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from featrace.accuracy.devices import best_device, has_fast_bfloat16
+from featrace.accuracy.backbones import best_device, has_fast_bfloat16, seeded
 from featrace.extras import needing
 from featrace.files import replacing
-from featrace.progress import with_progress
+from featrace.messages import with_progress
+
+with needing("torch", "Training a network"):
+    from torch import nn
+
+
+def mlp(inputs: int, hidden: Sequence[int] = (128, 128, 35), outputs: int = 2, *, seed: int = 0) -> nn.Module:
+    """A ReLU perceptron. The default widths are those of section 5.1."""
+    widths = [inputs, *hidden]
+    with seeded(seed):
+        layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
+        return nn.Sequential(*layers, nn.Linear(widths[-1], outputs))
+
+
+def mnist_cnn(*, seed: int = 0) -> nn.Module:
+    """The network of Table 1, for (n, 1, 28, 28) images and two classes."""
+    with seeded(seed):
+        return nn.Sequential(
+            nn.Conv2d(1, 8, 5, padding=2),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(8, 16, 3, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(16, 16, 3, padding=1),
+            nn.ReLU(inplace=True),
+            nn.AvgPool2d(28),  # global average pooling, with a faster backward pass than the adaptive layer
+            nn.Flatten(),
+            nn.Linear(16, 128),
+            nn.ReLU(inplace=True),
+            nn.Linear(128, 2),
+        )
+
 
 with needing("torch", "Training a network"):
     import torch

@@ -6,10 +6,10 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from featrace.accuracy import backbones as embedding  # noqa: E402
+from featrace.accuracy import backbones  # noqa: E402
 from featrace.accuracy.backbones import embed, load_network  # noqa: E402
 from featrace_book.formula.probe_hidden import WithHiddenLayer  # noqa: E402
-from featrace_book.models import mlp, mnist_cnn  # noqa: E402
+from featrace_book.training import mlp, mnist_cnn  # noqa: E402
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), dtype=np.uint8)
 
@@ -17,7 +17,7 @@ IMAGES = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), dtype=np.uint
 def test_layers_from_one_pass_equal_the_modules_outputs(monkeypatch):
     network = load_network("torchvision", "resnet18", pretrained=False, size=32)
     quick = embed(network, IMAGES, ["layer1", None])
-    monkeypatch.setattr(embedding, "has_fast_bfloat16", lambda device: False)
+    monkeypatch.setattr(backbones, "has_fast_bfloat16", lambda device: False)
     exact = embed(network, IMAGES, ["layer1", None])
     model, inputs = network.module.cpu(), (IMAGES / 255 - network.mean) / network.deviation
     with torch.no_grad():
@@ -68,7 +68,7 @@ def test_a_clip_checkpoint_is_loaded_quietly_and_a_partial_one_is_refused(tmp_pa
 @pytest.mark.parametrize("kind", ["vit", "vit_mae", "ijepa"])
 def test_a_transformer_without_a_pooler_gives_its_class_token_or_its_mean(tmp_path, monkeypatch, kind):
     transformers = pytest.importorskip("transformers")
-    monkeypatch.setattr(embedding, "has_fast_bfloat16", lambda device: False)
+    monkeypatch.setattr(backbones, "has_fast_bfloat16", lambda device: False)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     config = transformers.AutoConfig.for_model(kind, **sizes)
     transformers.AutoModel.from_config(config).save_pretrained(tmp_path)

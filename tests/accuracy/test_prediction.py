@@ -8,12 +8,11 @@ import pytest
 from labelled_sets import blobs, converged_logistic, unit, write_folder
 from sklearn.datasets import load_digits
 
-from featrace.accuracy.prediction import OutOfRangeWarning, predict_accuracy
-from featrace.accuracy.published import published_formula
+from featrace.accuracy.predictor import OutOfRangeWarning, predict_accuracy, published_formula
 from featrace.features import embedding_statistics
 from featrace_book.paths import PROJECT_ROOT
 
-pytestmark = pytest.mark.filterwarnings("ignore::featrace.accuracy.prediction.OutOfRangeWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::featrace.accuracy.predictor.OutOfRangeWarning")
 PIXELS, DIGITS = load_digits(return_X_y=True)
 
 
@@ -70,7 +69,7 @@ def test_it_warns_outside_the_fitted_range():
 
 def test_it_needs_neither_torch_nor_the_searches():
     code = (
-        "import sys, numpy as np; from featrace.accuracy.prediction import predict_accuracy;"
+        "import sys, numpy as np; from featrace.accuracy.predictor import predict_accuracy;"
         "predict_accuracy(np.random.default_rng(0).random((60, 64)), np.arange(60) % 3);"
         "assert not {'torch', 'gplearn', 'sympy'} & set(sys.modules)"
     )

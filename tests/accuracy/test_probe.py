@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from labelled_sets import blobs, converged_logistic, unit
 
-from featrace.accuracy import cells
+from featrace.accuracy import probe
 from featrace.accuracy.probe import adam_epochs
 
 
@@ -27,39 +27,39 @@ def test_the_steps_are_those_of_torch():
 @pytest.mark.parametrize("schedule", ["fast", "reference"])
 def test_the_probe_reaches_logistic_regression(schedule, skew):
     values, labels = blobs(rows=3300, gap=0.4, skew=skew)  # two batches
-    test = cells.held_out_rows(labels)
+    test = probe.held_out_rows(labels)
     expected = converged_logistic(1e4).fit(unit(values)[~test], labels[~test])
     expected = expected.score(unit(values)[test], labels[test])
     assert 0.4 < expected < 0.95
     # The probe is another fit, and stops at its best epoch: it may differ by the test rows' sampling error.
     error = np.sqrt(expected * (1 - expected) / test.sum())
-    assert cells.probe(values, labels, schedule=schedule)["accuracy"] == pytest.approx(
+    assert probe.probe(values, labels, schedule=schedule)["accuracy"] == pytest.approx(
         expected, abs=2 * error
     )
 
 
 def test_the_probe_never_trains_on_test_rows():
     values, labels = blobs(rows=300, dim=400, gap=0)  # it could learn every row by heart
-    assert cells.probe(values, labels)["accuracy"] < 0.42
+    assert probe.probe(values, labels)["accuracy"] < 0.42
 
 
 def test_a_third_of_each_class_is_held_out():
     labels = np.repeat(["a", "b", "c", "d"], [30, 6, 2, 1])
-    test = cells.held_out_rows(labels)
+    test = probe.held_out_rows(labels)
     assert [test[labels == name].sum() for name in "abcd"] == [10, 2, 1, 0]
-    assert not np.array_equal(test, cells.held_out_rows(labels, seed=1))
+    assert not np.array_equal(test, probe.held_out_rows(labels, seed=1))
 
 
 def test_measures_see_only_the_training_part():
     values, labels = blobs()
-    spoiled = np.where(cells.held_out_rows(labels)[:, None], np.nan, values)
-    clean, other = (cells.measure(rows, labels) for rows in (values, spoiled))
+    spoiled = np.where(probe.held_out_rows(labels)[:, None], np.nan, values)
+    clean, other = (probe.measure(rows, labels) for rows in (values, spoiled))
     assert all(clean[name] == other[name] for name in clean if not name.startswith("seconds"))
 
 
 def test_the_probe_checks_its_inputs_as_the_estimate_does():
     values, labels = blobs()
     with pytest.raises(ValueError, match="but there are 119 labels"):
-        cells.probe(values, labels[1:])
+        probe.probe(values, labels[1:])
     with pytest.raises(ValueError, match="different indexes"):
-        cells.probe(pd.DataFrame(values), pd.Series(labels)[::-1])
+        probe.probe(pd.DataFrame(values), pd.Series(labels)[::-1])

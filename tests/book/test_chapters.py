@@ -7,7 +7,7 @@ import idx_files
 import pytest
 
 from featrace.accuracy import mnist
-from featrace.interactive.page import PLOTLY_TYPE
+from featrace.interactive.theme import PLOTLY_TYPE
 from featrace_book.runner.notebooks import NOTEBOOKS
 from featrace_book.runner.parameters import declared_parameters
 

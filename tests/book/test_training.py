@@ -2,8 +2,8 @@ import numpy as np
 import torch
 
 from featrace_book import training
-from featrace_book.models import mlp, mnist_cnn
 from featrace_book.toy.data import toy_problem
+from featrace_book.training import mlp, mnist_cnn
 
 X, Y = toy_problem(500, 2)
 

@@ -7,7 +7,7 @@ import pytest
 from studies import small_study
 
 import featrace as ft
-from featrace.interactive.page import bundle
+from featrace.interactive.theme import bundle
 from featrace.interactive.usage_slider import usage_figure
 from featrace_book.runner.notebooks import write_html
 

@@ -8,7 +8,7 @@ from scipy import sparse, stats
 from scipy.spatial.distance import pdist, squareform
 
 from featrace.features import embedding_statistics
-from featrace.features.embedding import STATISTICS
+from featrace.features.embeddings import STATISTICS
 
 
 def by_definition(values, labels):

@@ -7,12 +7,11 @@ from skimage.color import rgb2lab
 
 from featrace.accuracy import mnist
 from featrace.features import digit_classifier, lesion_features, lesion_table, segment_lesion
-from featrace.features.lesion_color import SHADES
-from featrace.features.lesion_segmentation import overlap
+from featrace.features.lesion_color import SHADES, overlap
 from featrace.features.lesion_shape import mirror_overlap
 from featrace.features.lesions import LESION_FEATURES
 from featrace_book import isic
-from featrace_book.isic import draw_lesion
+from featrace_book.isic.lesion_figures import draw_lesion
 
 OF_THE_OUTLINE = ["asymmetry", "border", "rotation", "random_symmetry"]
 BLUE, GREEN, YELLOW = (20, 110, 200), (30, 160, 90), (235, 220, 20)

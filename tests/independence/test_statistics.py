@@ -9,12 +9,11 @@ from scipy import stats
 
 import featrace as ft
 from featrace.independence import chsic, cmiknn, rcot
-from featrace.independence.chisquare import weighted_chisquare_tail
+from featrace.independence.kernel_test import unbounded
 from featrace.independence.kernels import median_distance
 from featrace.independence.neighbours import empty_table, inner_radii
+from featrace.independence.nulls import ShuffleNull, beyond_draws, shuffles, weighted_chisquare_tail
 from featrace.independence.settings import Settings, stream
-from featrace.independence.shuffles import ShuffleNull, beyond_draws, shuffles
-from featrace.independence.views import unbounded
 
 TRUNCATION = 0.02  # cHSIC keeps six components of its kernel
 

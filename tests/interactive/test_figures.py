@@ -9,11 +9,11 @@ import pytest
 from studies import small_study
 
 import featrace as ft
-from featrace.interactive import steps
-from featrace.interactive.page import PLOTLY_TYPE, bundle
+from featrace.interactive import overview
+from featrace.interactive.theme import PLOTLY_TYPE, bundle
 from featrace.interactive.usage_slider import usage_figure
 from featrace_book.formula.scatter import accuracy_figure
-from featrace_book.runner.plotly_script import inline_plotly
+from featrace_book.runner.offline import inline_plotly
 
 FEATURES, PREDICTIONS, LABELS = small_study()
 
@@ -54,7 +54,7 @@ def test_each_stop_of_the_slider_holds_its_steps_effects(usage):
 
 
 def test_a_large_map_is_thinned_and_says_so(usage, monkeypatch):
-    monkeypatch.setattr(steps, "MOST_CELLS", 8)
+    monkeypatch.setattr(overview, "MOST_CELLS", 8)
     figure = usage_figure(usage)
     assert [stop.label for stop in figure.layout.sliders[0].steps] == ["0", "100"]
     assert figure.data[0].z.shape == (4, 2) and "2 of 4" in figure.layout.xaxis.title.text

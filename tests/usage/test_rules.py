@@ -5,8 +5,7 @@ import pytest
 from studies import small_study
 
 import featrace as ft
-from featrace.usage.caveats import caveats
-from featrace.usage.rules import judge, own_rule
+from featrace.usage.rules import caveats, judge, own_rule
 
 
 @pytest.fixture(scope="module")

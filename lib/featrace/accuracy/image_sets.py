@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from PIL import Image, ImageOps
 
 from featrace.accuracy import mnist
-from featrace.names import listed
-from featrace.paths import data_folder
+from featrace.files import data_folder
+from featrace.messages import listed
 
 IDX_SETS = {"mnist": mnist.MNIST, "fashion-mnist": mnist.FASHION_MNIST}
 IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}

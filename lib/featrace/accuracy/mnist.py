@@ -13,8 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from featrace.files import replacing
-from featrace.paths import data_folder
+from featrace.files import data_folder, replacing
 
 FILES = (
     "train-images-idx3-ubyte",

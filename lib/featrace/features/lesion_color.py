@@ -1,11 +1,37 @@
-"""What a dermoscopy image's colours tell: the lesion's colours, the skin's, and coloured patches.
+"""What a dermoscopy image's colours tell: where the lesion is, its colours, the skin's, and patches.
 
 Images are (height, width, 3) floats from 0 to 1 in sRGB, and ``lab`` is the same in CIELAB.
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
-from skimage import color, measure
+from skimage import color, filters, measure
+
+
+def as_image(image: ArrayLike) -> np.ndarray:
+    """An RGB or RGBA image as (height, width, 3) floats from 0 to 1."""
+    image = np.asarray(image)
+    if image.ndim != 3 or image.shape[2] not in (3, 4) or 0 in image.shape:
+        raise ValueError(f"image must be RGB of shape (height, width, 3), not {image.shape}.")
+    white = 255 if image.dtype.kind in "iu" else 1
+    if not (image.min() >= 0 and image.max() <= white):
+        raise ValueError(
+            "image must hold integers from 0 to 255 or floats from 0 to 1, not "
+            f"{image.dtype} from {image.min()} to {image.max()}."
+        )
+    return image[..., :3].astype(float) / white
+
+
+def as_mask(mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    """A mask as booleans. Values above half of the largest one are the lesion."""
+    mask = np.asarray(mask)
+    if mask.shape != shape[:2]:
+        raise ValueError(f"mask must have the image's height and width {shape[:2]}, not {mask.shape}.")
+    if not mask.min() >= 0:
+        raise ValueError(f"mask must be 0 for skin and positive for the lesion, but it holds {mask.min()}.")
+    return mask > mask.max() / 2
+
 
 # Shades of the six colours of the ABCD rule, as they look on REFERENCE_SKIN.
 REFERENCE_SKIN = (225, 190, 170)
@@ -93,3 +119,40 @@ def _has_sharp_edge(area: np.ndarray, lab: np.ndarray) -> bool:
     if not outside.any():
         return False
     return bool(np.linalg.norm(np.median(lab[inside], axis=0)[1:] - np.median(lab[outside], axis=0)[1:]) > 14)
+
+
+def segment_lesion(image: ArrayLike) -> np.ndarray:
+    """A mask of the dark area nearest the centre, by Otsu's threshold. Empty for a blank image.
+
+    Hair, coloured patches and the dark corners of the lens are set aside first.
+    """
+    image = as_image(image)
+    unit = min(image.shape[:2]) / 160
+    blue = image[..., 2]  # melanin absorbs blue most
+    blue = filters.gaussian(ndimage.grey_closing(blue, size=max(1, round(5 * unit))), 2 * unit)
+    rows, columns = (np.linspace(-1, 1, length) for length in blue.shape)
+    radius = np.hypot(rows[:, None], columns)
+    clutter = _dark_corners(image, radius) | find_patches(color.rgb2lab(image))
+    usable = ~ndimage.binary_dilation(clutter, iterations=max(1, round(6 * unit)))
+    middle = blue[usable & (radius < 0.9)]  # the light falls off further out
+    if middle.size == 0 or np.ptp(middle) < 0.01:
+        return np.zeros(blue.shape, bool)
+    # Capped, or Otsu's threshold would part a white sticker from the skin.
+    threshold = filters.threshold_otsu(np.minimum(middle, np.percentile(middle, 80)))
+    parts = measure.label(usable & (blue <= threshold))
+    weights = np.bincount(parts.ravel(), np.exp(-((radius.ravel() / 0.35) ** 2)))
+    lesion = ndimage.binary_fill_holes(parts == 1 + weights[1:].argmax())
+    # People draw the outline beyond the point where the pigment fades.
+    return ndimage.distance_transform_edt(~lesion) <= 4 * unit
+
+
+def overlap(first: np.ndarray, second: np.ndarray) -> float:
+    """The intersection over union of two masks; 1 if both are empty."""
+    union = np.sum(first | second)
+    return float(np.sum(first & second) / union) if union else 1.0
+
+
+def _dark_corners(image: np.ndarray, radius: np.ndarray) -> np.ndarray:
+    brightness = image.max(axis=-1)
+    parts = measure.label((brightness < 0.55 * np.percentile(brightness, 90)) & (radius > 0.7))
+    return np.isin(parts, np.setdiff1d(parts[[0, 0, -1, -1], [0, -1, 0, -1]], [0]))

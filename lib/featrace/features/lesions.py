@@ -12,10 +12,9 @@ from numpy.typing import ArrayLike
 from skimage.color import rgb2lab
 
 from featrace.features import lesion_color, lesion_shape
-from featrace.features.lesion_digit import read_digit
-from featrace.features.lesion_inputs import as_image, as_mask
-from featrace.features.lesion_segmentation import segment_lesion
-from featrace.progress import with_progress
+from featrace.features.lesion_color import as_image, as_mask, segment_lesion
+from featrace.features.lesion_shape import read_digit
+from featrace.messages import with_progress
 
 LESION_GROUPS = {
     "ABCD rule": ("asymmetry", "border", "colors", "structures"),

@@ -9,12 +9,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featrace.independence.classwise import Test, classwise_test
-from featrace.independence.compiled import compiled
-from featrace.independence.factors import Factor, centred_factor, normalised
-from featrace.independence.kernels import gaussian_factor, gaussian_functions, in_bandwidths, rank_factor
+from featrace.independence.kernel_test import Test, classwise_test
+from featrace.independence.kernels import (
+    Factor,
+    centred_factor,
+    gaussian_factor,
+    gaussian_functions,
+    in_bandwidths,
+    normalised,
+    rank_factor,
+)
+from featrace.independence.machine import compiled
+from featrace.independence.nulls import BATCH, beyond_draws, reached_by, shuffles
 from featrace.independence.settings import Settings, stream
-from featrace.independence.shuffles import BATCH, beyond_draws, reached_by, shuffles
 from featrace.independence.strata import (
     Strata,
     bounds_of,

@@ -11,11 +11,11 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import digamma
 
-from featrace.independence.classwise import Test
-from featrace.independence.compiled import compiled
+from featrace.independence.kernel_test import Test
+from featrace.independence.machine import compiled
 from featrace.independence.neighbours import empty_table, inner_radii
+from featrace.independence.nulls import ShuffleNull
 from featrace.independence.settings import Settings
-from featrace.independence.shuffles import ShuffleNull
 from featrace.independence.strata import Strata, bounds_of, random_sample_sizes
 from featrace.independence.variables import Variable
 

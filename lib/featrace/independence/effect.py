@@ -15,9 +15,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from featrace.independence.compiled import compiled
-from featrace.independence.factors import Factor, centred_factor, class_products
-from featrace.independence.kernels import gaussian_functions, rank_factor
+from featrace.independence.kernels import (
+    Factor,
+    centred_factor,
+    class_products,
+    gaussian_functions,
+    rank_factor,
+)
+from featrace.independence.machine import compiled
 from featrace.independence.strata import bounds_of, class_means, slices
 from featrace.independence.variables import Pattern, Variable
 

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from featrace.independence.compiled import compiled
+from featrace.independence.machine import compiled
 
 GUESSES = 4
 

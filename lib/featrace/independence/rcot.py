@@ -9,18 +9,20 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from featrace.independence.chisquare import weighted_chisquare_tail
-from featrace.independence.classwise import Test, classwise_test
-from featrace.independence.factors import Factor, centred_factor, class_products
+from featrace.independence.kernel_test import Test, classwise_test
 from featrace.independence.kernels import (
     SCORE_BANDWIDTH,
     SCORES,
+    Factor,
+    centred_factor,
+    class_products,
     in_bandwidths,
     indicators,
     principal_functions,
     rank_factor,
     standardised,
 )
+from featrace.independence.nulls import weighted_chisquare_tail
 from featrace.independence.settings import Settings, stream
 from featrace.independence.strata import Strata, center_classes
 from featrace.independence.variables import Pattern, Variable

@@ -9,14 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featrace.independence.columns import (
-    Column,
-    as_categories,
-    as_column,
-    as_series,
-    check_complete,
-    is_plain,
-)
+from featrace.columns import Column, as_categories, as_column, as_series, check_complete, is_plain
 from featrace.independence.settings import stream
 
 SMALLEST_CLASS = 4

@@ -9,10 +9,10 @@ import pandas as pd
 
 from featrace.independence.settings import stream
 from featrace.independence.strata import independent_rows
-from featrace.interactive.steps import spread
+from featrace.interactive.overview import spread
 from featrace.interactive.theme import SYMBOLS, TEMPLATE, Spec, literal
-from featrace.names import listed
-from featrace.usage import layout
+from featrace.messages import listed
+from featrace.usage import dataset
 from featrace.usage.result import Usage
 from featrace.viz.style import GREY, PALETTE
 
@@ -34,7 +34,7 @@ class Dependence:
     """The rows of a result with inputs, in a fixed random order so that a sample stays the same."""
 
     def __init__(self, usage: Usage) -> None:
-        self.study, self.scores = layout.study_of(usage.data), layout.scores_of(usage.data)
+        self.study, self.scores = dataset.study_of(usage.data), dataset.scores_of(usage.data)
         rng = stream(usage.options.seed, "scatter")
         self._rows = rng.permutation(
             np.flatnonzero(independent_rows(self.study.conditions, usage.options.seed))

@@ -1,21 +1,112 @@
 """The widget behind :func:`featrace.explore`: one set of controls over one run, or over two side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import ipywidgets as widgets
+import numpy as np
 import pandas as pd
 
-from featrace.interactive.cell_view import CellView
-from featrace.interactive.controls import Controls
-from featrace.interactive.overview import Names, Run, read_metric
-from featrace.interactive.parts import Panel, escaped, notes_html
-from featrace.interactive.run_view import RunView
-from featrace.interactive.steps import step_label
-from featrace.usage.caveats import caveats
+from featrace.interactive.controls import Controls, Panel, dropdown, escaped, notes_html
+from featrace.interactive.dependence import Dependence
+from featrace.interactive.live_figure import LiveFigure
+from featrace.interactive.overview import (
+    FIRST_MAP_AXIS,
+    Names,
+    Run,
+    effect_text,
+    map_colors,
+    map_values,
+    overview,
+    pvalue_texts,
+    read_metric,
+    step_axis,
+    step_label,
+    usage_line_values,
+)
+from featrace.interactive.theme import CURSOR, axis_id
 from featrace.usage.result import Usage
-from featrace.usage.rules import judge, own_rule
+from featrace.usage.rules import Judgement, caveats, judge, own_rule
+from featrace.usage.verdicts import UNTESTABLE
+
+
+class RunView:
+    """``beside`` holds all runs on show, whose effects share one scale. Cells go by their positions."""
+
+    def __init__(self, run: Run, names: Names, beside: Sequence[Usage]) -> None:
+        self.usage, self._beside = run.usage, beside
+        self.axis = step_axis(run.usage, names.step)
+        spec = overview([run], self.axis, names, show="verdict")
+        spec["layout"]["uirevision"] = "kept"  # a zoom outlasts a redraw
+        self.figure = LiveFigure(spec)
+
+    def on_click(self, choose: Callable[[int, int], None]) -> None:
+        """Call ``choose(step, feature)`` at a click on the map."""
+
+        self.figure.on_click(0, lambda x, y: choose(int(np.abs(self.axis.places - x).argmin()), round(y)))
+
+    def show(self, judgement: Judgement, show: str) -> None:
+        traces = [map_values(self.usage, judgement, show, self.axis)]
+        traces += usage_line_values(self.usage, judgement)
+        colors = map_colors(show, len(judgement.rule.tests), self._beside)
+        self.figure.redraw(traces, {"coloraxis": colors})
+
+    def mark(self, step: int | None, feature: int | None) -> None:
+        """None hides that mark."""
+        x = None if step is None else float(self.axis.places[step])
+        self.figure.mark = {"x": x, "y": feature, "yaxis": axis_id("yaxis", FIRST_MAP_AXIS), "color": CURSOR}
+
+
+NO_INPUTS = (
+    "This result holds no inputs, so there is no scatter of the feature against the prediction. A result "
+    "keeps them unless it is saved with inputs=False."
+)
+
+
+class CellView(widgets.VBox):
+    """``figure`` is None for a result without inputs. Cells go by their positions."""
+
+    def __init__(self, usage: Usage, step_name: str) -> None:
+        self.usage, self._step_name = usage, step_name
+        self._dependence = Dependence(usage) if usage.has_inputs else None
+        self.numbers, self.notes = widgets.HTML(), widgets.HTML(notes_html([NO_INPUTS]))
+        self.figure = LiveFigure(self._dependence.figure()) if self._dependence else None
+        outputs = self._dependence.output_names if self._dependence else [""]
+        self.output = dropdown("output", [(name, place) for place, name in enumerate(outputs)])
+        self.output.layout.display = None if len(outputs) > 1 else "none"
+        parts = [self.numbers, self.output, self.figure, self.notes]
+        super().__init__([part for part in parts if part is not None])
+
+    def describe(self, step: int, feature: int, judgement: Judgement) -> None:
+        cell, rule = self.usage.data.isel(step=step, feature=feature), judgement.rule
+        verdict = judgement.verdicts[step, feature]
+        where = f"{cell['feature'].item()} at {self._step_name} {step_label(cell['step'].item())}"
+        if verdict == UNTESTABLE:
+            lines = [escaped(cell["reason"].item())]
+        else:
+            effect = effect_text(*(cell[name].item() for name in ("effect", "effect_low", "effect_high")))
+            lines = [f"{effect}, on {cell['n'].item():,} rows"]
+            lines.append(", ".join(pvalue_texts(self.usage.options.tests, cell["pvalue"].values.tolist())))
+            if rule.correction:
+                lines.append(
+                    ", ".join(pvalue_texts(rule.tests, judgement.pvalues[step, feature].tolist(), "q"))
+                )
+        text = "<br>".join([f"{escaped(where)}: <b>{verdict}</b>", *lines])
+        self.numbers.value = f'<p style="line-height: 1.4; margin: 4px 0">{text}</p>'
+
+    def scatter(self, step: int, feature: int, *, ranks: bool) -> None:
+        if self._dependence and self.figure:
+            points = self._dependence.points(step, feature, self.output.value, ranks=ranks)
+            self.figure.redraw(points.traces, points.layout)
+            self.notes.value = notes_html(points.notes)
+
+    def clear(self, why: str) -> None:
+        self.numbers.value = notes_html([why])
+        if self.figure is not None:
+            self.figure.redraw()
+            self.notes.value = ""
+
 
 _COLUMN = {"flex": "1 1 380px", "min_width": "0", "overflow": "hidden"}
 _COLUMNS = {"flex_flow": "row wrap", "align_items": "flex-start", "grid_gap": "0 12px"}

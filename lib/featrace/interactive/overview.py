@@ -6,15 +6,141 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from plotly.colors import sample_colorscale
 
-from featrace.independence.columns import from_tensor
-from featrace.interactive import cells
-from featrace.interactive.steps import StepAxis, spread
+from featrace.columns import from_tensor
 from featrace.interactive.theme import TEMPLATE, Spec, axis_id, heading, literal
 from featrace.usage.result import Usage
 from featrace.usage.rules import Judgement
+from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED
 from featrace.viz.style import PALETTE
 from featrace.viz.usage_figures import MOST_LABELS, TEST_COLORS, TEST_NAMES
+
+MOST_CELLS = 20_000  # each has its own hover text, so this bounds a map at about 3 MB
+MOST_TICKS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class StepAxis:
+    """``places`` and ``labels`` have an entry per step. ``drawn`` indexes those that a map has room for."""
+
+    places: np.ndarray
+    labels: list[str]
+    drawn: np.ndarray
+    layout: Spec
+
+
+def step_axis(usage: Usage, step_name: str, maps: int = 1) -> StepAxis:
+    """Every step gets a column of one width, so that the early ones of a log schedule can be pointed at."""
+    steps = usage.data["step"].values
+    labels = [literal(step_label(step), 40) for step in steps.tolist()]
+    gaps = np.diff(steps.astype(float)) if steps.dtype.kind in "iuf" else None
+    even = gaps is not None and bool(np.allclose(gaps, gaps[:1], atol=0))
+    layout: Spec = {"title": {"text": literal(step_name) + ("" if even or gaps is None else " (uneven)")}}
+    if even and len(steps) > MOST_TICKS:
+        places, half = steps.astype(float), (float(steps[1]) - float(steps[0])) / 2
+    else:
+        places, half, ticks = np.arange(len(steps), dtype=float), 0.5, spread(len(steps), MOST_TICKS)
+        layout |= {
+            "tickvals": ticks.tolist(),
+            "ticktext": [literal(step_label(s), 16) for s in steps[ticks].tolist()],
+        }
+    drawn = spread(len(steps), max(2, MOST_CELLS // (maps * usage.data.sizes["feature"])))
+    return StepAxis(places, labels, drawn, layout | {"range": [places[0] - half, places[-1] + half]})
+
+
+def step_label(step: object) -> str:
+    return f"{step:.10g}" if isinstance(step, float) else str(step)
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """At most ``most`` evenly spread indexes below ``count``, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+SHOWS = ("verdict", "tests", "effect")
+
+
+def map_trace(usage: Usage, judgement: Judgement, show: str, axis: StepAxis, step_name: str) -> Spec:
+    return {
+        "type": "heatmap",
+        "x": axis.places[axis.drawn],
+        "y": np.arange(usage.data.sizes["feature"]),
+        "coloraxis": "coloraxis",
+        "customdata": _descriptions(usage, axis, step_name),
+        "hovertemplate": "%{customdata}<br><b>%{text}</b><extra></extra>",
+        **map_values(usage, judgement, show, axis),
+    }
+
+
+def map_values(usage: Usage, judgement: Judgement, show: str, axis: StepAxis) -> Spec:
+    """The part of the trace that a rule changes. Untestable cells are gaps."""
+    if show == "effect":
+        values = usage.data["effect"].values.round(3)
+    elif show == "tests":
+        values = judgement.rejections
+    else:
+        values = np.where(np.isnan(judgement.rejections), np.nan, judgement.verdicts == DEPENDENT)
+    return {"z": with_gaps(values[axis.drawn].T), "text": judgement.verdicts[axis.drawn].T}
+
+
+def map_colors(show: str, tests: int, usages: Sequence[Usage]) -> Spec:
+    """The colour axis: viridis, in steps unless it shows the effect, which ``usages`` then share."""
+    if show == "effect":
+        top = (
+            max(np.ceil(10 * np.nan_to_num(usage.data["effect"].values).max()) / 10 for usage in usages) or 1
+        )
+        ticks = [0, top / 2, top]
+        bar = _bar("effect", ticks, [f"{tick:g}" for tick in ticks])
+        return {"colorscale": "Viridis", "cmin": 0, "cmax": top, "colorbar": bar}
+    names = [NOT_DETECTED, DEPENDENT] if show == "verdict" else [str(count) for count in range(tests + 1)]
+    colors = sample_colorscale("Viridis", len(names))
+    bands = [[(index + end) / len(names), color] for index, color in enumerate(colors) for end in (0, 1)]
+    bar = _bar("verdict" if show == "verdict" else "tests that reject", list(range(len(names))), names)
+    return {"colorscale": bands, "cmin": -0.5, "cmax": len(names) - 0.5, "colorbar": bar}
+
+
+def with_gaps(values: np.ndarray) -> np.ndarray:
+    """None for what is not finite, as JSON has no NaN."""
+    return np.where(np.isfinite(values), values.astype(object), np.array(None))
+
+
+def effect_text(effect: float, low: float, high: float) -> str:
+    return f"effect {effect:.2f} ({low:.2f} to {high:.2f})"
+
+
+def pvalue_texts(tests: Sequence[str], pvalues: Sequence[float], letter: str = "p") -> list[str]:
+    """The digits of a very small p-value are an approximation, so they are not shown."""
+    return [
+        f"{TEST_NAMES[test]} {letter} {'&lt; 0.0001' if p < 1e-4 else f'= {p:.3g}'}"
+        for test, p in zip(tests, pvalues, strict=True)
+    ]
+
+
+def _bar(title: str, places: Sequence[float], names: Sequence[str]) -> Spec:
+    return {
+        "title": {"text": title, "side": "top", "font": {"size": 11}},
+        "tickvals": places,
+        "ticktext": names,
+    }
+
+
+def _descriptions(usage: Usage, axis: StepAxis, step_name: str) -> np.ndarray:
+    data = usage.data[["effect", "effect_low", "effect_high", "pvalue", "reason"]].isel(step=axis.drawn)
+    effects = np.stack([data[name].values for name in ("effect", "effect_low", "effect_high")], -1).tolist()
+    pvalues, reasons = data["pvalue"].values.tolist(), data["reason"].values
+    names = [literal(name) for name in data["feature"].values.tolist()]
+    steps = [f"{literal(step_name)} {axis.labels[index]}" for index in axis.drawn]
+    texts = np.empty((len(names), len(steps)), object)
+    for row, column in np.ndindex(texts.shape):
+        if np.isnan(pvalues[column][row][0]):
+            lines = [literal(reasons[column, row], 80)]
+        else:
+            lines = [effect_text(*effects[column][row])]
+            lines += pvalue_texts(usage.options.tests, pvalues[column][row])
+        texts[row, column] = "<br>".join([f"{names[row]}, {steps[column]}", *lines])
+    return texts
+
 
 # The y axes are numbered: relative usage, the metric, and then a map per run.
 USAGE_AXIS, METRIC_AXIS, FIRST_MAP_AXIS = 1, 2, 3
@@ -62,7 +188,7 @@ def read_metric(metric: Any, usage: Usage) -> np.ndarray | None:
 def overview(runs: Sequence[Run], axis: StepAxis, names: Names, *, show: str, curves: bool = True) -> Spec:
     """A figure whose traces are a map per run, the usage curves, and the metrics. The runs share steps."""
     maps = [
-        cells.map_trace(run.usage, run.judgement, show, axis, names.step)
+        map_trace(run.usage, run.judgement, show, axis, names.step)
         | {"yaxis": axis_id("y", FIRST_MAP_AXIS + number)}
         for number, run in enumerate(runs)
     ]
@@ -70,7 +196,7 @@ def overview(runs: Sequence[Run], axis: StepAxis, names: Names, *, show: str, cu
     for number, run in enumerate(runs):
         if run.metric is not None:
             style = _run_style(number, runs) | {"name": literal(names.metric), "showlegend": False}
-            lines.append({**style, "y": cells.with_gaps(run.metric), "yaxis": axis_id("y", METRIC_AXIS)})
+            lines.append({**style, "y": with_gaps(run.metric), "yaxis": axis_id("y", METRIC_AXIS)})
     common = {
         "type": "scatter",
         "x": axis.places,
@@ -87,18 +213,16 @@ def usage_line_values(usage: Usage, judgement: Judgement) -> list[Spec]:
     """For a single run's curves, which are one per test of the result and then the vote."""
     voting = judgement.rule.tests if len(judgement.rule.tests) > 1 else ()
     by_test = [
-        {"y": cells.with_gaps(judgement.shares(test)), "visible": True}
-        if test in voting
-        else {"visible": False}
+        {"y": with_gaps(judgement.shares(test)), "visible": True} if test in voting else {"visible": False}
         for test in usage.options.tests
     ]
-    return [*by_test, {"y": cells.with_gaps(judgement.shares())}]
+    return [*by_test, {"y": with_gaps(judgement.shares())}]
 
 
 def _usage_lines(runs: Sequence[Run]) -> list[Spec]:
     if len(runs) > 1:
         return [
-            _run_style(number, runs) | {"y": cells.with_gaps(run.judgement.shares())}
+            _run_style(number, runs) | {"y": with_gaps(run.judgement.shares())}
             for number, run in enumerate(runs)
         ]
     (run,) = runs
@@ -140,7 +264,7 @@ def _layout(runs: Sequence[Run], axis: StepAxis, names: Names, show: str, curves
         heading(literal(run.name), "x", y) for run, y in zip(runs, map_axes, strict=True) if titled
     ]
     tests = max(len(run.judgement.rule.tests) for run in runs)
-    layout["coloraxis"] = cells.map_colors(show, tests, [run.usage for run in runs])
+    layout["coloraxis"] = map_colors(show, tests, [run.usage for run in runs])
     above_maps = ends[first_map - 1] if first_map else 0
     layout["coloraxis"]["colorbar"] |= _colorbar_at(1 - (above_maps + 10) / ends[-1])
     return layout

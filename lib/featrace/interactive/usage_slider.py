@@ -7,9 +7,16 @@ import numpy as np
 from plotly.graph_objects import Figure
 
 from featrace.independence.settings import check_choice
-from featrace.interactive.cells import SHOWS
-from featrace.interactive.overview import FIRST_MAP_AXIS, Names, Run, overview, read_metric
-from featrace.interactive.steps import StepAxis, step_axis
+from featrace.interactive.overview import (
+    FIRST_MAP_AXIS,
+    SHOWS,
+    Names,
+    Run,
+    StepAxis,
+    overview,
+    read_metric,
+    step_axis,
+)
 from featrace.interactive.theme import CURSOR, NARROW_LEGEND, Spec, axis_id, literal
 from featrace.usage.result import Usage
 from featrace.usage.rules import judge, own_rule

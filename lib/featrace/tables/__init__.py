@@ -1,8 +1,7 @@
 """Tables as people save them: CSV, TSV, Parquet and xlsx.
 
-``files`` opens one and finds its header, ``values`` gives each column its type, ``selection`` picks the
-columns of an analysis, and ``steps`` orders its predictions. What is ambiguous is an error that names the
-line, the value and the remedy.
+``files`` opens one and finds its header, ``values`` gives each column its type, and ``selection`` picks the
+columns of an analysis. What is ambiguous is an error that names the line, the value and the remedy.
 """
 
 from collections.abc import Collection

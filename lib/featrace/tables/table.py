@@ -1,15 +1,16 @@
-"""An opened table, whose header is known and whose body has not been read yet."""
+"""An opened table, whose header is known and whose body has not been read yet, and finding that header."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
-from featrace.names import listed, nearest
+from featrace.messages import listed, nearest
 
 # Reads the columns at some positions, and returns them with the line number of each row.
 Load = Callable[[Sequence[int]], tuple[list[pa.ChunkedArray], np.ndarray]]
@@ -69,3 +70,93 @@ def holds_identifiers(name: str, levels: int) -> bool:
     """Whether a column of text is named like an id, and has too many ``levels`` to be a category."""
     named_so = re.fullmatch(r"(.*[_.-])?(id|uid|uuid|name|path|file|filename)", name_key(name))
     return bool(named_so) and levels > 20
+
+
+HEAD_ROWS = 100
+CHUNK_CELLS = 500_000
+Row = tuple[int, list[str]]  # with its line number
+Rows = Callable[[], Iterator[Row]]
+
+
+def head(rows: Rows) -> list[Row]:
+    """The first rows that are not empty."""
+    return list(islice((row for row in rows() if _filled(row[1])), HEAD_ROWS))
+
+
+def header_line(first_rows: list[Row], name: str | None) -> int | None:
+    """The line of the fullest row that has a cell ``name``. A title may mention it too."""
+    holding = [row for row in first_rows if name and name_key(name) in map(name_key, row[1])]
+    return max(holding, key=lambda row: _filled(row[1]))[0] if holding else None
+
+
+def table_of(rows: Rows, count: int, expect: str | None, unit: str, delimiter: str = "") -> Table:
+    """``count`` is the number of the last line, or more."""
+    first_rows = head(rows)
+    if len(first_rows) < 2:
+        raise ValueError(f"The table {'has a header but no rows' if first_rows else 'is empty'}.")
+    usual = Counter(_filled(cells) for _, cells in first_rows).most_common(1)[0][0]
+    line = header_line(first_rows, expect) or next(
+        n for n, cells in first_rows if 3 * _filled(cells) > 2 * usual
+    )
+    header = dict(first_rows)[line]
+    below = [cells for number, cells in first_rows if number > line]
+    notes = []
+    if _begin_with_row_names(below, len(header)):
+        header = ["", *header]
+        notes.append(f"Each {unit} has one value more than the header. The first is taken as the row's name.")
+    names = column_names(header)
+    if first_rows[0][0] < line:
+        notes.append(f"The header is in {unit} {line}; what stands above it is skipped.")
+    # Spreadsheets pad their rows with columns that hold nothing.
+    used = [
+        p for p, cell in enumerate(header) if tidy(cell) or any(_filled(cells[p : p + 1]) for cells in below)
+    ]
+
+    def load(positions: Sequence[int]) -> tuple[list[pa.ChunkedArray], np.ndarray]:
+        body = _body(rows, line, header, unit, notes)
+        chunks: list[list[pa.Array]] = [[] for _ in positions]
+        lines: list[int] = []
+        while batch := list(islice(body, 1 + CHUNK_CELLS // len(header))):
+            lines += [number for number, _ in batch]
+            columns = list(zip(*(cells for _, cells in batch), strict=True))
+            for parts, position in zip(chunks, positions, strict=True):
+                parts.append(pa.array(columns[used[position]], pa.string()))
+        return [pa.chunked_array(parts, pa.string()) for parts in chunks], np.array(lines, int)
+
+    return Table([names[position] for position in used], max(count - line, 0), load, unit, delimiter, notes)
+
+
+def _begin_with_row_names(rows: list[list[str]], width: int) -> bool:
+    """R writes them without a header. An unquoted decimal comma adds a value too, but no distinct names."""
+    longer = all(len(cells) == width + 1 and cells[-1].strip() for cells in rows)
+    return longer and 0 < len({cells[0] for cells in rows}) == len(rows)
+
+
+def _body(rows: Rows, start: int, header: list[str], unit: str, notes: list[str]) -> Iterator[Row]:
+    width = len(header)
+    remarks: list[int] = []
+    for number, cells in rows():
+        if number <= start:
+            continue
+        if len(cells) == width and cells[1:2] != [""] and cells[-1].strip() and cells != header:
+            yield number, cells  # nearly every row
+        elif _filled(cells[width:]):
+            raise ValueError(
+                f"{unit.capitalize()} {number} has {len(cells)} values, but the header has {width}. A value "
+                "that holds the separator, such as a decimal comma, needs quotes."
+            )
+        elif cells == header or (_filled(cells) == 1 and width > 2 and _is_remark("".join(cells))):
+            remarks.append(number)
+        elif _filled(cells):
+            yield number, cells[:width] + [""] * (width - len(cells))
+    if remarks:
+        notes.append(f"Skipped as a remark or a repeated header: {unit} {listed(remarks)}.")
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip(" \t\xa0\x1a\ufeff")) for cell in cells)
+
+
+def _is_remark(text: str) -> bool:
+    """A lone number is a row cut short instead, which must not pass unseen."""
+    return any(character.isalpha() for character in text) or not any(map(str.isdigit, text))

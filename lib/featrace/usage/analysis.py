@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from featrace.independence.columns import check_complete
+from featrace.columns import check_complete
 from featrace.independence.grid import Outcome
+from featrace.independence.machine import single_threaded_blas
 from featrace.independence.settings import TESTS
-from featrace.independence.threads import single_threaded_blas
+from featrace.inputs.predictions import scores, split_steps
+from featrace.inputs.study import Study, read_options, read_study, read_workers
 from featrace.jobs import cluster_threads, on_cluster, run_jobs
-from featrace.progress import with_progress
-from featrace.usage import layout
+from featrace.messages import with_progress
+from featrace.usage import dataset
 from featrace.usage.notes import write_notes
-from featrace.usage.options import read_options, read_workers
-from featrace.usage.predictions import scores, split_steps
 from featrace.usage.result import Usage
-from featrace.usage.study import Study, read_study
 
 
 def feature_usage(
@@ -94,8 +93,8 @@ def feature_usage(
 def assemble(
     study: Study, steps: np.ndarray, by_step: np.ndarray, outcomes: Sequence[Outcome], n: np.ndarray
 ) -> Usage:
-    data = layout.result_dataset(study, steps, by_step, outcomes, n)
-    return Usage(data.assign_attrs(notes=layout.as_json(write_notes(study, data))))
+    data = dataset.result_dataset(study, steps, by_step, outcomes, n)
+    return Usage(data.assign_attrs(notes=dataset.as_json(write_notes(study, data))))
 
 
 def _test(study: Study, by_step: np.ndarray, workers: int) -> tuple[list[Outcome], np.ndarray]:

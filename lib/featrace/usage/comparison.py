@@ -10,14 +10,13 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from featrace.independence.grid import Grid
+from featrace.independence.machine import single_threaded_blas
 from featrace.independence.settings import check_seed, stream
 from featrace.independence.strata import independent_rows
-from featrace.independence.threads import single_threaded_blas
-from featrace.progress import with_progress
-from featrace.usage.loading import load
+from featrace.inputs.study import Name, Study
+from featrace.messages import with_progress
 from featrace.usage.result import Usage
-from featrace.usage.study import Name, Study
-from featrace.usage.tracker import Tracker
+from featrace.usage.tracker import Tracker, load
 
 SPLITS = 40
 Run = tuple[Study, np.ndarray]  # with the scores of the step to compare

@@ -7,14 +7,14 @@ import numpy as np
 import xarray as xr
 from scipy.special import entr
 
-from featrace.independence.columns import Column
+from featrace.columns import Column
 from featrace.independence.grid import Grid
+from featrace.independence.machine import single_threaded_blas
 from featrace.independence.strata import SMALLEST_CLASS, Conditions, independent_rows
-from featrace.independence.threads import single_threaded_blas
 from featrace.independence.variables import MOST_LEVELS
-from featrace.names import listed
-from featrace.usage.layout import scores_of
-from featrace.usage.study import Study
+from featrace.inputs.study import Study
+from featrace.messages import listed
+from featrace.usage.dataset import scores_of
 from featrace.usage.verdicts import DEPENDENT
 
 TIED_SHARE = 0.02

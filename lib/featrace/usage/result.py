@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from featrace.names import listed
-from featrace.usage import layout
-from featrace.usage.per_class import effects_by_class
+from featrace.inputs.study import Study
+from featrace.messages import listed
+from featrace.usage import dataset
 from featrace.usage.storage import write_dataset
-from featrace.usage.study import Study
-from featrace.usage.summary import run_pvalues, summarise
+from featrace.usage.summary import effects_by_class, run_pvalues, summarise
 from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, adjusted
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ class Usage:
 
     def __init__(self, data: xr.Dataset) -> None:
         self.data = data
-        self.options = layout.options_of(data)
+        self.options = dataset.options_of(data)
 
     @property
     def notes(self) -> list[str]:
@@ -73,7 +72,7 @@ class Usage:
         ``p_<test>`` is never corrected. With a correction, ``q_<test>`` is the value that was voted on.
         """
         columns = ["verdict", "reason", "n", "effect", "effect_low", "effect_high"]
-        frame = self.data[columns].to_dataframe(layout.CELL)[columns].reset_index()
+        frame = self.data[columns].to_dataframe(dataset.CELL)[columns].reset_index()
         pvalues = {"p": self.data["pvalue"].values}
         if self.options.correction:
             pvalues["q"] = adjusted(pvalues["p"], self.options.correction)
@@ -121,7 +120,7 @@ class Usage:
 
     def without_inputs(self) -> "Usage":
         """The results alone, with no value of any row. :meth:`summary` still works."""
-        return Usage(layout.without_inputs(self.data).assign(run_pvalue=(layout.CELL, self._run_pvalues)))
+        return Usage(dataset.without_inputs(self.data).assign(run_pvalue=(dataset.CELL, self._run_pvalues)))
 
     def save(self, path: str | PathLike[str], *, inputs: bool = True) -> None:
         """Write a netCDF file for :func:`load`. With ``inputs=False`` it holds no value of any row."""
@@ -134,7 +133,7 @@ class Usage:
         steps = self.data["step"].values.tolist()
         if step is not None and step not in steps:
             raise ValueError(f"step {step!r} is not among the result's steps: {listed(steps)}.")
-        return layout.study_of(self.data), layout.scores_of(self.data)[
+        return dataset.study_of(self.data), dataset.scores_of(self.data)[
             -1 if step is None else steps.index(step)
         ]
 

@@ -1,9 +1,11 @@
-"""Judging a result's stored p-values again under other options. No test is run."""
+"""Judging a result's stored p-values again under other options, and how that can mislead. No test is run."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from featrace.independence.chsic import PAPER_SHUFFLES
+from featrace.independence.nulls import ENOUGH_HITS, STAGES
 from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, adjusted, vote
 
@@ -50,3 +52,53 @@ def judge(usage: Usage, rule: Rule) -> Judgement:
     pvalues = usage.data["pvalue"].values[..., [usage.options.tests.index(test) for test in rule.tests]]
     options = replace(usage.options, tests=rule.tests, alpha=rule.alpha, correction=rule.correction)
     return Judgement(rule, adjusted(pvalues, rule.correction), vote(pvalues, options, rule.needed))
+
+
+# Under the paper's protocol, unless the analysis itself had a correction. Its RCoT does not shuffle.
+_FLOORS = {"chsic": 1 + PAPER_SHUFFLES, "cmiknn": 1 + STAGES[-1]}
+_STOPS_EARLY_ABOVE = ENOUGH_HITS / STAGES[-1]
+
+
+def caveats(usage: Usage, rule: Rule) -> list[str]:
+    """Sentences on how the verdicts under ``rule`` could mislead."""
+    found = []
+    if rule != own_rule(usage):
+        found.append(
+            "These are not the result's own options. Options that are chosen after a look at the verdicts "
+            "do not hold their false-alarm rate."
+        )
+    if rule.needed == "any" and len(rule.tests) > 1:
+        found.append(
+            f"With any of {len(rule.tests)} tests enough, the false-alarm rate is no longer alpha, but up to "
+            f"{min(len(rule.tests) * rule.alpha, 1):.3g}."
+        )
+    return found + _on_resolution(usage, rule)
+
+
+def _on_resolution(usage: Usage, rule: Rule) -> list[str]:
+    if usage.options.protocol == "paper" and rule.tests == ("rcot",):
+        return []
+    found = []
+    # Benjamini-Hochberg holds a lone dependent feature to alpha over the number of features.
+    strictest = rule.alpha / (usage.data.sizes["feature"] if rule.correction else 1)
+    if not usage.options.settings().extrapolate:
+        for test in rule.tests:
+            if test in _FLOORS and strictest <= 1 / _FLOORS[test]:
+                never = rule.alpha <= 1 / _FLOORS[test]
+                loss = "can never reject at this alpha" if never else "misses features under this correction"
+                remedy = "protocol='robust'" if never else "correction='fdr'"
+                found.append(
+                    f"The stored p-values of {test} end at 1/{_FLOORS[test]:,}, so it {loss}. Run the "
+                    f"analysis again with {remedy}."
+                )
+    elif strictest <= 1 / (1 + STAGES[-1]):
+        found.append(
+            f"These options turn on p-values down to {strictest:.1g}. Below the reach of its shuffles, a "
+            "test's p-values come from a fitted tail that errs high."
+        )
+    if rule.alpha > _STOPS_EARLY_ABOVE:
+        found.append(
+            f"Shuffle tests stop early once a p-value is clearly above {_STOPS_EARLY_ABOVE}, so those near "
+            "this alpha are rough: their standard error is up to about a third of their size."
+        )
+    return found

@@ -1,14 +1,19 @@
-"""One verdict per feature for a whole run."""
+"""Summing a run up: one verdict per feature, and one step's effect and direction within each class."""
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from pandas.api.extensions import ExtensionArray
+from scipy.special import ndtri
 
-from featrace.independence.blocks import lay_out
-from featrace.independence.maximum import familywise_pvalues
-from featrace.independence.threads import cores, single_threaded_blas
-from featrace.usage.layout import options_of, scores_of, study_of
+from featrace.columns import Column
+from featrace.independence.familywise import familywise_pvalues
+from featrace.independence.grid import Grid, lay_out
+from featrace.independence.machine import cores, single_threaded_blas
+from featrace.independence.strata import center_classes
+from featrace.independence.variables import Variable
+from featrace.inputs.study import Study
+from featrace.usage.dataset import options_of, scores_of, study_of
 from featrace.usage.verdicts import NOT_DETECTED, UNTESTABLE, as_verdicts, vote_pvalues
 
 
@@ -72,3 +77,52 @@ def _strongest_stretch(data: xr.Dataset, flagged: np.ndarray) -> np.ndarray:
 
 def _last(mask: np.ndarray) -> np.ndarray:
     return len(mask) - 1 - mask[::-1].argmax(axis=0)
+
+
+def effects_by_class(study: Study, scores: np.ndarray) -> pd.DataFrame:
+    """For one step's (n, outputs) scores. A continuous label has a single class, ``"all"``."""
+    codes = study.label.values if study.label.categorical else np.zeros(study.n)
+    if np.isnan(scores).any():  # a diverged step is untestable as a whole
+        scores = np.full_like(scores, np.nan)
+    tables = []
+    with single_threaded_blas():
+        for code, rows in pd.Series(codes).groupby(codes).indices.items():
+            grid = study.effects_only(rows).grid()
+            effect, low, high = grid.evaluate_all(scores[rows]).effect.T
+            correlation = _rank_correlations(grid, scores[rows]) + 0 * effect
+            clear = np.abs(correlation) * np.sqrt(grid.layout.n) > -ndtri(study.options.alpha / 2)
+            # A U that is slightly lopsided has a significant correlation, but no direction to speak of.
+            monotone = clear & (np.abs(correlation) > 2 / 3 * effect)
+            table = {
+                "feature": list(study.features),
+                "class": [(study.label.levels or ("all",))[int(code)]] * len(effect),
+                "n": grid.layout.n,
+                "effect": effect,
+                "effect_low": low,
+                "effect_high": high,
+                "correlation": correlation,
+                "direction": np.where(
+                    monotone, np.where(correlation > 0, "increasing", "decreasing"), "none"
+                ),
+            }
+            tables.append(pd.DataFrame(table))
+    tables.sort(key=lambda table: (isinstance(name := table["class"][0], str), name))
+    return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
+
+
+def _rank_correlations(grid: Grid, scores: np.ndarray) -> np.ndarray:
+    """Spearman's, given the conditions. Categories and several outputs have none."""
+    correlations = np.full(len(grid.layout.n), np.nan)
+    if scores.shape[1] > 1 or np.isnan(scores).any():
+        return correlations
+    for block in grid.layout.blocks:
+        output = _unit_ranks(block.rows.variable(Column(scores[:, 0]), is_output=True))
+        for member, variable in zip(block.members, block.variables, strict=True):
+            if not grid.features[member].categorical:
+                correlations[member] = _unit_ranks(variable) @ output
+    return correlations
+
+
+def _unit_ranks(variable: Variable) -> np.ndarray:
+    ranks = center_classes(variable.pattern.scores[variable.places], variable.pattern.bounds)
+    return ranks / max(float(np.linalg.norm(ranks)), 1e-12)

@@ -1,4 +1,4 @@
-"""Testing inside a training loop."""
+"""Testing inside a training loop, and opening what a tracker or a result has stored."""
 
 import math
 import warnings
@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from featrace.independence.machine import single_threaded_blas
 from featrace.independence.settings import TESTS
-from featrace.independence.threads import single_threaded_blas
+from featrace.inputs.predictions import scores
+from featrace.inputs.study import Study, read_options, read_study, read_workers
 from featrace.usage.analysis import assemble
-from featrace.usage.options import read_options, read_workers
-from featrace.usage.predictions import scores
 from featrace.usage.result import Usage
-from featrace.usage.run_folder import Record, open_folder, write_record
-from featrace.usage.study import Study, read_study
+from featrace.usage.storage import Record, open_folder, read_dataset, read_folder, write_record
 from featrace.usage.verdicts import DEPENDENT, vote
 
 
@@ -105,3 +104,16 @@ def _as_step(step: Any) -> float:
         found = f"an array of shape {tuple(step.shape)}" if getattr(step, "ndim", 0) else repr(step)
         raise ValueError(f"step must be a finite number, as in log(step, predictions), not {found}.")
     return int(float(number)) if float(number).is_integer() else float(number)
+
+
+def load(path: str | PathLike[str]) -> Usage:
+    """Read a file from :meth:`Usage.save`, or the folder of a :class:`Tracker`, even while it trains.
+
+    A damaged file, or one from a newer featrace, raises a ValueError and is left untouched.
+    """
+    location = Path(path).expanduser()
+    if not location.exists():
+        raise FileNotFoundError(f"There is no result or tracker folder at {location}.")
+    if location.is_dir():
+        return usage_of(*read_folder(location))
+    return Usage(read_dataset(location, "result"))

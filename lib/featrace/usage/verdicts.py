@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from featrace.usage.options import Options
+from featrace.inputs.study import Options
 
 DEPENDENT, NOT_DETECTED, UNTESTABLE = "dependent", "not detected", "untestable"
 

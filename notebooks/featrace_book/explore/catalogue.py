@@ -10,7 +10,7 @@ from typing import Any
 import h5netcdf
 import numpy as np
 
-from featrace.paths import cache_folder
+from featrace.files import cache_folder
 from featrace.usage.result import Usage
 from featrace.viz.usage_figures import PROTOCOL_NAMES
 from featrace_book import isic

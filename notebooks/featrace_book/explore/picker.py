@@ -4,9 +4,9 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from featrace.interactive.controls import Panel, close_all, dropdown, notes_html, row
 from featrace.interactive.explorer import Explorer
-from featrace.interactive.parts import Panel, close_all, dropdown, notes_html, row
-from featrace.names import nearest
+from featrace.messages import nearest
 from featrace_book.explore.catalogue import Catalogue
 
 

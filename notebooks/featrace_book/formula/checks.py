@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from featrace.accuracy import cells
-from featrace.accuracy.embeddings import embed_dataset
+from featrace.accuracy import probe
+from featrace.accuracy.extractors import embed_dataset
 from featrace.accuracy.image_sets import fingerprint
 from featrace.files import replacing
-from featrace.progress import with_progress
-from featrace_book.formula.suite import DATASETS, SAMPLING
-from featrace_book.formula.table import NAMES, load_table
+from featrace.messages import with_progress
+from featrace_book.formula.table import DATASETS, NAMES, SAMPLING, load_table
 from featrace_book.recording import Recipe, obtain
 
 MOST_WORK = 4e8  # images x dimensions x classes; the reference takes a minute or more beyond it
@@ -53,7 +52,7 @@ def _both_schedules(dataset: str, extractor: str, _seed: list[int]) -> dict[str,
     embeddings, labels = embed_dataset(dataset, [extractor], SAMPLING)
     row: dict[str, float] = {}
     for schedule in ("reference", "fast"):
-        result = cells.probe(embeddings[extractor], labels, schedule=schedule, seed=SAMPLING.seed)
+        result = probe.probe(embeddings[extractor], labels, schedule=schedule, seed=SAMPLING.seed)
         row |= {schedule: result["accuracy"], f"seconds_{schedule}": result["seconds_probe"]}
     return row
 
@@ -70,7 +69,7 @@ def _small_task(dataset: str, extractor: str, seed: list[int]) -> dict[str, floa
     kept = [rows[: round(len(rows) * rng.uniform(0.1, 1))] for rows in members]
     rows = np.concatenate(kept)
     task = embeddings[extractor][rows], labels[rows]
-    return {**cells.measure(*task), **cells.probe(*task), "largest_class": max(map(len, kept)) / len(rows)}
+    return {**probe.measure(*task), **probe.probe(*task), "largest_class": max(map(len, kept)) / len(rows)}
 
 
 def _for_rows(workspace: Path, rows: pd.DataFrame, function: Callable[..., dict], seed: int) -> xr.Dataset:

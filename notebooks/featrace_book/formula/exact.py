@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featrace.accuracy.published import safe_log
+from featrace.accuracy.predictor import safe_log
 
 EXPONENTS = (1.0, 0.5, -0.5, -1.0)
 BLOCK_CANDIDATES = 2**16  # keeps the arrays in the processor's cache

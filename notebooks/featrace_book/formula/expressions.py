@@ -1,4 +1,4 @@
-"""Found formulas as SymPy expressions: simplified, typeset, and checked against gplearn's own output."""
+"""Found formulas as SymPy expressions: simplified, typeset, checked against gplearn, and summed up."""
 
 import ast
 import operator
@@ -8,8 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import sympy
+import xarray as xr
 
-from featrace_book.formula.protected import LARGE, PROTECTED, SMALL
+from featrace.features.embeddings import STATISTICS
+from featrace_book.formula.evaluation import Split, agreement, predict_splits
+from featrace_book.formula.methods import from_output
+from featrace_book.formula.user_formulas import LARGE, PROTECTED, SMALL
 
 _Least = sympy.Function("min", real=True)  # sympy.Min spends seconds on trying to order its arguments
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
@@ -90,3 +94,38 @@ def _size(expression: Any, values: np.ndarray) -> Any:
     if (values >= 0).all():
         return expression
     return -expression if (values <= 0).all() else sympy.Abs(expression, evaluate=False)
+
+
+def summarize_runs(runs: xr.Dataset, table: pd.DataFrame, split: Split) -> pd.DataFrame:
+    """A row per run, the fittest on the training rows first.
+
+    ``expression`` is the simplified formula, and ``checked`` says that it gives gplearn's output on every
+    row. ``times`` counts the runs whose formula is the same up to the calibration, and ``first`` marks one of
+    them. ``r``, ``r2`` and ``error`` are those of the test rows.
+    """
+    outputs = runs["output"].values
+    summary = runs[["program", "nodes", "fitness"]].to_dataframe()
+    summary["expression"] = [from_program(program, table) for program in summary["program"]]
+    summary["checked"] = [
+        matches(e, table, output) for e, output in zip(summary["expression"], outputs, strict=True)
+    ]
+    summary["statistics"] = [sorted(map(str, e.free_symbols)) for e in summary["expression"]]
+    methods = {str(run): from_output(output) for run, output in enumerate(outputs)}
+    summary[["r", "r2", "error"]] = agreement(predict_splits(methods, [split], clip=False), table).to_numpy()
+    summary["formula"] = _formula_numbers(outputs)
+    summary["times"] = summary.groupby("formula")["formula"].transform("size")
+    summary = summary.sort_values(["fitness", "nodes"], ascending=[False, True])
+    return summary.assign(first=~summary["formula"].duplicated())
+
+
+def statistic_shares(summary: pd.DataFrame) -> pd.Series:
+    """The share of the runs whose simplified formula holds each statistic."""
+    counts = summary["statistics"].explode().value_counts().reindex(list(STATISTICS), fill_value=0)
+    return (counts / len(summary)).sort_values(ascending=False, kind="stable")
+
+
+def _formula_numbers(outputs: np.ndarray) -> np.ndarray:
+    """For each run, the first one whose output is a linear function of its own."""
+    centred = outputs - outputs.mean(axis=1, keepdims=True)
+    unit = centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(min=1e-300)
+    return ((np.abs(unit @ unit.T) > 1 - 1e-9) | np.eye(len(unit), dtype=bool)).argmax(axis=1)

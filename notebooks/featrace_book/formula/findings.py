@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from featrace.accuracy.published import PUBLISHED_EXPONENTS
+from featrace.accuracy.predictor import PUBLISHED_EXPONENTS
 from featrace_book.findings import Claim
 from featrace_book.formula.evaluation import error_saved
 from featrace_book.formula.expressions import typeset

@@ -16,7 +16,7 @@ from gplearn.functions import make_function
 from gplearn.genetic import SymbolicRegressor
 
 from featrace_book.formula.exact import group_rows
-from featrace_book.formula.protected import LARGE
+from featrace_book.formula.user_formulas import LARGE
 
 _ONE_RUN = threading.Lock()  # a run patches gplearn for the whole process, and reads the process's clock
 

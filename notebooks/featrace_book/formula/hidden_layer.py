@@ -9,12 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from featrace.accuracy import mnist
-from featrace.accuracy.prediction import load_predictor
+from featrace.accuracy.baselines import SCORES
+from featrace.accuracy.predictor import correlation, load_predictor, separability
 from featrace.accuracy.probe import SCHEDULES, probe_accuracy
-from featrace.accuracy.published import correlation, separability
-from featrace.accuracy.scores import SCORES
-from featrace.features.embedding import statistics_of
-from featrace.features.embedding_inputs import labelled_embeddings, unit_rows
+from featrace.features.embeddings import labelled_embeddings, statistics_of, unit_rows
 from featrace_book.mnist.runs import (
     FEATURES,
     TRAINING,
@@ -60,7 +58,7 @@ def hidden_layer_curves(run: xr.Dataset) -> pd.DataFrame:
 
 def _train(workspace: Path, digits: list[int], epochs: int, seed: int) -> xr.Dataset:
     from featrace_book.formula.probe_hidden import WithHiddenLayer
-    from featrace_book.models import mnist_cnn  # loading a recorded run needs no torch
+    from featrace_book.training import mnist_cnn  # loading a recorded run needs no torch
 
     train_labels = mnist.load(mnist.MNIST).train_labels
     in_train = np.flatnonzero(np.isin(train_labels, digits))

@@ -11,9 +11,15 @@ from typing import Any
 
 import pandas as pd
 
-from featrace.accuracy import cells
-from featrace.accuracy.embeddings import Sampling, cache_path, contents_digest, embed_dataset
-from featrace.accuracy.extractors import Extractor, parse_extractor
+from featrace.accuracy import probe
+from featrace.accuracy.extractors import (
+    Extractor,
+    Sampling,
+    cache_path,
+    contents_digest,
+    embed_dataset,
+    parse_extractor,
+)
 from featrace.accuracy.image_sets import fingerprint
 from featrace.files import replacing
 from featrace.jobs import run_jobs
@@ -61,7 +67,7 @@ def build_meta_dataset(
     parsed = list(dict.fromkeys(map(parse_extractor, extractors)))
     if not names or not parsed:
         raise ValueError("Name at least one data set and one extractor.")
-    cells.check_schedule(schedule)
+    probe.check_schedule(schedule)
     rows = _matching(shipped, names, sampling, schedule) if reuse and shipped is not None else {}
     jobs: dict[tuple[Extractor, str], list[Extractor]] = {}
     for extractor in parsed:  # by network, so that a worker seldom has to load another
@@ -126,8 +132,8 @@ def _cell(
             return {**json.loads(path.read_text()), "origin": "cached"}
     embeddings, labels = embed_dataset(dataset, [str(extractor)], sampling, reuse=reuse_embeddings)
     row = {
-        **cells.measure(embeddings[str(extractor)], labels, seed=sampling.seed),
-        **cells.probe(embeddings[str(extractor)], labels, schedule=schedule, seed=sampling.seed),
+        **probe.measure(embeddings[str(extractor)], labels, seed=sampling.seed),
+        **probe.probe(embeddings[str(extractor)], labels, schedule=schedule, seed=sampling.seed),
         "images": len(labels),
         **asdict(sampling),
         "schedule": schedule,

@@ -11,9 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from featrace.accuracy.lines import Line, Weights, fit_line, log_terms
-from featrace.accuracy.published import PUBLISHED_EXPONENTS
-from featrace.features.embedding import STATISTICS
+from featrace.accuracy.predictor import PUBLISHED_EXPONENTS, Line, Weights, fit_line, log_terms
+from featrace.features.embeddings import STATISTICS
 from featrace_book.formula.exact import LogProduct, exact_search
 
 Predictor = Callable[[pd.DataFrame], Any]

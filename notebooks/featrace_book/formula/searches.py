@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from featrace.features.embedding import STATISTICS
+from featrace.features.embeddings import STATISTICS
 from featrace.jobs import run_resumable
-from featrace_book.formula.splits import leave_out, paper_split
+from featrace_book.formula.evaluation import leave_out, paper_split
 from featrace_book.formula.table import load_table, networks_only, table_fingerprint
 from featrace_book.recording import Recipe, obtain
 

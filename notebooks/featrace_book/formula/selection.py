@@ -1,14 +1,18 @@
 """Choosing and fitting the predictor behind ``predict_accuracy``, by its errors on held-out data sets."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
 
-from featrace.accuracy.prediction import LEVEL, FittedPredictor, spread
-from featrace_book.formula.evaluation import agreement, predict_splits
+from featrace.accuracy.predictor import LEVEL, PREDICTOR_FILE, FittedPredictor, spread
+from featrace.files import replacing
+from featrace_book.formula.checks import small_tasks, with_small_tasks
+from featrace_book.formula.evaluation import agreement, leave_out, predict_splits
+from featrace_book.formula.meta_dataset import build_meta_dataset
 from featrace_book.formula.methods import PUBLISHED, SCORE_METHODS, searched
-from featrace_book.formula.splits import leave_out
+from featrace_book.formula.table import BOOK_TABLE, DATASETS, EXTRACTORS, SAMPLING, load_table, save_table
 
 CANDIDATES = {"published formula": PUBLISHED, "exact search, pooled": searched(pooled=True), **SCORE_METHODS}
 GUARDED = ("n_classes", "dim", "samples_per_class", "st_trace", "largest_class")
@@ -43,3 +47,18 @@ def select_predictor(table: pd.DataFrame) -> Selection:
     ranges["st_trace"][1] = 1.0  # its ceiling, which centred embeddings reach; only collapse is a risk
     predictor = FittedPredictor(method, line, float(misses.quantile(LEVEL)), PUBLISHED(table), ranges)
     return Selection(predictor, predictions, covered.sort_index())
+
+
+def remake_table() -> None:
+    """Make the meta-dataset from the images."""
+    meta = build_meta_dataset(DATASETS, EXTRACTORS, SAMPLING, reuse=False)
+    if len(meta.failures):
+        raise ValueError(f"{BOOK_TABLE} is unchanged, since cells failed:\n{meta.failures.to_string()}")
+    save_table(meta.table, BOOK_TABLE)
+
+
+def refit_predictor() -> None:
+    """Fit the predictor of ``predict_accuracy`` to the meta-dataset and the small tasks."""
+    chosen = select_predictor(with_small_tasks(load_table(), small_tasks())).predictor
+    with replacing(PREDICTOR_FILE) as scratch:
+        scratch.write_text(json.dumps(asdict(chosen), indent=2) + "\n")

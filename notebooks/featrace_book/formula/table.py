@@ -1,4 +1,4 @@
-"""The book's meta-dataset as a CSV file with its provenance, and the reading of such tables."""
+"""The book's meta-dataset: its data sets and extractors, and the CSV file with its provenance."""
 
 import json
 import platform
@@ -8,14 +8,65 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from featrace.accuracy.scores import SCORES
-from featrace.features.embedding import STATISTICS
+from featrace.accuracy.baselines import SCORES
+from featrace.accuracy.extractors import Sampling
+from featrace.features.embeddings import STATISTICS
 from featrace.files import replacing
-from featrace.names import listed
+from featrace.messages import listed
 from featrace.tables import read_table
 from featrace_book.formula.meta_dataset import VERSION
 from featrace_book.paths import PROJECT_ROOT
 from featrace_book.recording import fingerprint_arrays, hardware
+
+SAMPLING = Sampling(size=64, max_images=1800, seed=0)
+
+DATASETS = (
+    "cifar10",
+    "eurosat",
+    "mnist",
+    "fashion-mnist",
+    "gtsrb",
+    "devanagari",
+    "dtd",
+    "fruits360",
+    "grocery-store",
+    "cifar100",
+    "caltech101",
+    "flowers102",
+    "tiny-imagenet",
+    "omniglot",
+)
+
+NETWORKS = (
+    "timm:resnet18.a1_in1k@layer1",
+    "timm:resnet18.a1_in1k@layer2",
+    "timm:resnet18.a1_in1k@layer3",
+    "timm:resnet18.a1_in1k",
+    "timm:resnet50.a1_in1k@layer2",
+    "timm:resnet50.a1_in1k@layer3",
+    "timm:resnet50.a1_in1k",
+    "transformers:facebook/dinov2-small@encoder.layer.1",
+    "transformers:facebook/dinov2-small@encoder.layer.5",
+    "transformers:facebook/dinov2-small",
+    "transformers:google/vit-base-patch16-224@layers.1",
+    "transformers:google/vit-base-patch16-224@layers.5",
+    "transformers:google/vit-base-patch16-224",
+    "untrained:torchvision:resnet18@layer2",
+    "untrained:torchvision:resnet18",
+    "untrained:torchvision:mobilenet_v2",
+    "untrained:torchvision:mobilenet_v3_small",
+    "untrained:torchvision:squeezenet1_1",
+    "untrained:torchvision:densenet121@features.denseblock2",
+    "untrained:torchvision:shufflenet_v2_x0_5",
+    "untrained:torchvision:regnet_x_400mf",
+    "untrained:timm:vit_tiny_patch16_224@blocks.3",
+)
+
+# The paper has networks only. These rows test whether a predictor carries over to other embeddings.
+DESCRIPTORS = ("descriptor:pixels", "descriptor:hog", "descriptor:colors", "descriptor:lbp")
+
+EXTRACTORS = NETWORKS + DESCRIPTORS
+
 
 BOOK_TABLE = PROJECT_ROOT / "data" / "formula-meta-dataset.csv"
 NAMES = ("dataset", "extractor", "kind", "family")

@@ -6,16 +6,15 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from featrace.accuracy.published import PUBLISHED_EXPONENTS
-from featrace.accuracy.scores import SCORES
-from featrace.features.embedding import STATISTICS
+from featrace.accuracy.baselines import SCORES
+from featrace.accuracy.predictor import PUBLISHED_EXPONENTS
+from featrace.features.embeddings import STATISTICS
+from featrace.interactive.controls import FULL_LABEL, Panel, dropdown, notes_html
 from featrace.interactive.live_figure import LiveFigure
-from featrace.interactive.parts import FULL_LABEL, Panel, dropdown, notes_html
 from featrace.interactive.theme import TEMPLATE
 from featrace_book.formula.methods import best_log_product
 from featrace_book.formula.scatter import accuracy_traces
-from featrace_book.formula.typed import FUNCTIONS, FormulaError
-from featrace_book.formula.typed_fit import FormulaFit, fit_formula
+from featrace_book.formula.user_formulas import FUNCTIONS, FormulaError, FormulaFit, fit_formula
 
 _VALUE = "value of the formula"
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from featrace.accuracy.devices import seeded
+from featrace.accuracy.backbones import seeded
 from featrace.extras import needing
 
 with needing("torch", "Training a network"):

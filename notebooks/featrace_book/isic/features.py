@@ -1,15 +1,71 @@
-"""The twelve features of the test images. They describe single patients, so they are never recorded."""
+"""The twelve features of the test images, and what identifies the data behind a recorded run.
 
+Features describe single patients, so they are never recorded. Files count by their size: hashing tens of
+gigabytes on every look-up would take minutes.
+"""
+
+import hashlib
+import os
+import warnings
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from featrace.accuracy import mnist
-from featrace.features.lesion_digit import digit_classifier
+from featrace.features.lesion_shape import digit_classifier
 from featrace.features.lesions import lesion_table
+from featrace.files import data_folder
 from featrace_book import isic
-from featrace_book.isic.fingerprints import of_data_with_sources
+
+_METADATA = ["lesion", "collection", "age", "sex", "patches", "structures"]
+
+
+def of_training_data() -> str | None:
+    """Identifies the images, their labels and the split. None where the data is absent."""
+    return _fingerprints(_folder_state())[0] if isic.is_present() else None
+
+
+def of_all_data() -> str | None:
+    """Identifies the masks and the metadata too."""
+    return _fingerprints(_folder_state())[1] if isic.is_present() else None
+
+
+def of_data_with_sources() -> str | None:
+    """Identifies the images' sources within their collections too."""
+    return _fingerprints(_folder_state())[2] if isic.is_present() else None
+
+
+def _folder_state() -> int:
+    """Changes whenever a file does, at a tenth of the cost of reading the metadata."""
+    walk = os.walk(data_folder() / "isic", followlinks=True)
+    paths = [f"{parent}{os.sep}{name}" for parent, _, names in walk for name in names]
+    return hash(tuple(map(_stamp, paths)))
+
+
+def _stamp(path: str) -> tuple[str, int, int]:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - building a Path per file would triple the time
+    except OSError:  # a broken link
+        return path, 0, 0
+    return path, status.st_size, status.st_mtime_ns
+
+
+@lru_cache(maxsize=1)
+def _fingerprints(_state: int) -> tuple[str, ...]:
+    with warnings.catch_warnings(action="ignore"):  # whoever uses the data loads it too, and is warned then
+        table = isic.load()
+    for kind in ("image", "mask"):
+        table[kind] = [0 if pd.isna(path) else Path(path).stat().st_size for path in table[kind]]
+    training = ["melanoma", "part", "image"]
+    measured = [*training, "mask", *_METADATA]
+    return tuple(_digest(table[columns]) for columns in (training, measured, [*measured, "source"]))
+
+
+def _digest(table: pd.DataFrame) -> str:
+    return hashlib.sha256(table.to_csv(lineterminator="\n").encode()).hexdigest()[:16]
+
 
 THUMBNAIL_SIZE = 96  # as in training by default, so that both use one cache
 

@@ -1,16 +1,17 @@
-"""Finding the images, masks and metadata files in a folder, and joining them."""
+"""Finding the images, masks and metadata files in a folder, joining them, and splitting the images."""
 
 import os
 import re
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from featrace.names import listed
-from featrace.paths import data_folder
-from featrace_book.isic.metadata import image_id, read_metadata
-from featrace_book.isic.split import split_by_lesion
+from featrace.files import data_folder
+from featrace.messages import listed, with_progress
+from featrace_book.isic.images import is_blank
+from featrace_book.isic.metadata import STRUCTURES, image_id, read_metadata
 
 _PICTURE = re.compile(r"(?P<name>.+?)(?P<mask>_segmentation)?\.(jpe?g|png)", re.IGNORECASE)
 # The Harvard Dataverse serves HAM10000's table without a suffix, or as .tab.
@@ -92,3 +93,36 @@ def _scan(folder: Path) -> tuple[list[Path], dict[str, str], dict[str, str]]:
 def _report(ids: pd.Index, what: str) -> None:
     if len(ids):
         warnings.warn(f"Left out {len(ids):,} {what}: {listed(ids, 20)}.", stacklevel=3)
+
+
+PARTS = {"train": 0.7, "validation": 0.1, "test": 0.2}  # and their shares
+
+
+def split_by_lesion(labels: pd.Series, lesions: pd.Series, *, seed: int = 0) -> pd.Series:
+    """Name a part for each image: 70/10/20 within each class, with all images of a lesion in one part.
+
+    The result does not depend on the order of the rows.
+    """
+    groups = labels.groupby(lesions).agg(["max", "size"])
+    shuffled = groups.iloc[np.random.default_rng(seed).permutation(len(groups))]
+    sizes = shuffled.groupby("max")["size"]
+    # Lay a class's lesions end to end, and cut that line. A lesion goes where its middle falls.
+    position = (sizes.cumsum() - shuffled["size"] / 2) / sizes.transform("sum")
+    parts = np.array(list(PARTS))[np.searchsorted(np.cumsum(list(PARTS.values())), position)]
+    return lesions.map(pd.Series(parts, index=shuffled.index)).rename("part")
+
+
+def structure_table(folder: str | Path) -> pd.DataFrame:
+    """A row per image and a column per structure: 1 where its mask marks any pixel, else 0.
+
+    The masks in ``folder`` are named like ``ISIC_0000000_attribute_streaks.png``. A structure without a mask
+    is missing. Save the table as a CSV file with "metadata" in its name, and :func:`load` reads it.
+    """
+    masks = [(path, name) for name in STRUCTURES for path in Path(folder).rglob(f"*_attribute_{name}.png")]
+    found: dict[str, dict[str, int]] = {name: {} for name in STRUCTURES}
+    for path, name in with_progress(masks, "Reading structures"):
+        if not path.name.startswith("."):  # macOS leaves such twins in archives
+            found[name][image_id(path.name.partition("_attribute_")[0])] = int(not is_blank(path))
+    if not any(found.values()):
+        raise FileNotFoundError(f"{folder} has no masks named like ISIC_0000000_attribute_streaks.png.")
+    return pd.DataFrame(found).astype("Int8").sort_index().rename_axis("isic_id")

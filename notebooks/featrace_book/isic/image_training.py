@@ -8,13 +8,68 @@ from typing import Any
 
 import numpy as np
 
-from featrace.accuracy.devices import best_device, has_fast_bfloat16, seeded
+from featrace.accuracy.backbones import best_device, has_fast_bfloat16, seeded
 from featrace.extras import needing
 from featrace.files import replacing
-from featrace.progress import with_progress
-from featrace_book.isic.augmentation import augment
-from featrace_book.isic.losses import class_weights, weighted_loss
+from featrace.messages import with_progress
 from featrace_book.training import CHECKPOINT_SECONDS, History
+
+MAX_SHIFT = 1 / 12  # of the image's side
+MAX_GAIN = 0.15  # of the brightness; a third of it per colour channel
+
+
+def augment(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Turn, mirror, shift and relight each of (n, size, size, 3) images with values from 0 to 255.
+
+    Nothing is interpolated, so that training images are as sharp as test images.
+    """
+    n, size = images.shape[:2]
+    margin = int(size * MAX_SHIFT)
+    padded = np.pad(images, ((0, 0), (margin, margin), (margin, margin), (0, 0)), mode="reflect")
+    moved = np.empty(images.shape, np.float32)
+    for index, image in enumerate(padded):
+        top, left = rng.integers(2 * margin + 1, size=2)
+        turned = np.rot90(image[top : top + size, left : left + size], int(rng.integers(4)))
+        moved[index] = turned[::-1] if rng.random() < 0.5 else turned
+    gain = 1 + MAX_GAIN * (rng.uniform(-1, 1, (n, 1, 1, 1)) + rng.uniform(-1, 1, (n, 1, 1, 3)) / 3)
+    return np.minimum(moved * gain.astype(np.float32), 255)
+
+
+with needing("torch", "Training a network"):
+    import torch
+    from torch import nn
+
+
+def class_weights(counts: np.ndarray, alpha: float = 1.2) -> np.ndarray:
+    """Weights in proportion to ``counts ** -alpha`` that average 1 (Yao et al. 2021)."""
+    if np.min(counts) < 1:
+        raise ValueError(f"Every class needs a training image, but the counts are {list(map(int, counts))}.")
+    weights = np.asarray(counts, float) ** -alpha
+    return weights / weights.mean()
+
+
+def low_weights(logits: torch.Tensor, labels: torch.Tensor, penalty: float = 0.1) -> torch.Tensor:
+    """Sample weights that favour steep gradients (LOW, Santiago et al. 2021). They average 1.
+
+    They solve a quadratic programme, whose solution is the projection of g² / (2 ``penalty``) onto the
+    weights allowed. g is the norm of the batch-mean loss's gradient at each sample's logits.
+    """
+    errors = logits.detach().softmax(dim=1) - nn.functional.one_hot(labels, logits.shape[1])
+    squared_gradients = (errors / len(labels)).square().sum(dim=1)
+    return _project_on_simplex(squared_gradients / (2 * penalty), total=len(labels))
+
+
+def weighted_loss(logits: torch.Tensor, labels: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    """Cross-entropy under both the classes' ``weights`` and :func:`low_weights`."""
+    losses = nn.functional.cross_entropy(logits, labels, reduction="none")
+    return (weights[labels] * low_weights(logits, labels) * losses).sum() / weights[labels].sum()
+
+
+def _project_on_simplex(values: torch.Tensor, total: float) -> torch.Tensor:
+    ordered = values.sort(descending=True).values
+    shifts = (ordered.cumsum(0) - total) / torch.arange(1, len(values) + 1, device=values.device)
+    return (values - shifts.max()).clamp(min=0)
+
 
 with needing("torch", "Training a network"):
     import torch
@@ -41,7 +96,7 @@ def train_on_images(
 
     ``images`` is (n, size, size, 3) bytes and may be a mapped file. ``steps`` are the numbers of batches
     after which to record; 0 is the start, and training ends at the largest. The optimiser is AdamW with a
-    warm-up and cosine decay, and the loss is :func:`~featrace_book.isic.losses.weighted_loss`. An interrupted
+    warm-up and cosine decay, and the loss is :func:`weighted_loss`. An interrupted
     call resumes from ``checkpoint``.
     """
     device, batches = best_device(), max(steps)

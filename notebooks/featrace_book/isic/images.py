@@ -10,10 +10,8 @@ import pandas as pd
 from joblib import Parallel, delayed
 from PIL import Image
 
-from featrace.files import replacing
-from featrace.names import listed
-from featrace.paths import cache_folder
-from featrace.progress import with_progress
+from featrace.files import cache_folder, replacing
+from featrace.messages import listed, with_progress
 
 # Each thread holds one decoded photograph, so this bounds the memory.
 DECODING_THREADS = 4

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from featrace.names import listed
+from featrace.messages import listed
 from featrace.tables.files import open_table
 from featrace.tables.values import typed_columns
 

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from featrace_book import isic
-from featrace_book.isic.fingerprints import of_training_data
+from featrace_book.isic.features import of_training_data
 from featrace_book.isic.plan import Plan
 from featrace_book.recording import Recipe, obtain, obtain_all
 

@@ -14,8 +14,7 @@ from featrace.independence.settings import check_choice
 from featrace.usage.analysis import feature_usage
 from featrace.usage.comparison import compare
 from featrace.usage.result import Usage
-from featrace_book.isic.features import measured_test_images
-from featrace_book.isic.fingerprints import of_all_data, of_data_with_sources
+from featrace_book.isic.features import measured_test_images, of_all_data, of_data_with_sources
 from featrace_book.isic.plan import Plan, plan_of, run_name
 from featrace_book.isic.training import training_run
 from featrace_book.recording import Recipe, obtain_analysis

@@ -102,7 +102,7 @@ def train_on_digits(
 
 
 def _train(workspace: Path, digits: list[int], epochs: int, seed: int) -> xr.Dataset:
-    from featrace_book.models import mnist_cnn
+    from featrace_book.training import mnist_cnn
 
     return train_on_digits(mnist_cnn(seed=seed), digits, epochs, seed, workspace)[1]
 

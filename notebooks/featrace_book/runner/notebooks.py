@@ -12,9 +12,9 @@ from typing import Any
 
 from featrace.extras import require
 from featrace.files import replacing
-from featrace.names import CommandError, nearest
+from featrace.messages import CommandError, nearest
 from featrace_book.paths import PROJECT_ROOT
-from featrace_book.runner.plotly_script import inline_plotly
+from featrace_book.runner.offline import inline_plotly
 
 NOTEBOOKS = PROJECT_ROOT / "notebooks"
 # Progress bars would stay in the stored output, and figures must land there.
@@ -83,7 +83,7 @@ def write_html(executed: Path) -> Path:
     """An HTML copy beside an executed notebook."""
     from nbconvert import HTMLExporter
 
-    from featrace_book.runner.maths import offline_maths
+    from featrace_book.runner.offline import offline_maths
 
     exporter = HTMLExporter(mathjax_url="", require_js_url="", jquery_url="", mermaid_js_url="")
     logging.getLogger("traitlets").setLevel(logging.ERROR)  # alt text is kept where only the book finds it

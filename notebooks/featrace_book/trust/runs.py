@@ -13,8 +13,8 @@ import numpy as np
 import xarray as xr
 
 from featrace.extras import require
+from featrace.independence.machine import single_threaded_blas
 from featrace.independence.settings import check_choice
-from featrace.independence.threads import single_threaded_blas
 from featrace.jobs import run_resumable
 from featrace_book.recording import Recipe, obtain
 from featrace_book.trust.methods import METHODS, PEER_SHUFFLES, PEERS

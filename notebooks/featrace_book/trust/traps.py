@@ -46,8 +46,10 @@ def proxies(rng: np.random.Generator) -> Study:
 
 def ink_network(rng: np.random.Generator, learning_rate: float) -> Study:
     """A network before and after five epochs on whether a real 8 x 8 digit has much ink."""
-    from featrace_book.models import mlp  # only this trap needs torch
-    from featrace_book.training import train
+    from featrace_book.training import (
+        mlp,  # only this trap needs torch
+        train,
+    )
 
     images, digits = load_digits(return_X_y=True)
     ink, seed = images.sum(axis=1), int(rng.integers(2**31))

@@ -10,8 +10,8 @@ import pytest
 import xarray as xr
 from isic_folder import write_isic
 
-from featrace.accuracy.published import published_formula
-from featrace.paths import cache_folder
+from featrace.accuracy.predictor import published_formula
+from featrace.files import cache_folder
 from featrace_book.explore.catalogue import recorded_runs
 from featrace_book.explore.picker import RunPicker
 from featrace_book.formula.table import load_table, networks_only

@@ -3,7 +3,7 @@
 import pytest
 from labelled_sets import write_folder
 
-from featrace.interactive.page import PLOTLY_TYPE
+from featrace.interactive.theme import PLOTLY_TYPE
 from featrace_book.formula.table import load_table, save_table
 
 

@@ -5,11 +5,18 @@ from labelled_sets import random_table
 from scipy import stats
 from sklearn.metrics import mean_absolute_error, r2_score
 
-from featrace.accuracy.lines import fit_line
-from featrace.accuracy.published import published_formula
+from featrace.accuracy.predictor import fit_line, published_formula
 from featrace_book.formula import methods
-from featrace_book.formula.evaluation import agreement, error_saved, errors_by, predict_splits, ranking
-from featrace_book.formula.splits import leave_out, paper_split, to_descriptors
+from featrace_book.formula.evaluation import (
+    agreement,
+    error_saved,
+    errors_by,
+    leave_out,
+    paper_split,
+    predict_splits,
+    ranking,
+    to_descriptors,
+)
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from labelled_sets import random_table
 
-from featrace.accuracy.published import PUBLISHED_EXPONENTS, correlation, published_formula, separability
-from featrace.features.embedding import STATISTICS
+from featrace.accuracy.predictor import PUBLISHED_EXPONENTS, correlation, published_formula, separability
+from featrace.features.embeddings import STATISTICS
 from featrace_book.formula.exact import EXPONENTS, exact_search, family_size
 from featrace_book.formula.methods import best_log_product
 

@@ -2,10 +2,9 @@ import pandas as pd
 import pytest
 from labelled_sets import write_folder, write_parquet
 
-from featrace.accuracy import cells
-from featrace.accuracy.embeddings import Sampling, embed_dataset
-from featrace.accuracy.extractors import parse_extractor
-from featrace.paths import cache_folder
+from featrace.accuracy import probe
+from featrace.accuracy.extractors import Sampling, embed_dataset, parse_extractor
+from featrace.files import cache_folder
 from featrace_book.formula.meta_dataset import build_meta_dataset
 from featrace_book.formula.table import load_table, save_table
 
@@ -58,13 +57,13 @@ def test_shipped_rows_serve_only_their_own_settings_and_data(folder):
 
 
 def test_an_interrupted_build_resumes(folder, monkeypatch):
-    def interrupt_at_hog(embeddings, *arguments, real=cells.probe, **options):
+    def interrupt_at_hog(embeddings, *arguments, real=probe.probe, **options):
         if embeddings.shape[1] == 324:
             raise KeyboardInterrupt
         return real(embeddings, *arguments, **options)
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(cells, "probe", interrupt_at_hog)
+        patched.setattr(probe, "probe", interrupt_at_hog)
         build_meta_dataset([folder], DESCRIPTORS, SMALL)
     assert origins([folder], DESCRIPTORS, SMALL) == ["cached", "computed"]
 

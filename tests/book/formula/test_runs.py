@@ -7,12 +7,13 @@ import pytest
 
 from featrace.accuracy import mnist
 from featrace.accuracy.image_sets import fingerprint
-from featrace.accuracy.prediction import load_predictor
-from featrace.features.embedding import STATISTICS
-from featrace_book.formula import checks, hidden_layer, searches, suite
+from featrace.accuracy.predictor import load_predictor
+from featrace.features.embeddings import STATISTICS
+from featrace_book.formula import checks, hidden_layer, searches
+from featrace_book.formula import table as suite
+from featrace_book.formula.evaluation import paper_split
 from featrace_book.formula.meta_dataset import VERSION, build_meta_dataset
 from featrace_book.formula.selection import select_predictor
-from featrace_book.formula.splits import paper_split
 from featrace_book.formula.table import BOOK_TABLE, NAMES, NUMBERS, load_table, networks_only
 
 
@@ -61,7 +62,7 @@ def test_the_fast_schedule_is_within_a_point_of_the_reference():
 
 def test_the_recorded_runs_were_fitted_to_the_training_rows_and_equal_their_formulas():
     pytest.importorskip("sympy")
-    from featrace_book.formula.found import statistic_shares, summarize_runs
+    from featrace_book.formula.expressions import statistic_shares, summarize_runs
 
     rows = networks_only(load_table())
     runs, split = searches.genetic_runs(runs=50, population=5000, generations=20, seed=0), paper_split(rows)

@@ -3,11 +3,9 @@ import pandas as pd
 import pytest
 
 from featrace_book.formula import methods
-from featrace_book.formula.evaluation import agreement, predict_splits
-from featrace_book.formula.splits import leave_out
+from featrace_book.formula.evaluation import agreement, leave_out, predict_splits
 from featrace_book.formula.table import load_table, networks_only
-from featrace_book.formula.typed import FormulaError, compute
-from featrace_book.formula.typed_fit import fit_formula
+from featrace_book.formula.user_formulas import FormulaError, compute, fit_formula
 
 TABLE = pd.DataFrame({"dim": [-1.0, 0.0, 2.0, 4.0], "n_classes": [1, 2, 3, 4]})
 ROWS = networks_only(load_table())

@@ -2,7 +2,7 @@ import idx_files
 import torch
 from isic_folder import write_isic
 
-from featrace.interactive.page import PLOTLY_TYPE
+from featrace.interactive.theme import PLOTLY_TYPE
 from featrace_book.isic.backbones import classifier
 
 

@@ -8,6 +8,7 @@ from PIL import Image
 
 from featrace_book import isic
 from featrace_book.isic import images
+from featrace_book.isic.lesion_figures import draw_lesion
 from featrace_book.isic.metadata import STRUCTURES
 
 
@@ -106,7 +107,7 @@ def test_an_unreadable_mask_counts_as_absent(folder):
 
 @pytest.mark.parametrize("white", [1, 255])
 def test_full_size_files_shrink_and_keep_their_shape(tmp_path, white):
-    image, mask = isic.draw_lesion(radius=200, shape=(800, 1200))
+    image, mask = draw_lesion(radius=200, shape=(800, 1200))
     Image.fromarray(image).save(tmp_path / "image.jpg")
     Image.fromarray(mask.astype(np.uint8) * white).save(tmp_path / "mask.png")
     small = isic.read_image(tmp_path / "image.jpg")

@@ -6,10 +6,14 @@ from safetensors.torch import save_file
 from scipy.optimize import minimize
 
 from featrace_book.isic import image_training
-from featrace_book.isic.augmentation import augment
 from featrace_book.isic.backbones import WeightsError, classifier
-from featrace_book.isic.image_training import train_on_images
-from featrace_book.isic.losses import class_weights, low_weights, weighted_loss
+from featrace_book.isic.image_training import (
+    augment,
+    class_weights,
+    low_weights,
+    train_on_images,
+    weighted_loss,
+)
 
 SMALL = "test_resnet"
 

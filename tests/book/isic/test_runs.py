@@ -9,11 +9,10 @@ from isic_folder import needs_isic, write_isic
 from sklearn.metrics import balanced_accuracy_score
 
 from featrace_book import isic
-from featrace_book.isic import fingerprints, results, usage
+from featrace_book.isic import features, results, usage
 from featrace_book.isic.backbones import classifier
-from featrace_book.isic.image_map import image_map
 from featrace_book.isic.plan import Plan, appendix_plans, plan_of, two_arms
-from featrace_book.isic.survey import survey
+from featrace_book.isic.survey import image_map, survey
 from featrace_book.isic.training import training_run, tuning_run
 from featrace_book.paths import shipped_folder
 from featrace_book.recording import read_entry
@@ -82,12 +81,12 @@ def test_a_weights_file_counts_by_its_content(tmp_path):
 
 def test_fingerprints_follow_the_data(tmp_path, monkeypatch):
     monkeypatch.setenv("FEATRACE_DATA", str(tmp_path))
-    assert fingerprints.of_all_data() is None
+    assert features.of_all_data() is None
     metadata = write_isic(tmp_path / "isic") / "metadata.csv"
-    seen = [(fingerprints.of_training_data(), fingerprints.of_all_data())]
+    seen = [(features.of_training_data(), features.of_all_data())]
     for old, new in [("female", "male"), ("ISIC_0000000,melanoma", "ISIC_0000000,nevus")]:
         metadata.write_text(metadata.read_text().replace(old, new))
-        seen.append((fingerprints.of_training_data(), fingerprints.of_all_data()))
+        seen.append((features.of_training_data(), features.of_all_data()))
     assert [len(set(digests)) for digests in zip(*seen, strict=True)] == [2, 3]
 
 
@@ -186,7 +185,7 @@ def test_shipped_runs_hold_nothing_per_image_but_predictions():
 @needs_isic
 def test_shipped_scores_follow_from_the_predictions_and_the_labels():
     runs = [read_entry(path) for path in shipped_folder().glob("isic-training-*.nc")]
-    if runs[0].attrs["fingerprint"] != fingerprints.of_training_data():
+    if runs[0].attrs["fingerprint"] != features.of_training_data():
         pytest.skip("the isic folder holds other images than the recorded runs saw")
     labels = isic.load().query("part == 'test'")["melanoma"]
     for run in runs:

@@ -5,7 +5,7 @@ import pytest
 
 from featrace.cli import main
 from featrace_book.runner import book
-from featrace_book.runner.own_files import files_in, refill
+from featrace_book.runner.book import files_in, refill
 
 
 @pytest.fixture

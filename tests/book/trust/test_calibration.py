@@ -73,8 +73,8 @@ def test_stopping_early_decides_as_all_shuffles_would(peer, monkeypatch):
     def confound(problem, seed, shuffles):
         return hits.ravel()[seed : seed + shuffles].mean()
 
-    monkeypatch.setattr(methods.peers, "cmiknn", cmiknn)
-    monkeypatch.setattr(methods.peers, "confound", confound)
+    monkeypatch.setattr(methods, "cmiknn", cmiknn)
+    monkeypatch.setattr(methods, "confound", confound)
     early = np.concatenate([methods.PEERS[peer].pvalues(None, draw, 0.01) for draw in range(len(hits))])
     full = (1 + hits.sum(axis=1)) / (1 + methods.PEER_SHUFFLES)
     assert 50 < (full < 0.01).sum() < 250

@@ -1,0 +1,110 @@
+"""P-values that hold over many features and outputs at once (Westfall and Young's maximum statistic).
+
+Every output is shuffled in the same way, so the null keeps the likeness of neighbouring steps, and a hundred
+copies of one step cost no more power than one. The statistics are the default protocol's four views of cHSIC.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+
+import numpy as np
+
+from featrace.columns import Column
+from featrace.independence.chsic import robust_factor
+from featrace.independence.grid import Block, Layout
+from featrace.independence.kernel_test import VIEWS, TwoKernels, pooling_weight, with_trend
+from featrace.independence.kernels import by_pattern, stack
+from featrace.independence.nulls import beyond_draws, shuffles
+from featrace.independence.settings import Settings, stream
+from featrace.independence.strata import slices
+from featrace.independence.variables import Pattern
+from featrace.messages import with_progress
+
+DRAWS = 500
+COMPONENTS = 4  # the trend and three of the smooth kernel; the cost grows with their square
+CHUNK_FLOATS = 2**23
+
+
+def familywise_pvalues(layout: Layout, outputs: Sequence[np.ndarray], settings: Settings) -> np.ndarray:
+    """(outputs, features). Were all cells null, the least would be below alpha with chance alpha.
+
+    Features that are known on different rows cannot share shuffles, so their blocks divide alpha.
+    """
+    pvalues = np.ones((len(outputs), len(layout.n)))
+    testable = sum(len(block.members) for block in layout.blocks)
+    for block in layout.blocks:
+        within = _block_pvalues(block, outputs, settings)
+        pvalues[:, block.members] = np.minimum(within * testable / len(block.members), 1)
+    return pvalues
+
+
+def _block_pvalues(block: Block, outputs: Sequence[np.ndarray], settings: Settings) -> np.ndarray:
+    bounds, n = block.rows.strata.bounds, len(block.rows.strata.rows)
+    make_factor = lru_cache(maxsize=2)(_factor)
+    features, offsets = stack(block.variables, by_pattern(block.variables, make_factor))
+    # Batches of draws and chunks of outputs bound the memory. Their sizes depend on the problem alone.
+    batch = next(
+        b for b in (100, 20, 5, 1) if b * max(n, len(features)) * COMPONENTS <= CHUNK_FLOATS or b == 1
+    )
+    chunk = int(np.clip(CHUNK_FLOATS // max(VIEWS * DRAWS * len(block.members), n * COMPONENTS), 1, 50))
+
+    def statistics(factors: list[np.ndarray], index: int) -> np.ndarray:
+        rng = stream(settings.seed, "maximum", max(index, 0))
+        orders = np.arange(n)[:, None] if index < 0 else np.ascontiguousarray(shuffles(bounds, batch, rng).T)
+        return np.array([_statistics(features, offsets, factor, orders, bounds) for factor in factors])
+
+    observed, maxima = [], np.full(DRAWS, -np.inf)
+    with ThreadPoolExecutor(settings.workers) as pool:
+        for start in with_progress(range(0, len(outputs), chunk), "Shuffling the whole run"):
+            variables = [
+                block.rows.variable(Column(o), is_output=True) for o in outputs[start : start + chunk]
+            ]
+            factors = [np.ascontiguousarray(make_factor(v.pattern).of(v).T) for v in variables]
+            parts = pool.map(partial(statistics, factors), range(-1, DRAWS // batch))
+            scores = _normal_scores(np.concatenate(list(parts), axis=-1)).max(axis=1)
+            observed.append(scores[..., 0])
+            maxima = np.maximum(maxima, scores[..., 1:].max(axis=(0, 1)))
+    cells, maxima = np.concatenate(observed), np.sort(maxima)
+    hits = DRAWS - np.searchsorted(maxima, cells - 1e-3)  # single precision must not break a true tie
+    pvalues = (1 + hits) / (1 + DRAWS)
+    # The square of a normal score has the exponential tail that the extrapolation assumes.
+    pvalues[hits == 0] = beyond_draws(cells[hits == 0] ** 2, np.maximum(maxima, 0) ** 2)
+    return pvalues
+
+
+def _factor(pattern: Pattern) -> TwoKernels:
+    return with_trend(pattern, robust_factor(pattern, COMPONENTS - 1))
+
+
+def _statistics(
+    features: np.ndarray, offsets: np.ndarray, output: np.ndarray, orders: np.ndarray, bounds: np.ndarray
+) -> np.ndarray:
+    """The statistic of :mod:`classwise` as (views, features, draws), with one matrix product per class."""
+    draws = orders.shape[1]
+    squares, pooled = np.zeros((2, len(features), draws * COMPONENTS), np.float32)
+    for rows in slices(bounds):
+        size = rows.stop - rows.start
+        products = features[:, rows] @ output.take(orders[rows], axis=0).reshape(size, -1)
+        products *= np.float32((size - 1) ** -0.5)
+        squares += products**2
+        pooled += np.float32(np.sqrt(size / bounds[-1])) * products
+    squares += np.float32(pooling_weight(bounds)) * pooled**2
+    sides = np.eye(2, dtype=np.float32)[np.minimum(np.arange(COMPONENTS), 1)]  # sums the output's two parts
+    cuts = np.column_stack([offsets[:-1], offsets[:-1] + 1]).ravel()
+    sums = np.add.reduceat(squares, cuts, axis=0).reshape(-1, COMPONENTS) @ sides
+    return sums.reshape(-1, 2, draws, 2).transpose(1, 3, 0, 2).reshape(VIEWS, -1, draws)
+
+
+def _normal_scores(statistics: np.ndarray) -> np.ndarray:
+    """Put all cells on one scale: cube roots of chi-square-like statistics are close to normal.
+
+    The scale comes from the median and upper quantiles, which a huge observed value does not move. It
+    treats that value like any draw, so the maximum stays exact.
+    """
+    roots = np.cbrt(statistics)
+    ordered = np.sort(roots, axis=-1)
+    middle, upper, top = (ordered[..., [int(share * DRAWS)]] for share in (0.5, 0.9, 0.99))
+    spread = np.maximum((upper - middle) / 1.28, (top - middle) / 2.33)
+    # A lumpy null, as between two rare flags, can have no spread at all.
+    return (roots - middle) / np.maximum(spread, 0.05 * ordered[..., -1:] * (spread < 1e-3 * top) + 1e-6)

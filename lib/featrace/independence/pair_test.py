@@ -1,0 +1,67 @@
+"""One conditional independence test."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from featrace.columns import as_column, check_complete, check_same_rows
+from featrace.independence.grid import Grid, check_testable_rows
+from featrace.independence.machine import cores, single_threaded_blas
+from featrace.independence.settings import PROTOCOLS, TESTS, Settings, check_choice, check_seed
+from featrace.independence.strata import Conditions, as_label
+
+
+@dataclass(frozen=True)
+class IndependenceResult:
+    """The result of :func:`independence_test`.
+
+    ``n`` counts the rows in which ``x`` is known, less those of classes too small to test. Where nothing
+    could be tested, ``statistic`` and ``pvalue`` are NaN and ``reason`` says why.
+    """
+
+    statistic: float
+    pvalue: float
+    n: int
+    method: str
+    reason: str = ""
+
+
+def independence_test(
+    x: Any, y: Any, given: Any, *, method: str = "rcot", protocol: str = "robust", seed: int = 0
+) -> IndependenceResult:
+    """Test the null hypothesis that ``x`` and ``y`` are independent, given ``given``.
+
+    Rows must be independent draws. For many features or steps, :func:`feature_usage` gives the same
+    p-values and shares most of the work between them.
+
+    Parameters
+    ----------
+    x : (n,) numbers or categories
+        The feature. Rows where it is missing are left out.
+    y : (n,) numbers or categories
+        The model's output.
+    given : (n,) classes of any type, floats for a continuous condition, or None
+        The true label. Classes of fewer than four rows are left out. None tests plain independence.
+    method : "rcot", "chsic" or "cmiknn"
+        Strobl et al. 2019, Fukumizu et al. 2007 or Runge 2018.
+    protocol : "robust" or "paper"
+        Ranks within each class, or the values and settings of Penzel et al.
+    seed : int
+        Fixes every random choice. The global random state is not used.
+    """
+    check_choice("method", method, TESTS)
+    check_choice("protocol", protocol, PROTOCOLS)
+    settings = Settings((method,), protocol, check_seed(seed), protocol == "robust", workers=cores())
+    feature, output = as_column(x, "x"), as_column(y, "y")
+    label = as_label(np.zeros(len(feature.values), int) if given is None else given, "given")
+    lengths = {"x": len(feature.values), "y": len(output.values), "given": len(label.values)}
+    check_same_rows({"x": x, "y": y, "given": given}, lengths)
+    check_complete(output.missing, "y")
+    conditions = Conditions(label)
+    check_testable_rows(conditions, settings.seed, "given")
+    with single_threaded_blas():
+        grid = Grid([feature], conditions, settings, effects=False)
+        outcome = grid.evaluate(output)
+    statistic, pvalue = float(outcome.statistic[0, 0]), float(outcome.pvalue[0, 0])
+    return IndependenceResult(statistic, pvalue, int(grid.layout.n[0]), method, outcome.reason[0])

@@ -1,0 +1,1 @@
+"""Reading the arguments that the public calls share: features, labels, options and predictions."""

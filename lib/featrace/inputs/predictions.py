@@ -1,0 +1,197 @@
+"""From a model's outputs, in any of their shapes, to the scores that are tested."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from featrace.columns import from_tensor
+from featrace.inputs.study import Study, as_tuple
+from featrace.messages import listed, nearest
+
+SUM_TOLERANCE = 0.02  # probabilities may be in half precision, or rounded for a table
+
+
+def split_steps(predictions: Any, steps: Any, study: Study) -> tuple[np.ndarray, list[Any]]:
+    """The steps, in order if they are numbers, and each one's predictions."""
+    if isinstance(predictions, Mapping):
+        if steps is not None:
+            raise ValueError("predictions is a dict, whose keys are the steps, so steps must be None.")
+        steps, parts = list(predictions), list(predictions.values())
+    else:
+        parts = _parts(predictions, steps is not None and len(as_tuple(steps)) > 1, study.n)
+    if not parts:
+        raise ValueError("predictions holds no step.")
+    index = pd.Index(range(len(parts)) if steps is None else as_tuple(steps))
+    if len(index) != len(parts):
+        raise ValueError(
+            f"steps has {len(index)} entries, but predictions holds {len(parts)}. Steps run along its first "
+            f"axis: (steps, {study.n}) or (steps, {study.n}, classes)."
+        )
+    if index.hasnans or index.has_duplicates:
+        odd = index[index.duplicated() | index.isna()].tolist()
+        raise ValueError(f"steps must be distinct and none may be missing, but has {listed(odd)}.")
+    if not types.is_numeric_dtype(index):
+        return np.array([str(step) for step in index], dtype=object), parts
+    order = index.argsort()
+    return index.to_numpy()[order], [parts[position] for position in order]
+
+
+def _parts(predictions: Any, several_steps: bool, n: int) -> list[Any]:
+    is_list = isinstance(predictions, list | tuple | range)
+    if not is_list and not hasattr(predictions, "shape"):
+        raise ValueError(f"predictions must be an array or a list of them, not {type(predictions).__name__}.")
+    # A list is not stacked, so that each of its pandas items keeps its index for the check.
+    first = _shape(predictions[0]) if is_list and predictions else ()
+    shape = (len(predictions), *first) if is_list else tuple(predictions.shape)
+    if shape == (n, n) and not several_steps:
+        raise ValueError(
+            f"predictions has shape {shape} and labels has {n} rows, so it could be (steps, n) or "
+            f"(n, classes). Pass steps= for the first, or an array of shape (1, {n}, {n}) for the second."
+        )
+    if len(shape) in (2, 3) and shape[1] == n:
+        if isinstance(predictions, pd.DataFrame):
+            return list(predictions.to_numpy())
+        return list(predictions if is_list else from_tensor(predictions))
+    if len(shape) in (1, 2) and shape[0] == n:
+        return [predictions]
+    raise ValueError(
+        f"predictions has shape {shape}, but labels has {n} rows. It must be ({n},), ({n}, classes), "
+        f"(steps, {n}) or (steps, {n}, classes)."
+    )
+
+
+def _shape(values: Any) -> tuple[int, ...]:
+    return tuple(values.shape) if hasattr(values, "shape") else np.array(from_tensor(values), object).shape
+
+
+def scores(predictions: Any, study: Study, where: str = "predictions") -> np.ndarray:
+    """One step's predictions as (n, outputs) scores. They are NaN where a prediction is."""
+    values = _as_numbers(predictions, study, where)
+    output = study.options.output
+    if values.shape[1] == 1:
+        if output not in (None, "all"):
+            raise ValueError(f"output chooses among columns, but {where} has a single one.")
+        return values
+    names = _column_names(predictions, values.shape[1], study, where)
+    if isinstance(output, tuple):
+        for name in output:
+            if name not in names:
+                raise ValueError(f"output names {name!r}, which is no class. {nearest(name, names)}")
+        picks = [np.full(study.n, names.index(name)) for name in output]
+    elif len(names) == 2 and study.label.categorical:
+        # One log-odds says it all. The second class's is what a single column holds by convention.
+        picks = [np.ones(study.n, int)]
+    elif output == "all":
+        picks = [np.full(study.n, column) for column in range(len(names))]
+    else:
+        place = {name: column for column, name in enumerate(names)}
+        picks = [np.array([place[name] for name in study.label.levels or ()])[study.label.values.astype(int)]]
+
+    probabilities = values.min() >= 0 and np.allclose(values.sum(axis=1), 1, rtol=0, atol=SUM_TOLERANCE)
+    rows = np.arange(study.n)
+    if not study.label.categorical or (probabilities and study.options.protocol == "paper"):
+        return np.column_stack([values[rows, pick] for pick in picks])
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        logits = np.log(values) if probabilities else values
+        return np.column_stack([_log_odds(logits, pick) for pick in picks])
+
+
+def _log_odds(logits: np.ndarray, pick: np.ndarray) -> np.ndarray:
+    """Against the sum of the other classes, which keeps its precision where the own probability is 1."""
+    rows, others = np.arange(len(logits)), logits.copy()
+    others[rows, pick] = -np.inf
+    top = others.max(axis=1)
+    shift = np.where(np.isfinite(top), top, 0)
+    return logits[rows, pick] - shift - np.log(np.exp(others - shift[:, None]).sum(axis=1))
+
+
+def _as_numbers(predictions: Any, study: Study, where: str) -> np.ndarray:
+    """(n, columns) floats. Predicted classes that are not numbers take the codes of the labels."""
+    is_pandas = isinstance(predictions, pd.Series | pd.DataFrame)
+    array = from_tensor(predictions)
+    array = np.array(array, object) if isinstance(array, list | tuple) else np.asarray(array)
+    if array.ndim not in (1, 2) or len(array) != study.n or not array.size:
+        raise ValueError(
+            f"{where} has shape {array.shape}, but labels has {study.n} rows. One step's predictions must "
+            f"be ({study.n},) or ({study.n}, classes)."
+        )
+    if is_pandas and study.index is not None and not predictions.index.equals(study.index):
+        raise ValueError(
+            f"{where} has another pandas index than features and labels, so their rows may not match. "
+            "Align them, or pass plain arrays."
+        )
+    array = array.reshape(study.n, -1)
+    if array.dtype.kind in "biufV":
+        hidden = np.ma.getmaskarray(predictions).reshape(array.shape) if np.ma.isMA(predictions) else False
+        return np.where(hidden, np.nan, array.astype(float))
+    known = ~pd.isna(array)
+    numbers = np.full(array.shape, np.nan)
+    if types.infer_dtype(array[known]) in ("floating", "integer", "mixed-integer-float", "boolean", "empty"):
+        numbers[known] = array[known]
+        return numbers
+    codes = pd.Index(study.label.levels or (), dtype=object).get_indexer(array[known])
+    if array.shape[1] > 1 or (codes < 0).any():
+        odd = next((v for v in array[known][codes < 0].tolist() if not isinstance(v, float)), array[known][0])
+        raise ValueError(f"{where} must hold real numbers, or a class of labels per row, but has {odd!r}.")
+    numbers[known] = codes
+    return numbers
+
+
+def _column_names(predictions: Any, count: int, study: Study, where: str) -> list[Any]:
+    """The class that each column stands for."""
+    present, classes = study.label.levels, study.options.classes
+    if classes is not None and len(classes) != count:
+        raise ValueError(f"classes names {len(classes)} columns, but {where} has {count}.")
+    if present is None:
+        if study.options.output is None:
+            raise ValueError(
+                f"{where} has {count} columns, but labels are numbers (regression). Choose a column, or "
+                f"'all', with output=. If the columns are steps, pass them as (steps, {study.n})."
+            )
+        return list(classes or range(count))
+    if classes is not None:
+        unknown = set(present) - set(classes)
+        if unknown:
+            raise ValueError(f"labels holds {listed(sorted(unknown, key=str))}, which classes does not name.")
+        return list(classes)
+    named = isinstance(predictions, pd.DataFrame) and not isinstance(predictions.columns, pd.RangeIndex)
+    if named and set(present) <= set(predictions.columns):
+        return list(predictions.columns)
+    if len(present) == count:
+        return (named and _classes_in_names(predictions.columns, present)) or _sorted(present)
+    # Labels may number the columns, with some absent. If most are absent, the columns are likelier steps.
+    if set(present) <= set(range(count)) and (2 * len(present) > count + 1 or count == 2):
+        return list(range(count))
+    raise ValueError(
+        f"{where} has shape ({study.n}, {count}), but labels holds {len(present)} classes. Name the class of "
+        f"each column with classes=. If the columns are steps, pass them as ({count}, {study.n})."
+    )
+
+
+def _classes_in_names(columns: Sequence[Any], classes: Sequence[Any]) -> list[Any] | None:
+    """The classes of columns such as ``p_fox`` or ``Fox score``, if each names another one."""
+    by_text = {str(name).casefold(): name for name in classes}
+    found = []
+    for column in (str(column).casefold() for column in columns):
+        breaks = [match.start() for match in re.finditer(r"[\W_]|(?<=\D)(?=\d)", column)]
+        starts = sorted({0, *breaks, *(at + 1 for at in breaks)})
+        pieces = [column[start:stop] for start in starts for stop in [*breaks, len(column)]]
+        found += [max(filter(by_text.__contains__, pieces), key=len, default="")]
+    return (
+        [by_text[text] for text in found]
+        if set(found) == set(by_text) and len(by_text) == len(found)
+        else None
+    )
+
+
+def _sorted(classes: Sequence[Any]) -> list[Any]:
+    try:
+        return sorted(classes)
+    except TypeError as error:
+        raise ValueError(
+            f"labels mixes types ({listed(classes)}), so give their order as classes=."
+        ) from error

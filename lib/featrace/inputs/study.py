@@ -1,0 +1,196 @@
+"""What stays fixed during a run: the features, the labels, what else to condition on, and the options."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from featrace.columns import Column, as_categories, as_column, as_series, check_same_rows, from_tensor
+from featrace.independence.chsic import PAPER_SHUFFLES
+from featrace.independence.grid import Grid, check_testable_rows
+from featrace.independence.machine import cores
+from featrace.independence.settings import PROTOCOLS, TESTS, Settings, check_choice, check_seed
+from featrace.independence.strata import Conditions, as_label
+from featrace.messages import listed, nearest
+
+CORRECTIONS = (None, "fdr")
+TASKS = ("auto", "classification", "regression")
+SMALLEST_ALPHA = 1e-6
+
+
+@dataclass(frozen=True)
+class Options:
+    """See :func:`featrace.feature_usage`. ``output`` is None, ``"all"`` or a tuple of classes."""
+
+    tests: tuple[str, ...]
+    alpha: float
+    protocol: str
+    correction: str | None
+    seed: int
+    output: str | tuple[Any, ...] | None
+    classes: tuple[Any, ...] | None
+
+    def settings(self, *, workers: int = 1, eager: bool = False) -> Settings:
+        # The paper's p-values end at one over the number of shuffles. Only a correction needs smaller ones.
+        several_outputs = self.output == "all" or len(self.output or ()) > 1
+        extrapolate = self.protocol == "robust" or self.correction is not None or several_outputs
+        return Settings(self.tests, self.protocol, self.seed, extrapolate, eager, workers)
+
+
+def read_options(
+    tests: Any, alpha: Any, protocol: Any, correction: Any, seed: Any, output: Any, classes: Any
+) -> Options:
+    names = as_tuple(tests)
+    for name in names:
+        check_choice("Each of tests", name, TESTS)
+    if not names or len(set(names)) < len(names):
+        raise ValueError(f"tests must name one or more tests, each of them once, not {tests!r}.")
+    check_choice("protocol", protocol, PROTOCOLS)
+    check_choice("correction", correction, CORRECTIONS)
+    if not isinstance(alpha, Real) or not SMALLEST_ALPHA <= float(alpha) < 1:
+        raise ValueError(f"alpha must be a number from {SMALLEST_ALPHA} to below 1, not {alpha!r}.")
+    if output is not None and not (isinstance(output, str) and output == "all"):
+        output = as_tuple(output)
+        if not output:
+            raise ValueError("output must be None, 'all', a class or a list of classes, but is empty.")
+    if classes is not None:
+        classes = as_tuple(classes)
+        if len(set(classes)) < len(classes):
+            raise ValueError("classes must name each column of the predictions once, but repeats a class.")
+    options = Options(names, float(alpha), protocol, correction, check_seed(seed), output, classes)
+    if (
+        not options.settings().extrapolate
+        and names != ("rcot",)
+        and options.alpha <= 1 / (1 + PAPER_SHUFFLES)
+    ):
+        raise ValueError(
+            f"The paper's {PAPER_SHUFFLES:,} shuffles cannot give a p-value below alpha={alpha}. "
+            "Raise alpha, or use protocol='robust'."
+        )
+    return options
+
+
+def read_workers(n_jobs: Any) -> int:
+    if n_jobs is None or n_jobs == -1:
+        return cores()
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Real) or n_jobs != int(float(n_jobs)) or n_jobs < 1:
+        raise ValueError(f"n_jobs must be 1 or more, or None for all cores, not {n_jobs!r}.")
+    return int(float(n_jobs))
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    """One value or several, as a tuple of Python's own types."""
+    values = values.tolist() if hasattr(values, "tolist") else values
+    several = isinstance(values, Iterable) and not isinstance(values, str | bytes)
+    return tuple(v.item() if hasattr(v, "item") else v for v in (values if several else [values]))
+
+
+Name = str | int
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """``index`` is the rows' pandas index, where the inputs had one."""
+
+    features: dict[Name, Column]
+    given: dict[Name, Column]
+    label: Column
+    groups: Column | None
+    options: Options
+    index: pd.Index | None = None
+
+    @property
+    def n(self) -> int:
+        return len(self.label.values)
+
+    @cached_property
+    def conditions(self) -> Conditions:
+        return Conditions(self.label, list(self.given.values()), self.groups)
+
+    def grid(self, *, workers: int = 1, eager: bool = False) -> Grid:
+        settings = self.options.settings(workers=workers, eager=eager)
+        return Grid(list(self.features.values()), self.conditions, settings)
+
+    def effects_only(self, rows: np.ndarray) -> "Study":
+        """The study on some of its rows, with no tests to run."""
+        return Study(
+            {name: column.take(rows) for name, column in self.features.items()},
+            {name: column.take(rows) for name, column in self.given.items()},
+            self.label.take(rows),
+            self.groups and self.groups.take(rows),
+            replace(self.options, tests=()),
+        )
+
+
+def read_study(features: Any, labels: Any, given: Any, groups: Any, task: str, options: Options) -> Study:
+    check_choice("task", task, TASKS)
+    raw = _named_columns(features)
+    argument = {name: f"features[{name!r}]" if isinstance(features, Mapping) else "features" for name in raw}
+    columns = {name: as_column(values, f"features[{name!r}]") for name, values in raw.items()}
+    label, ids = as_label(labels, "labels", task), None if groups is None else _group_ids(groups)
+
+    inputs = {**{argument[name]: values for name, values in raw.items()}, "labels": labels, "groups": groups}
+    lengths = {argument[name]: len(column.values) for name, column in columns.items()}
+    lengths |= {"labels": len(label.values), **({} if ids is None else {"groups": len(ids.values)})}
+    check_same_rows(inputs, lengths)
+    index = next((v.index for v in inputs.values() if isinstance(v, pd.Series | pd.DataFrame)), None)
+
+    conditioned = {name: columns[name] for name in _given_names(given, columns)}
+    tested = {name: column for name, column in columns.items() if name not in conditioned}
+    if not tested:
+        raise ValueError("given names every column of features, so none is left to test.")
+    study = Study(tested, conditioned, label, ids, options, index)
+    check_testable_rows(study.conditions, options.seed, "labels")
+    return study
+
+
+def _named_columns(features: Any) -> dict[Name, Any]:
+    """Names stay as they are if all are whole numbers, and are text otherwise."""
+    if isinstance(features, pd.Series):
+        features = features.to_frame()
+    elif not isinstance(features, Mapping | pd.DataFrame):
+        features = from_tensor(features)
+        if hasattr(features, "to_pandas"):  # tables of Arrow, Polars and xarray
+            return _named_columns(features.to_pandas())
+        array = np.array(features, dtype=object) if isinstance(features, list) else np.asanyarray(features)
+        if array.ndim not in (1, 2):
+            raise ValueError(
+                f"features must be a DataFrame, a dict of columns or an (n, features) array, but has shape "
+                f"{array.shape}."
+            )
+        fields = array.dtype.names
+        features = {f: array[f] for f in fields} if fields else dict(enumerate(np.atleast_2d(array.T)))
+    pairs = list(features.items())
+    if not pairs:
+        raise ValueError("features has no columns.")
+    numbered = all(isinstance(name, Integral) and not isinstance(name, bool) for name, _ in pairs)
+    names: list[Name] = [int(name) if numbered else str(name) for name, _ in pairs]
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ValueError(f"features has more than one column named {listed(repeated)}.")
+    return {name: values for name, (_, values) in zip(names, pairs, strict=True)}
+
+
+def _given_names(given: Any, columns: Mapping[Name, Column]) -> list[Name]:
+    if isinstance(given, Mapping | pd.DataFrame) or len(as_tuple(given)) > len(columns) + 1:
+        raise ValueError("given takes names of columns of features. Add the values to features as a column.")
+    by_text = {str(name): name for name in columns}
+    names = [] if given is None else [str(name) for name in as_tuple(given)]
+    for name in names:
+        if name not in by_text:
+            raise ValueError(
+                f"given names {name!r}, which is no column of features. {nearest(name, columns)}"
+            )
+    return [name for text, name in by_text.items() if text in names]
+
+
+def _group_ids(groups: Any) -> Column:
+    """The ids themselves are dropped: they may name patients, and only their equality matters."""
+    ids = as_categories(as_series(groups, "groups"), "groups")
+    blank = [code for code, name in enumerate(ids.levels or ()) if isinstance(name, str) and not name.strip()]
+    return Column(np.where(np.isin(ids.values, blank), np.nan, ids.values))

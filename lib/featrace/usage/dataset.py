@@ -1,0 +1,125 @@
+"""The data set behind a result. It is written to netCDF as it stands, so its attributes are JSON text.
+
+===========================  ======================  ====================================================
+variable                     dimensions
+===========================  ======================  ====================================================
+pvalue, statistic            step, feature, test     NaN where untestable; never corrected
+effect, _low, _high          step, feature
+verdict, reason              step, feature
+n                            feature
+run_pvalue                   step, feature           over the whole run; stands in for dropped inputs
+feature_value                feature, row            input; categories as codes, named in ``levels``
+given_value                  given, row              input, where there are given features
+label, group                 row                     input
+prediction                   step, row[, output]     input: the score that was tested
+===========================  ======================  ====================================================
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from featrace.columns import Column
+from featrace.independence.grid import Outcome
+from featrace.inputs.study import Options, Study
+from featrace.usage.verdicts import vote
+
+INPUTS = ("feature_value", "given_value", "given", "label", "group", "prediction")
+CELL = ("step", "feature")
+
+
+def study_dataset(study: Study) -> xr.Dataset:
+    data = xr.Dataset(
+        {
+            "feature_value": (("feature", "row"), [column.values for column in study.features.values()]),
+            "label": ("row", study.label.values),
+        },
+        coords={"feature": _coordinate(study.features)},
+    )
+    if study.given:
+        data["given_value"] = ("given", "row"), [column.values for column in study.given.values()]
+        data.coords["given"] = _coordinate(study.given)
+    if study.groups is not None:
+        data["group"] = "row", study.groups.values
+    levels = {
+        "feature": [column.levels for column in study.features.values()],
+        "given": [column.levels for column in study.given.values()],
+        "label": study.label.levels,
+    }
+    return data.assign_attrs(
+        options=as_json(asdict(study.options)),
+        given_names=as_json(list(study.given)),
+        levels=as_json(levels),
+        featrace_version=metadata.version("featrace"),
+    )
+
+
+def result_dataset(
+    study: Study, steps: np.ndarray, scores: np.ndarray, outcomes: Sequence[Outcome], n: np.ndarray
+) -> xr.Dataset:
+    """``scores`` is (steps, rows, outputs)."""
+    statistic, pvalue, effect, reason = (
+        np.array([getattr(outcome, field) for outcome in outcomes])
+        for field in ("statistic", "pvalue", "effect", "reason")
+    )
+    data = study_dataset(study).assign_coords(step=steps, test=list(study.options.tests))
+    single = scores.shape[2] == 1
+    return data.assign(
+        verdict=(CELL, vote(pvalue, study.options)),
+        reason=(CELL, reason),
+        n=("feature", n),
+        effect=(CELL, effect[..., 0]),
+        effect_low=(CELL, effect[..., 1]),
+        effect_high=(CELL, effect[..., 2]),
+        pvalue=((*CELL, "test"), pvalue),
+        statistic=((*CELL, "test"), statistic),
+        prediction=(("step", "row"), scores[..., 0]) if single else (("step", "row", "output"), scores),
+    )
+
+
+def without_inputs(data: xr.Dataset) -> xr.Dataset:
+    dropped = data.drop_vars(INPUTS, errors="ignore")
+    dropped.attrs = {name: value for name, value in data.attrs.items() if name != "levels"}
+    return dropped
+
+
+def options_of(data: xr.Dataset) -> Options:
+    stored: dict[str, Any] = json.loads(data.attrs["options"])
+    return Options(**{name: _as_tuples(value) for name, value in stored.items()})
+
+
+def study_of(data: xr.Dataset) -> Study:
+    levels = json.loads(data.attrs["levels"])
+
+    def columns(kind: str) -> dict[Any, Column]:
+        if kind not in data.coords:
+            return {}
+        parts = zip(data[kind].values.tolist(), data[f"{kind}_value"].values, levels[kind], strict=True)
+        return {name: Column(values, _as_tuples(names)) for name, values, names in parts}
+
+    label = Column(data["label"].values, _as_tuples(levels["label"]))
+    groups = Column(data["group"].values) if "group" in data else None
+    return Study(columns("feature"), columns("given"), label, groups, options_of(data))
+
+
+def scores_of(data: xr.Dataset) -> np.ndarray:
+    """(steps, rows, outputs)."""
+    return np.atleast_3d(data["prediction"].values)
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, default=lambda odd: odd.item() if isinstance(odd, np.generic) else str(odd))
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+
+
+def _coordinate(names: Iterable[Any]) -> np.ndarray:
+    listed = list(names)
+    return np.array(listed, dtype=object if isinstance(listed[0], str) else np.int64)
