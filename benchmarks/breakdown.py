@@ -12,12 +12,11 @@ import numpy as np
 from measuring import duration, median_seconds, table
 
 import featrace as ft
-from featrace.independence import chsic, cmiknn, familywise, grid, nulls
+from featrace.independence import chsic, cmiknn, familywise, grid, nulls, rcot
 from featrace.independence.grid import Rows
 from featrace.independence.kernels import class_products
 from featrace.independence.machine import single_threaded_blas
 from featrace.usage import analysis
-from featrace.viz.usage_figures import TEST_NAMES
 
 PROTOCOLS = ("robust", "paper")
 REST = "Reading the inputs, and the rest"
@@ -60,9 +59,9 @@ def stage_seconds(x: np.ndarray, predictions: np.ndarray, y: np.ndarray, protoco
             patches.enter_context(patch.object(owner, name, stages.timed(stage, getattr(owner, name))))
         effects = stages.timed_twice("Effects and their intervals", grid.effect_estimator)
         patches.enter_context(patch.object(grid, "effect_estimator", effects))
-        for test, methods in grid.METHODS.items():
-            timed = stages.timed_twice(TEST_NAMES[test], methods[protocol])
-            patches.enter_context(patch.dict(methods, {protocol: timed}))
+        for test in (chsic, rcot, cmiknn):
+            timed = stages.timed_twice(test.TITLE, getattr(test, protocol))
+            patches.enter_context(patch.object(test, protocol, timed))
         stages.timed(REST, ft.feature_usage)(x, predictions, y, protocol=protocol, n_jobs=1)
     return stages.seconds
 

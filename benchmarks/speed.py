@@ -17,7 +17,7 @@ from widgets import control_seconds
 
 import featrace as ft
 from featrace.files import replacing
-from featrace.viz.usage_figures import TEST_NAMES
+from featrace.independence.registry import title_of
 from featrace_book.paths import PROJECT_ROOT
 from featrace_book.recording import hardware
 from featrace_book.toy.data import toy_problem
@@ -63,7 +63,7 @@ def beside_the_peers(x: np.ndarray, logits: np.ndarray, y: np.ndarray) -> list[s
         ours = [median_seconds(partial(test, protocol=protocol), 21) for protocol in grids]
         singles.append(
             [
-                TEST_NAMES[method],
+                title_of(method),
                 rival,
                 duration(theirs),
                 *(f"{duration(s)} ({theirs / s:.1f}x)" for s in ours),

@@ -48,7 +48,7 @@ def line_kernel(values, labels):
 
 
 def leading_kernel(kernel, scores, count):
-    """A kernel's leading eigenfunctions under normal scores, each with variance 1, by Nystroem's formula."""
+    """A kernel's leading eigenfunctions under a normal law, each with variance 1, by Nystroem's formula."""
     grid = np.linspace(-5.5, 5.5, 801)
     mass = norm.pdf(grid) / norm.pdf(grid).sum()
     centring = np.eye(len(grid)) - np.outer(np.ones(len(grid)), mass)

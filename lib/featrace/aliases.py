@@ -73,6 +73,11 @@ MOVED = {
     "featrace.widgets.formulas": "featrace_book.formula.widget",
     "featrace.widgets.picker": "featrace_book.explore.picker",
     # Names that are called otherwise, or did not follow their module, as module:name.
+    "featrace.experiments.calibration.traps:Study": "featrace_book.trust.traps:Arguments",
+    "featrace.experiments.isic.results:SCORES": "featrace_book.isic.results:METRICS",
+    "featrace.experiments.isic.results:final_scores": "featrace_book.isic.results:final_metrics",
+    "featrace.formula.methods:SCORE_METHODS": "featrace_book.formula.methods:BASELINE_METHODS",
+    "featrace.formula.scores:SCORES": "featrace.accuracy.baselines:BASELINES",
     "featrace.datasets.isic:draw_lesion": "featrace_book.isic.lesion_figures:draw_lesion",
 }
 

@@ -1,7 +1,6 @@
 """The ``featrace`` command. Each subcommand imports what it needs, so that help and refusals are quick."""
 
 import argparse
-import json
 import os
 import sys
 from collections.abc import Sequence
@@ -72,10 +71,11 @@ def _analyze(options: argparse.Namespace) -> None:
 
     from featrace.report import write_csv, write_report
     from featrace.usage.analysis import feature_usage
+    from featrace.usage.notes import Note, with_notes
 
     names = ("alpha", "protocol", "correction", "task", "seed")
     usage = feature_usage(**inputs, **{name: getattr(options, name) for name in names})
-    usage.data.attrs["notes"] = json.dumps([*table.notes, *usage.notes])
+    usage.data = with_notes(usage.data, [*(Note(text, "table") for text in table.notes), *usage.notes])
     write_csv(usage, outputs[0])
     usage.save(outputs[1], inputs=not options.without_inputs)
     write_report(usage, outputs[2], options.table.name)

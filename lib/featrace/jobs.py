@@ -30,7 +30,7 @@ _whole_process = threading.Lock()
 def cluster(scheduler: Any) -> Iterator[None]:
     """Within this block, run independent jobs on a Dask cluster. Results equal the local ones.
 
-    The jobs are the steps of :func:`feature_usage`, the seeds of a chapter, the cells of a meta-dataset
+    The jobs are the steps of :func:`feature_usage`, the seeds of a chapter, the rows of a meta-dataset
     and symbolic searches. Every worker needs the same featrace, and the data sets that its jobs read.
 
     Parameters

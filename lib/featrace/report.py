@@ -12,10 +12,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from featrace.files import replacing
+from featrace.independence.registry import title_of
 from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT
 from featrace.viz.style import STYLE
-from featrace.viz.usage_figures import TEST_NAMES, plot_effects, plot_usage
+from featrace.viz.usage_figures import plot_effects, plot_usage
 
 MOST_CLASS_ROWS = 200
 
@@ -35,7 +36,7 @@ def write_report(usage: Usage, path: Path, title: str) -> None:
     page = template.render(
         title=title,
         usage=usage,
-        tests=[TEST_NAMES[test] for test in usage.options.tests],
+        tests=[title_of(test) for test in usage.options.tests],
         found=found.tolist(),
         summary=list(summary.itertuples()),
         by_class=list(pd.DataFrame(by_class).head(MOST_CLASS_ROWS).to_dict("records")),

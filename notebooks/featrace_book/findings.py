@@ -9,12 +9,20 @@ from IPython.display import HTML, Markdown, display
 
 
 class Claim(NamedTuple):
-    """One claim of a paper beside what was measured. ``agrees`` is True, False, or words: "partly"."""
+    """One claim of a paper beside what was measured. ``agrees`` is True, False, or words: "partly".
+
+    ``criterion`` tells a reader the rule behind ``agrees``, with its thresholds.
+    """
 
     claim: str
     paper: str
     here: str
     agrees: bool | str
+    criterion: str = ""
+
+    @property
+    def answer(self) -> str:
+        return self.agrees if isinstance(self.agrees, str) else "yes" if self.agrees else "no"
 
 
 def say(markdown: str) -> None:
@@ -37,8 +45,8 @@ def compare_with_paper(key: str, claims: Iterable[Claim]) -> None:
     """Show the claims as a table, and keep it under ``key`` for the book's comparison page."""
     from myst_nb import glue
 
-    rows = [(*c[:3], c.agrees if isinstance(c.agrees, str) else "yes" if c.agrees else "no") for c in claims]
-    table = pd.DataFrame(rows, columns=["Claim", "Paper", "Here", "Agrees"])
+    rows = [(c.claim, c.paper, c.here, c.criterion, c.answer) for c in claims]
+    table = pd.DataFrame(rows, columns=["Claim", "Paper", "Here", "Agrees if", "Agrees"])
     glue(key, _as_html(table, 2, index=False, kind="claims"))
 
 

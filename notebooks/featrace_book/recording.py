@@ -24,6 +24,7 @@ import xarray as xr
 from featrace.files import cache_folder, replacing
 from featrace.jobs import on_cluster, run_jobs
 from featrace_book.paths import shipped_folder
+from featrace_book.shown_code import Function, book_function, edits
 
 FORMAT_VERSION = 1
 
@@ -35,12 +36,33 @@ class Recipe:
     ``compute(workspace, **parameters)`` returns the result, and may keep checkpoints in the folder
     ``workspace``, which outlives an interruption. ``fingerprint()`` identifies the input data, and returns
     None where that is absent. Raise ``version`` whenever ``compute`` changes its results.
+
+    ``shown`` names a notebook and a function in its cells tagged ``recipe``. ``compute`` then gets that
+    function, or the reader's own version of it, as its second argument.
     """
 
     name: str
     version: int
     compute: Callable[..., xr.Dataset]
     fingerprint: Callable[[], str | None]
+    shown: tuple[str, str] | None = None
+    edited: str = ""  # a digest of the reader's changes to the shown code, which is part of the key
+
+    def using(self, function: Function | None) -> "Recipe":
+        """The recipe with a notebook's own ``function``. If that was edited, no run of the book's fits it."""
+        if (
+            function is None
+            or self.shown is None
+            or not (digest := edits(function, book_function(*self.shown)))
+        ):
+            return self
+        return replace(
+            self, compute=partial(_with_function, self.compute, function), shown=None, edited=digest
+        )
+
+
+def _with_function(compute: Function, function: Function, workspace: Path, **parameters: Any) -> xr.Dataset:
+    return compute(workspace, function, **parameters)
 
 
 def obtain(recipe: Recipe, parameters: Mapping[str, Any], *, reuse: bool = True) -> xr.Dataset:
@@ -72,18 +94,24 @@ def obtain_analysis(
     recipe: Recipe,
     parameters: Mapping[str, Any],
     runs: Sequence[xr.Dataset],
-    analyse: Callable[[], xr.Dataset],
+    analyse: Callable[..., xr.Dataset],
     *,
+    function: Function | None = None,
     reuse: bool = True,
 ) -> xr.Dataset:
-    """:func:`obtain` for an analysis of the very ``runs`` given, not the shipped ones of that name."""
+    """:func:`obtain` for an analysis of the very ``runs`` given, not the shipped ones of that name.
 
-    def compute(_workspace: Path, **_: Any) -> xr.Dataset:
-        return analyse()
+    Where the recipe has shown code, ``analyse`` gets that function, or else the notebook's own ``function``.
+    """
+
+    def compute(_workspace: Path, *shown: Function, **_: Any) -> xr.Dataset:
+        return analyse(*shown)
 
     # A run that was trained just now can differ from the one behind a stored result.
     fresh = any(run.attrs.get("origin") == "computed" for run in runs)
-    return obtain(replace(recipe, compute=compute), parameters, reuse=reuse and not fresh)
+    recipe = replace(recipe, compute=compute).using(function)
+    edited = recipe.edited + "".join(run.attrs.get("edited", "") for run in runs)
+    return obtain(replace(recipe, edited=edited), parameters, reuse=reuse and not fresh)
 
 
 def remake(recipe: Recipe, path: Path) -> None:
@@ -117,6 +145,7 @@ def describe(entry: xr.Dataset) -> str:
     }[attrs["origin"]]
     parameters = ", ".join(f"{name}={value}" for name, value in json.loads(attrs["parameters"]).items())
     what = f"{attrs['recipe']} ({parameters})" if parameters else attrs["recipe"]
+    what += " with your changes to the code" if "edited" in attrs else ""
     data = f" Data: {attrs['data']}." if "data" in attrs else ""
     seconds = f"{attrs['seconds']:,.0f}" if attrs["seconds"] >= 1 else "under 1"
     return f"{origin}: {what}, {seconds} s on {attrs['hardware']}.{data}"
@@ -132,7 +161,7 @@ def fingerprint_arrays(*arrays: np.ndarray) -> str:
 
 
 def _file_name(recipe: Recipe, parameters: Mapping[str, Any]) -> str:
-    key = json.dumps([recipe.version, parameters], sort_keys=True)
+    key = json.dumps([recipe.version, parameters, *filter(None, [recipe.edited])], sort_keys=True)
     return f"{recipe.name}-{hashlib.sha256(key.encode()).hexdigest()[:10]}.nc"
 
 
@@ -154,7 +183,8 @@ def _record(recipe: Recipe, parameters: Mapping[str, Any], path: Path) -> xr.Dat
     # Checkpoints made from other data must not be resumed.
     workspace = cache_folder() / "unfinished" / f"{path.stem}-{recipe.fingerprint()}"
     started = time.perf_counter()
-    entry = recipe.compute(workspace, **parameters)
+    shown = [book_function(*recipe.shown)] if recipe.shown else []
+    entry = recipe.compute(workspace, *shown, **parameters)
     entry.attrs = {
         "seconds": time.perf_counter() - started,  # a resumed computation supplies its own total
         **entry.attrs,
@@ -162,6 +192,7 @@ def _record(recipe: Recipe, parameters: Mapping[str, Any], path: Path) -> xr.Dat
         "recipe": recipe.name,
         "recipe_version": recipe.version,
         "parameters": json.dumps(parameters),
+        **({"edited": recipe.edited} if recipe.edited else {}),
         "fingerprint": recipe.fingerprint() or "",
         "versions": json.dumps(_versions()),
         "hardware": hardware(),

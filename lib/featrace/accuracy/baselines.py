@@ -1,4 +1,4 @@
-"""Cheap scores of how well embeddings separate their classes: the baselines for a formula."""
+"""Cheap measures of how well embeddings separate their classes: the baselines for a formula."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,13 +8,13 @@ from scipy import linalg
 from featrace.features.embeddings import BLOCK_ROWS, LabelledEmbeddings, class_means
 
 SHRINKAGES = (0.03, 0.3, 3.0)  # added to the covariance within classes, in units of its mean eigenvalue
-SCORED_ROWS = 10_000  # an accuracy from this many rows is known to 0.005
+RATED_ROWS = 10_000  # an accuracy from this many rows is known to 0.005
 
 
 def centroid_accuracy(data: LabelledEmbeddings) -> float:
     """The leave-one-out accuracy of giving each row the class with the nearest mean."""
     hits = []
-    for rows in _scored_rows(data):
+    for rows in _rated_rows(data):
         distances = _squared_distances(data.deviations[rows].astype(np.float64), data.class_means)
         own = np.arange(len(rows)), data.classes[rows]
         distances[own] *= _stretch(data, rows) ** 2
@@ -34,7 +34,7 @@ def whitened_centroid_accuracy(data: LabelledEmbeddings) -> float:
     for shrinkage in SHRINKAGES:
         factor = linalg.cholesky(within + shrinkage * unit * np.eye(len(within)), lower=True)
         white_means, hits = _whiten(factor, means), []
-        for rows in _scored_rows(data):
+        for rows in _rated_rows(data):
             distances = _left_out_distances(_whiten(factor, data.coordinates[rows]), white_means, data, rows)
             costs = distances * (total - len(means)) / 2 - np.log(data.counts)
             hits.append(_hits(costs, data, rows))
@@ -80,7 +80,7 @@ def logme(data: LabelledEmbeddings) -> float:
     return float(np.mean(-(np.log(2 * np.pi * misfit / total) + 1 + volume / total) / 2))
 
 
-SCORES: dict[str, Callable[[LabelledEmbeddings], float]] = {
+BASELINES: dict[str, Callable[[LabelledEmbeddings], float]] = {
     "logme": logme,
     "h_score": h_score,
     "centroid": centroid_accuracy,
@@ -95,8 +95,8 @@ def _principal_axes(scatter: np.ndarray, tolerance: float = 1e-7) -> tuple[np.nd
     return spectrum[real], axes[:, real]
 
 
-def _scored_rows(data: LabelledEmbeddings) -> Iterator[np.ndarray]:
-    rows = np.random.default_rng(0).permutation(len(data.classes))[:SCORED_ROWS]
+def _rated_rows(data: LabelledEmbeddings) -> Iterator[np.ndarray]:
+    rows = np.random.default_rng(0).permutation(len(data.classes))[:RATED_ROWS]
     yield from np.split(rows, range(BLOCK_ROWS, len(rows), BLOCK_ROWS))
 
 

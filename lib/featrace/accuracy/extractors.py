@@ -159,7 +159,7 @@ def contents_digest(dataset: str | Path) -> str:
 
 
 def cache_path(stage: str, digest: str, extractor: Extractor, sampling: Sampling, suffix: str) -> Path:
-    """Where one cell's result of a stage is kept. The key holds the data's contents, never its name."""
+    """Where a stage's result for one pair is kept. The key holds the data's contents, never its name."""
     key = json.dumps([VERSION, digest, str(extractor), asdict(sampling)])
     return cache_folder() / "formula" / stage / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}{suffix}"
 

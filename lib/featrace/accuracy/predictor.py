@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featrace.accuracy.baselines import SCORES
+from featrace.accuracy.baselines import BASELINES
 from featrace.features.embeddings import labelled_embeddings, statistics_of
 
 SMALLEST = 1e-9
@@ -101,7 +101,7 @@ class AccuracyEstimate:
 
     It unpacks as those three. ``published`` is the value of the paper's formula, and ``published_accuracy``
     that value after a linear calibration. ``notes`` repeats the warnings, and ``measures`` holds the 19
-    statistics and the scores that were used.
+    statistics and the baselines that were used.
     """
 
     accuracy: float
@@ -133,7 +133,7 @@ class FittedPredictor:
     ranges: Mapping[str, list[float]]
 
     def estimate(self, measures: Mapping[str, float]) -> AccuracyEstimate:
-        """The estimate from statistics and scores that are already computed."""
+        """The estimate from statistics and baselines that are already computed."""
         accuracy = float(np.clip(self.line(measures), 0, 1))
         margin = float(self.width * spread(accuracy, measures))
         notes = tuple(
@@ -161,9 +161,9 @@ def predict_accuracy(embeddings: Any, labels: Any) -> AccuracyEstimate:
     embeddings are unlike those that the estimate was fitted on.
     """
     predictor, data = load_predictor(), labelled_embeddings(embeddings, labels)
-    scores = {name: SCORES[name](data) for name in predictor.line.measures if name in SCORES}
+    baselines = {name: BASELINES[name](data) for name in predictor.line.measures if name in BASELINES}
     largest_class = float(data.counts.max() / data.counts.sum())
-    estimate = predictor.estimate({**statistics_of(data), **scores, "largest_class": largest_class})
+    estimate = predictor.estimate({**statistics_of(data), **baselines, "largest_class": largest_class})
     if estimate.notes:
         message = f"The estimate and its interval are extrapolated: {'; '.join(estimate.notes)}."
         warnings.warn(message, OutOfRangeWarning, stacklevel=2)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from featrace.accuracy.baselines import SCORES
+from featrace.accuracy.baselines import BASELINES
 from featrace.features.embeddings import (
     LabelledEmbeddings,
     class_codes,
@@ -112,9 +112,9 @@ def held_out_rows(labels: Any, seed: int = 0) -> np.ndarray:
 
 
 def measure(embeddings: np.ndarray, labels: np.ndarray, *, seed: int = 0) -> dict[str, float]:
-    """The statistics and the scores of the training part, and the processor time of each on its own."""
+    """The statistics and the baselines of the training part, and the processor time of each on its own."""
     in_train = ~held_out_rows(labels, seed)
-    measures: dict[str, Callable[[LabelledEmbeddings], Any]] = {"statistics": statistics_of, **SCORES}
+    measures: dict[str, Callable[[LabelledEmbeddings], Any]] = {"statistics": statistics_of, **BASELINES}
     row: dict[str, float] = {}
     for name, function in measures.items():
         started = time.process_time()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featrace.independence.kernel_test import Test, classwise_test
+from featrace.independence.kernel_test import classwise_test
 from featrace.independence.kernels import (
     Factor,
     centred_factor,
@@ -21,6 +21,7 @@ from featrace.independence.kernels import (
 )
 from featrace.independence.machine import compiled
 from featrace.independence.nulls import BATCH, beyond_draws, reached_by, shuffles
+from featrace.independence.registry import Test
 from featrace.independence.settings import Settings, stream
 from featrace.independence.strata import (
     Strata,
@@ -32,6 +33,7 @@ from featrace.independence.strata import (
 )
 from featrace.independence.variables import Pattern, Variable
 
+TITLE = "cHSIC"
 ROBUST_EPS = 0.02
 PAPER_SHUFFLES = 1000
 ENOUGH_HITS = 20
@@ -41,12 +43,12 @@ SINGLE_ROUNDING = 1e-3  # the products are in single precision, which halves the
 
 
 def robust(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
-    """tr(B A) within each class, on normal scores, and combined as in :mod:`classwise`."""
+    """tr(B A) within each class, on normal quantiles, and combined as in :mod:`classwise`."""
     return classwise_test(features, robust_factor, settings)
 
 
 def robust_factor(pattern: Pattern, components: int | None = None) -> Factor:
-    columns = rank_factor(pattern, gaussian_functions(of_scores=True)[:components])
+    columns = rank_factor(pattern, gaussian_functions(of_quantiles=True)[:components])
     return normalised(centred_factor(columns, pattern.bounds), ROBUST_EPS)
 
 

@@ -11,14 +11,15 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import digamma
 
-from featrace.independence.kernel_test import Test
 from featrace.independence.machine import compiled
 from featrace.independence.neighbours import empty_table, inner_radii
 from featrace.independence.nulls import ShuffleNull
+from featrace.independence.registry import Test
 from featrace.independence.settings import Settings
 from featrace.independence.strata import Strata, bounds_of, random_sample_sizes
 from featrace.independence.variables import Variable
 
+TITLE = "CMIknn"
 ROBUST_NEIGHBOURS = 0.2
 PAPER_NEIGHBOURS = 0.1
 # The default protocol samples large classes down to these sizes. The search's table grows as size squared.

@@ -49,27 +49,27 @@ def conditional_ranks(
 ) -> Variable:
     """The variable's ranks given the conditions. It no longer ``varies`` in a class where they fix it."""
     rng = stream(strata.seed, "conditional ranks", is_output)
-    scores = ndtri(strata.ranks[variable.places])
-    ranks, varies = np.empty(len(scores)), variable.varies.copy()
+    quantiles = ndtri(strata.ranks[variable.places])
+    ranks, varies = np.empty(len(quantiles)), variable.varies.copy()
     for index, (rows, smoother) in enumerate(zip(slices(strata.bounds), by_class, strict=True)):
         noise = rng.random(rows.stop - rows.start)
         varies[index] &= not any(_is_function_of(variable.values[rows], z) for z in smoother.conditions.T)
-        ranks[rows] = _local_ranks(scores[rows], smoother, noise, is_output) if varies[index] else noise
+        ranks[rows] = _local_ranks(quantiles[rows], smoother, noise, is_output) if varies[index] else noise
     return replace(as_variable(ranks, strata, categorical=False, is_output=is_output), varies=varies)
 
 
-def _local_ranks(scores: np.ndarray, smoother: Smoother, noise: np.ndarray, is_output: bool) -> np.ndarray:
-    trend = smoother.fit(scores)
-    residuals = scores - trend
-    count = max(1, round(np.sqrt(len(scores)) / 1.2))
+def _local_ranks(quantiles: np.ndarray, smoother: Smoother, noise: np.ndarray, is_output: bool) -> np.ndarray:
+    trend = smoother.fit(quantiles)
+    residuals = quantiles - trend
+    count = max(1, round(np.sqrt(len(quantiles)) / 1.2))
     if smoother.conditions.shape[1] == 1:
-        neighbourhoods = _split(np.arange(len(scores)), smoother.conditions[:, 0], count)
+        neighbourhoods = _split(np.arange(len(quantiles)), smoother.conditions[:, 0], count)
     else:
-        # Cells in many dimensions are too wide. Rows with a like trend and spread are the useful neighbours.
+        # Boxes in many dimensions are too wide. Rows with a like trend and spread are the useful neighbours.
         spread, across = smoother.fit(np.abs(residuals)), round(np.sqrt(count))
-        bands = _split(np.arange(len(scores)), trend, across)
-        neighbourhoods = [cell for band in bands for cell in _split(band, spread, round(count / across))]
-    ranks = np.empty(len(scores))
+        bands = _split(np.arange(len(quantiles)), trend, across)
+        neighbourhoods = [box for band in bands for box in _split(band, spread, round(count / across))]
+    ranks = np.empty(len(quantiles))
     for rows in neighbourhoods:
         # Full sets of ranks on both sides would vary more than independent draws do, and raise the level.
         # So the output takes the order statistics of uniform noise, which are independent draws.
@@ -95,22 +95,22 @@ def _is_function_of(values: np.ndarray, condition: np.ndarray) -> bool:
 
 def _smoother(conditions: np.ndarray) -> Smoother:
     n, dimensions = conditions.shape
-    scores = np.column_stack([_normal_scores(column) for column in conditions.T])
+    quantiles = np.column_stack([_normal_quantiles(column) for column in conditions.T])
     curves = [
         _radial_basis(axis[:, None], np.unique(np.quantile(axis, np.linspace(0, 1, KNOTS_PER_AXIS)))[:, None])
-        for axis in scores.T
+        for axis in quantiles.T
     ]
     if dimensions > 1:
-        curves.append(_radial_basis(scores, np.unique(scores[:JOINT_KNOTS], axis=0)))
-    lines, _ = _orthonormal(np.column_stack([np.ones(n), scores]))
+        curves.append(_radial_basis(quantiles, np.unique(quantiles[:JOINT_KNOTS], axis=0)))
+    lines, _ = _orthonormal(np.column_stack([np.ones(n), quantiles]))
     curved = np.hstack(curves)
     curved, strength = _orthonormal(curved - lines @ (lines.T @ curved))
     shrinkage = strength**2 / (strength**2 + PENALTIES[:, None] * strength.max(initial=0) ** 2)
     unpenalised = np.ones((len(PENALTIES), lines.shape[1]))
-    return Smoother(scores, np.hstack([lines, curved]), np.hstack([unpenalised, shrinkage]))
+    return Smoother(quantiles, np.hstack([lines, curved]), np.hstack([unpenalised, shrinkage]))
 
 
-def _normal_scores(values: np.ndarray) -> np.ndarray:
+def _normal_quantiles(values: np.ndarray) -> np.ndarray:
     _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
     return ndtri((np.cumsum(counts) - counts / 2) / len(values))[levels]
 

@@ -79,7 +79,7 @@ def _with_interval(square: np.ndarray, slope: np.ndarray, floor: np.ndarray) -> 
 
 def _side(pattern: Pattern) -> _Side:
     bounds = pattern.bounds
-    factor = centred_factor(rank_factor(pattern, gaussian_functions(of_scores=False)), bounds)
+    factor = centred_factor(rank_factor(pattern, gaussian_functions(of_quantiles=False)), bounds)
     columns = factor.columns
     second_moments = class_products(columns, columns, bounds) / factor.sizes[:, None, None]
     parts = [

@@ -12,7 +12,7 @@ import numpy as np
 
 from featrace.columns import Column
 from featrace.independence.chsic import robust_factor
-from featrace.independence.grid import Block, Layout
+from featrace.independence.grid import Block, RankedFeatures
 from featrace.independence.kernel_test import VIEWS, TwoKernels, pooling_weight, with_trend
 from featrace.independence.kernels import by_pattern, stack
 from featrace.independence.nulls import beyond_draws, shuffles
@@ -26,14 +26,16 @@ COMPONENTS = 4  # the trend and three of the smooth kernel; the cost grows with 
 CHUNK_FLOATS = 2**23
 
 
-def familywise_pvalues(layout: Layout, outputs: Sequence[np.ndarray], settings: Settings) -> np.ndarray:
+def familywise_pvalues(
+    ranked: RankedFeatures, outputs: Sequence[np.ndarray], settings: Settings
+) -> np.ndarray:
     """(outputs, features). Were all cells null, the least would be below alpha with chance alpha.
 
     Features that are known on different rows cannot share shuffles, so their blocks divide alpha.
     """
-    pvalues = np.ones((len(outputs), len(layout.n)))
-    testable = sum(len(block.members) for block in layout.blocks)
-    for block in layout.blocks:
+    pvalues = np.ones((len(outputs), len(ranked.n)))
+    testable = sum(len(block.members) for block in ranked.blocks)
+    for block in ranked.blocks:
         within = _block_pvalues(block, outputs, settings)
         pvalues[:, block.members] = np.minimum(within * testable / len(block.members), 1)
     return pvalues
@@ -62,13 +64,13 @@ def _block_pvalues(block: Block, outputs: Sequence[np.ndarray], settings: Settin
             ]
             factors = [np.ascontiguousarray(make_factor(v.pattern).of(v).T) for v in variables]
             parts = pool.map(partial(statistics, factors), range(-1, DRAWS // batch))
-            scores = _normal_scores(np.concatenate(list(parts), axis=-1)).max(axis=1)
-            observed.append(scores[..., 0])
-            maxima = np.maximum(maxima, scores[..., 1:].max(axis=(0, 1)))
+            quantiles = _normal_quantiles(np.concatenate(list(parts), axis=-1)).max(axis=1)
+            observed.append(quantiles[..., 0])
+            maxima = np.maximum(maxima, quantiles[..., 1:].max(axis=(0, 1)))
     cells, maxima = np.concatenate(observed), np.sort(maxima)
     hits = DRAWS - np.searchsorted(maxima, cells - 1e-3)  # single precision must not break a true tie
     pvalues = (1 + hits) / (1 + DRAWS)
-    # The square of a normal score has the exponential tail that the extrapolation assumes.
+    # The square of a normal quantile has the exponential tail that the extrapolation assumes.
     pvalues[hits == 0] = beyond_draws(cells[hits == 0] ** 2, np.maximum(maxima, 0) ** 2)
     return pvalues
 
@@ -96,7 +98,7 @@ def _statistics(
     return sums.reshape(-1, 2, draws, 2).transpose(1, 3, 0, 2).reshape(VIEWS, -1, draws)
 
 
-def _normal_scores(statistics: np.ndarray) -> np.ndarray:
+def _normal_quantiles(statistics: np.ndarray) -> np.ndarray:
     """Put all cells on one scale: cube roots of chi-square-like statistics are close to normal.
 
     The scale comes from the median and upper quantiles, which a huge observed value does not move. It

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from featrace.columns import Column
-from featrace.independence import chsic, cmiknn, continuous, rcot
+from featrace.independence import continuous
 from featrace.independence.effect import effect_estimator
 from featrace.independence.nulls import SMALLEST_PVALUE
+from featrace.independence.registry import prepare_test
 from featrace.independence.settings import Settings
 from featrace.independence.strata import SMALLEST_CLASS, Conditions, Strata, independent_rows, stratify
 from featrace.independence.variables import Variable, as_variable
@@ -59,7 +60,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Layout:
+class RankedFeatures:
     """All features in blocks. ``n`` counts each one's rows, and ``reasons`` says why one is in no block."""
 
     blocks: list[Block]
@@ -67,30 +68,30 @@ class Layout:
     reasons: np.ndarray
 
 
-def lay_out(features: Sequence[Column], conditions: Conditions, seed: int) -> Layout:
+def rank_features(features: Sequence[Column], conditions: Conditions, seed: int) -> RankedFeatures:
     usable = independent_rows(conditions, seed)
     same_rows: dict[bytes, list[int]] = {}
     for index, feature in enumerate(features):
         same_rows.setdefault(np.packbits(usable & ~feature.missing).tobytes(), []).append(index)
-    layout = Layout([], np.zeros(len(features), int), np.full(len(features), "", object))
+    ranked = RankedFeatures([], np.zeros(len(features), int), np.full(len(features), "", object))
     for members in same_rows.values():
         rows = Rows(conditions, stratify(conditions.classes, usable & ~features[members[0]].missing, seed))
-        layout.n[members] = len(rows.strata.rows)
+        ranked.n[members] = len(rows.strata.rows)
         if not len(rows.strata.rows):
-            layout.reasons[members] = f"no class has {SMALLEST_CLASS} rows in which the feature is known"
+            ranked.reasons[members] = f"no class has {SMALLEST_CLASS} rows in which the feature is known"
             continue
         testable = {}
         for index in members:
             feature, variable = features[index], rows.variable(features[index], is_output=False)
             if not variable.varies.any():
-                layout.reasons[index] = f"the feature is {rows.why_fixed(feature)}"
-            elif feature.categorical and len(np.unique(feature.values[rows.strata.rows])) == layout.n[index]:
-                layout.reasons[index] = "every row is a category of its own"
+                ranked.reasons[index] = f"the feature is {rows.why_fixed(feature)}"
+            elif feature.categorical and len(np.unique(feature.values[rows.strata.rows])) == ranked.n[index]:
+                ranked.reasons[index] = "every row is a category of its own"
             else:
                 testable[index] = variable
         if testable:
-            layout.blocks.append(Block(rows, np.array(list(testable)), list(testable.values())))
-    return layout
+            ranked.blocks.append(Block(rows, np.array(list(testable)), list(testable.values())))
+    return ranked
 
 
 def check_testable_rows(conditions: Conditions, seed: int, argument: str) -> None:
@@ -106,13 +107,6 @@ def check_testable_rows(conditions: Conditions, seed: int, argument: str) -> Non
             f"Nothing is left to test: a class of {argument}{crossed} needs {SMALLEST_CLASS} {unit}, and the "
             f"largest has {largest}.{hint}"
         )
-
-
-METHODS = {
-    "chsic": {"robust": chsic.robust, "paper": chsic.paper},
-    "rcot": {"robust": rcot.robust, "paper": rcot.paper},
-    "cmiknn": {"robust": cmiknn.robust, "paper": cmiknn.paper},
-}
 
 
 @dataclass(frozen=True)
@@ -136,20 +130,19 @@ class Grid:
         self, features: Sequence[Column], conditions: Conditions, settings: Settings, *, effects: bool = True
     ) -> None:
         self.features, self.settings = features, settings
-        self.layout = lay_out(features, conditions, settings.seed)
-        methods = [METHODS[name][settings.protocol] for name in settings.tests]
+        self.ranked = rank_features(features, conditions, settings.seed)
         self._prepared = [
             (
                 np.array([variable.varies for variable in block.variables]),
-                [method(block.variables, block.rows.strata, settings) for method in methods],
+                [prepare_test(name, block.variables, block.rows.strata, settings) for name in settings.tests],
                 effect_estimator(block.variables) if effects else None,
             )
-            for block in self.layout.blocks
+            for block in self.ranked.blocks
         ]
 
     def evaluate(self, output: Column) -> Outcome:
         outcome = self._untested("")
-        for block, (varies, tests, effects) in zip(self.layout.blocks, self._prepared, strict=True):
+        for block, (varies, tests, effects) in zip(self.ranked.blocks, self._prepared, strict=True):
             variable = block.rows.variable(output, is_output=True)
             if not variable.varies.any():
                 why = block.rows.why_fixed(output)
@@ -189,7 +182,7 @@ class Grid:
 
     def _untested(self, reason: str) -> Outcome:
         """An outcome in which nothing is tested. A feature's own reason comes before ``reason``."""
-        reasons = self.layout.reasons
+        reasons = self.ranked.reasons
         statistic, pvalue = np.full((2, len(reasons), len(self.settings.tests)), np.nan)
         effect = np.full((len(reasons), 3), np.nan)
         return Outcome(statistic, pvalue, effect, np.where(reasons == "", reason, reasons).astype(object))

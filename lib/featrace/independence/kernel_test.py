@@ -7,7 +7,7 @@ With Z_c the cross-product of two factors in class c, over sqrt(n_c - 1), and p_
 The first term gives each class an equal voice, so opposite signs cannot cancel and a rare class counts.
 The second adds up what the classes have in common, which the first would lose among many classes.
 
-Each variable has two kernels: a line in its normal scores, and a smooth one.
+Each variable has two kernels: a line in its normal quantiles, and a smooth one.
 A kernel that sees every shape spreads its attention, and finds a plain trend late. So T is tested for
 each of the four pairings, at its own share of alpha. In order, they suit a trend, a spread that grows along
 the feature, any curve in the feature, and all the rest.
@@ -31,6 +31,7 @@ from featrace.independence.kernels import (
 )
 from featrace.independence.machine import compiled
 from featrace.independence.nulls import ShuffleNull, weighted_chisquare_tail
+from featrace.independence.registry import Test
 from featrace.independence.settings import Settings
 from featrace.independence.variables import Pattern, Variable
 
@@ -55,19 +56,19 @@ class TwoKernels(Factor):
 
 def with_trend(pattern: Pattern, smooth: Factor) -> TwoKernels:
     """Categories have no trend, and on two values it is the smooth kernel again. Both get zeros."""
-    steps = np.r_[False, pattern.scores[1:] != pattern.scores[:-1]]
+    steps = np.r_[False, pattern.ordered[1:] != pattern.ordered[:-1]]
     steps[pattern.bounds[:-1]] = False
     distinct, sizes = 1 + np.add.reduceat(steps, pattern.bounds[:-1]), smooth.sizes
     ordered = not pattern.categorical and distinct.max() > 2
-    scores = ndtri(pattern.scores) if ordered else np.zeros(len(steps))
-    trend = centred_factor(scores[None], pattern.bounds)
+    quantiles = ndtri(pattern.ordered) if ordered else np.zeros(len(steps))
+    trend = centred_factor(quantiles[None], pattern.bounds)
     columns, variance = np.vstack([trend.columns, smooth.columns]), trend.covariances[:, 0, 0]
     return TwoKernels(columns, pattern.bounds, TREND_SHARE * ordered, variance * (distinct == sizes))
 
 
 @compiled
 def unbounded(square: float, size: int) -> float:
-    """A squared correlation of untied normal scores, as a chi-square with one degree of freedom.
+    """A squared correlation of untied normal quantiles, as a chi-square with one degree of freedom.
 
     (size - 1) * square cannot pass size - 1, so even a perfect trend in a rare class would drown in the noise
     of the others. This is Bartlett's form of the likelihood ratio, held finite at a square of 1.
@@ -81,8 +82,6 @@ def view_shares(a: TwoKernels, b: TwoKernels) -> np.ndarray:
     return np.outer([a.trend_share, 1 - a.trend_share], [b.trend_share, 1 - b.trend_share]).ravel()
 
 
-# A test, prepared for some features: it takes an output, and returns their statistics and p-values.
-Test = Callable[[Variable], tuple[np.ndarray, np.ndarray]]
 Null = Callable[[np.ndarray], np.ndarray]
 
 # The chi-square limit is used inside these bounds, and shuffling outside them.

@@ -17,12 +17,12 @@ from featrace.independence.variables import Pattern, Variable
 
 RANK_BANDWIDTH = 1 - np.sqrt(0.5)  # the median distance between two uniform ranks
 BANDWIDTH_ROWS = 500
-# The tests compare normal scores of the ranks, which keeps the tails apart. On plain ranks they found a U
+# The tests compare normal quantiles of the ranks, which keeps the tails apart. On plain ranks they found a U
 # shape or a change in spread about half as often.
-SCORE_BANDWIDTH = 0.85
-# Functions of a rank are tabulated at these normal scores, which are these ranks and hold this much mass.
-SCORES = np.linspace(-5.5, 5.5, 1025)
-RANKS = ndtr(SCORES)
+QUANTILE_BANDWIDTH = 0.85
+# Functions of a rank are tabulated at these normal quantiles, which are these ranks and hold this much mass.
+QUANTILES = np.linspace(-5.5, 5.5, 1025)
+RANKS = ndtr(QUANTILES)
 _MASS = np.gradient(RANKS)
 
 
@@ -79,14 +79,14 @@ def indicators(codes: np.ndarray) -> np.ndarray:
 def rank_factor(pattern: Pattern, functions: np.ndarray) -> np.ndarray:
     """``functions``, tabulated on ``RANKS``, at the pattern's mid-ranks. Categories get indicators."""
     if pattern.categorical:
-        return indicators(pattern.scores)
-    return np.array([np.interp(pattern.scores, RANKS, function) for function in functions])
+        return indicators(pattern.ordered)
+    return np.array([np.interp(pattern.ordered, RANKS, function) for function in functions])
 
 
 @cache
-def gaussian_functions(*, of_scores: bool) -> np.ndarray:
-    """Six functions that carry 99% of the centred Gaussian kernel on normal scores, or on ranks."""
-    points = SCORES / SCORE_BANDWIDTH if of_scores else RANKS / RANK_BANDWIDTH
+def gaussian_functions(*, of_quantiles: bool) -> np.ndarray:
+    """Six functions that carry 99% of the centred Gaussian kernel on normal quantiles, or on ranks."""
+    points = QUANTILES / QUANTILE_BANDWIDTH if of_quantiles else RANKS / RANK_BANDWIDTH
     return principal_functions(gaussian_factor(points, 1e-6), 6)
 
 

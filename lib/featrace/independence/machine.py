@@ -1,16 +1,18 @@
 """How the hot loops use the machine: compiled once, and with one thread for each matrix product."""
 
+import hashlib
+import inspect
+import tempfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from joblib import cpu_count
 from platformdirs import user_cache_path
 from threadpoolctl import ThreadpoolController
-
-from featrace.files import IN_CHECKOUT
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,14 +22,30 @@ def compiled(function: Function) -> Function:
 
     Sums may be reordered into vector lanes, but in one fixed way: results do not depend on threads.
     """
-    options = {"nogil": True, "cache": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     chosen = numba.config.CACHE_DIR
-    if not (chosen or IN_CHECKOUT):  # Numba would write into site-packages, where pip never removes it
-        numba.config.CACHE_DIR = str(user_cache_path("featrace") / "compiled")
+    numba.config.CACHE_DIR = folder = _cache_for(Path(inspect.getfile(function)).parent, chosen)
     try:
-        return cast(Function, numba.njit(**options)(function))
+        return cast(Function, numba.njit(cache=bool(folder), **options)(function))
     finally:
         numba.config.CACHE_DIR = chosen
+
+
+@cache
+def _cache_for(package: Path, chosen: str) -> str:
+    """A folder for this very source, or "" where none can be written, so that each process compiles anew.
+
+    Numba looks only at a function's own file, though its code holds that of the functions it calls. And
+    left alone, it would write into site-packages, where pip never removes anything.
+    """
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.glob("*.py"))))
+    folder = Path(chosen or user_cache_path("featrace") / "compiled", digest.hexdigest()[:12])
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return ""
+    return str(folder)
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:

@@ -8,7 +8,8 @@ import numpy as np
 from featrace.columns import as_column, check_complete, check_same_rows
 from featrace.independence.grid import Grid, check_testable_rows
 from featrace.independence.machine import cores, single_threaded_blas
-from featrace.independence.settings import PROTOCOLS, TESTS, Settings, check_choice, check_seed
+from featrace.independence.registry import REGISTERED
+from featrace.independence.settings import PROTOCOLS, Settings, check_choice, check_seed
 from featrace.independence.strata import Conditions, as_label
 
 
@@ -50,7 +51,7 @@ def independence_test(
     seed : int
         Fixes every random choice. The global random state is not used.
     """
-    check_choice("method", method, TESTS)
+    check_choice("method", method, REGISTERED)
     check_choice("protocol", protocol, PROTOCOLS)
     settings = Settings((method,), protocol, check_seed(seed), protocol == "robust", workers=cores())
     feature, output = as_column(x, "x"), as_column(y, "y")
@@ -64,4 +65,4 @@ def independence_test(
         grid = Grid([feature], conditions, settings, effects=False)
         outcome = grid.evaluate(output)
     statistic, pvalue = float(outcome.statistic[0, 0]), float(outcome.pvalue[0, 0])
-    return IndependenceResult(statistic, pvalue, int(grid.layout.n[0]), method, outcome.reason[0])
+    return IndependenceResult(statistic, pvalue, int(grid.ranked.n[0]), method, outcome.reason[0])

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from featrace.independence.kernel_test import Test, classwise_test
+from featrace.independence.kernel_test import classwise_test
 from featrace.independence.kernels import (
-    SCORE_BANDWIDTH,
-    SCORES,
+    QUANTILE_BANDWIDTH,
+    QUANTILES,
     Factor,
     centred_factor,
     class_products,
@@ -23,18 +23,20 @@ from featrace.independence.kernels import (
     standardised,
 )
 from featrace.independence.nulls import weighted_chisquare_tail
+from featrace.independence.registry import Test
 from featrace.independence.settings import Settings, stream
 from featrace.independence.strata import Strata, center_classes
 from featrace.independence.variables import Pattern, Variable
 
+TITLE = "RCoT"
 PAPER_FEATURES = 5
 ROBUST_FREQUENCIES = 16
 ROBUST_COMPONENTS = 4
 
 
 def robust(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
-    """On normal scores within classes, with the leading components of 32 Fourier features, standardised."""
-    phases = np.outer(frequencies(settings.seed), SCORES).astype(np.float32)  # as the factors will be
+    """On normal quantiles within classes: the leading components of 32 Fourier features, standardised."""
+    phases = np.outer(frequencies(settings.seed), QUANTILES).astype(np.float32)  # as the factors will be
     waves = np.vstack([np.cos(phases), np.sin(phases)])
     functions = standardised(principal_functions(waves, ROBUST_COMPONENTS))
 
@@ -47,7 +49,7 @@ def robust(features: Sequence[Variable], strata: Strata, settings: Settings) -> 
 def frequencies(seed: int) -> np.ndarray:
     """One draw from each of equally likely bands, so that no seed is blind to a smooth dependence."""
     places = np.arange(ROBUST_FREQUENCIES) + stream(seed, "frequencies").random(ROBUST_FREQUENCIES)
-    return ndtri(0.5 + 0.5 * places / ROBUST_FREQUENCIES) / SCORE_BANDWIDTH
+    return ndtri(0.5 + 0.5 * places / ROBUST_FREQUENCIES) / QUANTILE_BANDWIDTH
 
 
 def paper(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:

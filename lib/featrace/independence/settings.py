@@ -7,7 +7,6 @@ from numbers import Integral
 
 import numpy as np
 
-TESTS = ("chsic", "rcot", "cmiknn")
 PROTOCOLS = ("robust", "paper")
 
 
@@ -16,7 +15,7 @@ class Settings:
     """``extrapolate`` lets a shuffle test report p-values below one over its number of draws. ``eager``
     draws shared nulls in full at the start, so that no later step has to wait for them."""
 
-    tests: tuple[str, ...] = TESTS
+    tests: tuple[str, ...]
     protocol: str = "robust"
     seed: int = 0
     extrapolate: bool = True

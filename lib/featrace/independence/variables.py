@@ -18,13 +18,13 @@ LIGHT_TIES = 1e-3
 
 @dataclass(frozen=True)
 class Pattern:
-    """A variable's sorted scores, class by class: all that its null distribution depends on.
+    """A variable's sorted values, class by class: all that its null distribution depends on.
 
-    Scores are mid-ranks on (0, 1), or the codes of categories. Variables without ties share one pattern.
+    They are mid-ranks on (0, 1), or the codes of categories. Variables without ties share one pattern.
     """
 
     key: bytes
-    scores: np.ndarray = field(compare=False)
+    ordered: np.ndarray = field(compare=False)
     bounds: np.ndarray = field(compare=False)
     categorical: bool = field(compare=False)
 
@@ -63,9 +63,9 @@ def as_variable(values: np.ndarray, strata: Strata, *, categorical: bool, is_out
         rng = stream(strata.seed, "ties", is_output, zlib.crc32(order.astype("<i8").tobytes()))
         order = _sorted_within_classes(values, strata, rng.permutation(len(values)))
     varies = ordered[strata.bounds[:-1]] != ordered[strata.bounds[1:] - 1]
-    scores = ordered if categorical else _mid_ranks(ordered, strata) if tied else strata.ranks
-    key = hashlib.sha256(bytes([categorical]) + strata.bounds.tobytes() + scores.tobytes()).digest()
-    return Variable(values, order, varies, Pattern(key, scores, strata.bounds, categorical))
+    ranks = ordered if categorical else _mid_ranks(ordered, strata) if tied else strata.ranks
+    key = hashlib.sha256(bytes([categorical]) + strata.bounds.tobytes() + ranks.tobytes()).digest()
+    return Variable(values, order, varies, Pattern(key, ranks, strata.bounds, categorical))
 
 
 def _sorted_within_classes(

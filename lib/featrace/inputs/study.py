@@ -14,7 +14,8 @@ from featrace.columns import Column, as_categories, as_column, as_series, check_
 from featrace.independence.chsic import PAPER_SHUFFLES
 from featrace.independence.grid import Grid, check_testable_rows
 from featrace.independence.machine import cores
-from featrace.independence.settings import PROTOCOLS, TESTS, Settings, check_choice, check_seed
+from featrace.independence.registry import REGISTERED
+from featrace.independence.settings import PROTOCOLS, Settings, check_choice, check_seed
 from featrace.independence.strata import Conditions, as_label
 from featrace.messages import listed, nearest
 
@@ -47,7 +48,7 @@ def read_options(
 ) -> Options:
     names = as_tuple(tests)
     for name in names:
-        check_choice("Each of tests", name, TESTS)
+        check_choice("Each of tests", name, REGISTERED)
     if not names or len(set(names)) < len(names):
         raise ValueError(f"tests must name one or more tests, each of them once, not {tests!r}.")
     check_choice("protocol", protocol, PROTOCOLS)
@@ -65,7 +66,7 @@ def read_options(
     options = Options(names, float(alpha), protocol, correction, check_seed(seed), output, classes)
     if (
         not options.settings().extrapolate
-        and names != ("rcot",)
+        and {"chsic", "cmiknn"} & set(names)
         and options.alpha <= 1 / (1 + PAPER_SHUFFLES)
     ):
         raise ValueError(

@@ -6,11 +6,11 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from featrace.independence.registry import title_of
 from featrace.interactive.overview import step_label
 from featrace.usage.result import Usage
 from featrace.usage.rules import Rule
 from featrace.viz.style import PALETTE, shortened
-from featrace.viz.usage_figures import TEST_NAMES
 
 FULL_LABEL = {"description_width": "initial"}
 
@@ -93,7 +93,7 @@ class Controls:
         self.tests = {
             test: widgets.Checkbox(
                 test in first.options.tests,
-                description=TEST_NAMES[test],
+                description=title_of(test),
                 indent=False,
                 layout={"width": "auto"},
             )

@@ -9,12 +9,13 @@ import numpy as np
 from plotly.colors import sample_colorscale
 
 from featrace.columns import from_tensor
+from featrace.independence.registry import title_of
 from featrace.interactive.theme import TEMPLATE, Spec, axis_id, heading, literal
 from featrace.usage.result import Usage
 from featrace.usage.rules import Judgement
 from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED
 from featrace.viz.style import PALETTE
-from featrace.viz.usage_figures import MOST_LABELS, TEST_COLORS, TEST_NAMES
+from featrace.viz.usage_figures import MOST_LABELS, color_of
 
 MOST_CELLS = 20_000  # each has its own hover text, so this bounds a map at about 3 MB
 MOST_TICKS = 6
@@ -112,7 +113,7 @@ def effect_text(effect: float, low: float, high: float) -> str:
 def pvalue_texts(tests: Sequence[str], pvalues: Sequence[float], letter: str = "p") -> list[str]:
     """The digits of a very small p-value are an approximation, so they are not shown."""
     return [
-        f"{TEST_NAMES[test]} {letter} {'&lt; 0.0001' if p < 1e-4 else f'= {p:.3g}'}"
+        f"{title_of(test)} {letter} {'&lt; 0.0001' if p < 1e-4 else f'= {p:.3g}'}"
         for test, p in zip(tests, pvalues, strict=True)
     ]
 
@@ -227,7 +228,7 @@ def _usage_lines(runs: Sequence[Run]) -> list[Spec]:
         ]
     (run,) = runs
     styles: list[Spec] = [
-        {"name": TEST_NAMES[test], "line": {"color": TEST_COLORS[test], "width": 1}}
+        {"name": title_of(test), "line": {"color": color_of(test), "width": 1}}
         for test in run.usage.options.tests
     ]
     styles.append(_run_style(0, runs) | {"name": "vote"})

@@ -127,7 +127,9 @@ def _separator(path: Path, encoding: str, expect: str | None) -> str:
         except _QuotingError:
             return False, False, 0.01 * (separator == ",")
         line = header_line(rows, expect)
-        widths = Counter(len(cells) for number, cells in rows if number >= (line or 0) and len(cells) > 1)
+        widths = Counter(
+            len(entries) for number, entries in rows if number >= (line or 0) and len(entries) > 1
+        )
         even = max(widths.values(), default=0) / max(len(rows), 1)
         return bool(line and len(dict(rows)[line]) > 1), even > 0.5 and separator != " ", round(even, 1)
 
@@ -146,11 +148,13 @@ def _rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
         lines = (line.strip() for line in text) if separator == " " else text
         reader, number = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
         try:
-            for cells in reader:
+            for entries in reader:
                 # An unclosed quote swallows the rows that follow it.
-                if reader.line_num > number + 1 and any(_holds_rows(c, separator, len(cells)) for c in cells):
+                if reader.line_num > number + 1 and any(
+                    _holds_rows(c, separator, len(entries)) for c in entries
+                ):
                     raise csv.Error("a quote is not closed")
-                yield number, cells
+                yield number, entries
                 number = reader.line_num + 1
         except csv.Error as error:
             raise _QuotingError(f"Line {number} of {path} cannot be read: {error}.") from error
@@ -158,8 +162,8 @@ def _rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
             raise ValueError(f"{path} is not in {encoding}. Name its encoding with --encoding.") from error
 
 
-def _holds_rows(cell: str, separator: str, width: int) -> bool:
-    inner = cell.splitlines()[1:-1]
+def _holds_rows(entry: str, separator: str, width: int) -> bool:
+    inner = entry.splitlines()[1:-1]
     return bool(inner) and all(line.count(separator) >= max(width - 1, 1) for line in inner if line)
 
 
@@ -210,16 +214,16 @@ def _sheet_rows(values: Any, formulas: Any, path: Path) -> Iterator[Row]:
     # A header that begins with "=" is a formula without a value, so the first rows are read both ways.
     typed = chain(islice(formulas.iter_rows(values_only=True), HEAD_ROWS), repeat(()))
     try:
-        for number, (cells, written) in enumerate(zip(values.iter_rows(), typed, strict=False), 1):
-            pairs = zip(cells, chain(written, repeat(None)), strict=False)
-            yield number, [_text(cell.value if _has_value(cell) else formula) for cell, formula in pairs]
+        for number, (entries, written) in enumerate(zip(values.iter_rows(), typed, strict=False), 1):
+            pairs = zip(entries, chain(written, repeat(None)), strict=False)
+            yield number, [_text(entry.value if _has_value(entry) else formula) for entry, formula in pairs]
     except Exception as error:
         raise ValueError(f"{path} is a damaged workbook ({error}).") from error
 
 
-def _has_value(cell: Any) -> bool:
+def _has_value(entry: Any) -> bool:
     """A formula that gives empty text, as =IF(A1>0, A1, "") does, shows it by its type alone."""
-    return cell.value is not None or cell.data_type == "str"
+    return entry.value is not None or entry.data_type == "str"
 
 
 def _text(value: Any) -> str:

@@ -58,7 +58,7 @@ def name_key(name: str) -> str:
 
 def column_names(header: Sequence[str]) -> list[str]:
     """A column without a name gets the one that pandas gives it."""
-    names = [tidy(cell) for cell in header]
+    names = [tidy(entry) for entry in header]
     spare = [f"Unnamed: {position}" for position in range(len(names))]
     taken = set(names)
     return [
@@ -73,7 +73,7 @@ def holds_identifiers(name: str, levels: int) -> bool:
 
 
 HEAD_ROWS = 100
-CHUNK_CELLS = 500_000
+CHUNK_ENTRIES = 500_000
 Row = tuple[int, list[str]]  # with its line number
 Rows = Callable[[], Iterator[Row]]
 
@@ -84,7 +84,7 @@ def head(rows: Rows) -> list[Row]:
 
 
 def header_line(first_rows: list[Row], name: str | None) -> int | None:
-    """The line of the fullest row that has a cell ``name``. A title may mention it too."""
+    """The line of the fullest row that has an entry ``name``. A title may mention it too."""
     holding = [row for row in first_rows if name and name_key(name) in map(name_key, row[1])]
     return max(holding, key=lambda row: _filled(row[1]))[0] if holding else None
 
@@ -94,12 +94,12 @@ def table_of(rows: Rows, count: int, expect: str | None, unit: str, delimiter: s
     first_rows = head(rows)
     if len(first_rows) < 2:
         raise ValueError(f"The table {'has a header but no rows' if first_rows else 'is empty'}.")
-    usual = Counter(_filled(cells) for _, cells in first_rows).most_common(1)[0][0]
+    usual = Counter(_filled(entries) for _, entries in first_rows).most_common(1)[0][0]
     line = header_line(first_rows, expect) or next(
-        n for n, cells in first_rows if 3 * _filled(cells) > 2 * usual
+        n for n, entries in first_rows if 3 * _filled(entries) > 2 * usual
     )
     header = dict(first_rows)[line]
-    below = [cells for number, cells in first_rows if number > line]
+    below = [entries for number, entries in first_rows if number > line]
     notes = []
     if _begin_with_row_names(below, len(header)):
         header = ["", *header]
@@ -109,16 +109,18 @@ def table_of(rows: Rows, count: int, expect: str | None, unit: str, delimiter: s
         notes.append(f"The header is in {unit} {line}; what stands above it is skipped.")
     # Spreadsheets pad their rows with columns that hold nothing.
     used = [
-        p for p, cell in enumerate(header) if tidy(cell) or any(_filled(cells[p : p + 1]) for cells in below)
+        p
+        for p, entry in enumerate(header)
+        if tidy(entry) or any(_filled(entries[p : p + 1]) for entries in below)
     ]
 
     def load(positions: Sequence[int]) -> tuple[list[pa.ChunkedArray], np.ndarray]:
         body = _body(rows, line, header, unit, notes)
         chunks: list[list[pa.Array]] = [[] for _ in positions]
         lines: list[int] = []
-        while batch := list(islice(body, 1 + CHUNK_CELLS // len(header))):
+        while batch := list(islice(body, 1 + CHUNK_ENTRIES // len(header))):
             lines += [number for number, _ in batch]
-            columns = list(zip(*(cells for _, cells in batch), strict=True))
+            columns = list(zip(*(entries for _, entries in batch), strict=True))
             for parts, position in zip(chunks, positions, strict=True):
                 parts.append(pa.array(columns[used[position]], pa.string()))
         return [pa.chunked_array(parts, pa.string()) for parts in chunks], np.array(lines, int)
@@ -128,33 +130,33 @@ def table_of(rows: Rows, count: int, expect: str | None, unit: str, delimiter: s
 
 def _begin_with_row_names(rows: list[list[str]], width: int) -> bool:
     """R writes them without a header. An unquoted decimal comma adds a value too, but no distinct names."""
-    longer = all(len(cells) == width + 1 and cells[-1].strip() for cells in rows)
-    return longer and 0 < len({cells[0] for cells in rows}) == len(rows)
+    longer = all(len(entries) == width + 1 and entries[-1].strip() for entries in rows)
+    return longer and 0 < len({entries[0] for entries in rows}) == len(rows)
 
 
 def _body(rows: Rows, start: int, header: list[str], unit: str, notes: list[str]) -> Iterator[Row]:
     width = len(header)
     remarks: list[int] = []
-    for number, cells in rows():
+    for number, entries in rows():
         if number <= start:
             continue
-        if len(cells) == width and cells[1:2] != [""] and cells[-1].strip() and cells != header:
-            yield number, cells  # nearly every row
-        elif _filled(cells[width:]):
+        if len(entries) == width and entries[1:2] != [""] and entries[-1].strip() and entries != header:
+            yield number, entries  # nearly every row
+        elif _filled(entries[width:]):
             raise ValueError(
-                f"{unit.capitalize()} {number} has {len(cells)} values, but the header has {width}. A value "
-                "that holds the separator, such as a decimal comma, needs quotes."
+                f"{unit.capitalize()} {number} has {len(entries)} values, but the header has {width}. A "
+                "value that holds the separator, such as a decimal comma, needs quotes."
             )
-        elif cells == header or (_filled(cells) == 1 and width > 2 and _is_remark("".join(cells))):
+        elif entries == header or (_filled(entries) == 1 and width > 2 and _is_remark("".join(entries))):
             remarks.append(number)
-        elif _filled(cells):
-            yield number, cells[:width] + [""] * (width - len(cells))
+        elif _filled(entries):
+            yield number, entries[:width] + [""] * (width - len(entries))
     if remarks:
         notes.append(f"Skipped as a remark or a repeated header: {unit} {listed(remarks)}.")
 
 
-def _filled(cells: Sequence[str]) -> int:
-    return sum(bool(cell.strip(" \t\xa0\x1a\ufeff")) for cell in cells)
+def _filled(entries: Sequence[str]) -> int:
+    return sum(bool(entry.strip(" \t\xa0\x1a\ufeff")) for entry in entries)
 
 
 def _is_remark(text: str) -> bool:

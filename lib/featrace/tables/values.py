@@ -188,7 +188,7 @@ def _typed(texts: pd.Series, name: str, optional: bool, table: Table) -> pd.Seri
         line = present.index[~written.numeric][0]
         raise ValueError(
             f"Column {name!r} holds numbers, but {table.unit} {line} has {present[line]!r}. Correct it, "
-            f"leave the cell empty, or read the column as categories with --categorical {name!r}."
+            f"leave it empty, or read the column as categories with --categorical {name!r}."
         )
     if (
         present.str.fullmatch(r"[^\w]?-?\d+([.,]\d+)? ?([^\d._-][^\d]*)?").mean() >= 0.5

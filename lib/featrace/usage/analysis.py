@@ -10,13 +10,13 @@ from joblib import Parallel, delayed
 from featrace.columns import check_complete
 from featrace.independence.grid import Outcome
 from featrace.independence.machine import single_threaded_blas
-from featrace.independence.settings import TESTS
+from featrace.independence.registry import DEFAULT_VOTE
 from featrace.inputs.predictions import scores, split_steps
 from featrace.inputs.study import Study, read_options, read_study, read_workers
 from featrace.jobs import cluster_threads, on_cluster, run_jobs
 from featrace.messages import with_progress
 from featrace.usage import dataset
-from featrace.usage.notes import write_notes
+from featrace.usage.notes import with_notes, write_notes
 from featrace.usage.result import Usage
 
 
@@ -26,7 +26,7 @@ def feature_usage(
     labels: Any,
     *,
     steps: Any = None,
-    tests: Sequence[str] = TESTS,
+    tests: Sequence[str] = DEFAULT_VOTE,
     alpha: float = 0.01,
     protocol: str = "robust",
     correction: str | None = None,
@@ -94,7 +94,7 @@ def assemble(
     study: Study, steps: np.ndarray, by_step: np.ndarray, outcomes: Sequence[Outcome], n: np.ndarray
 ) -> Usage:
     data = dataset.result_dataset(study, steps, by_step, outcomes, n)
-    return Usage(data.assign_attrs(notes=dataset.as_json(write_notes(study, data))))
+    return Usage(with_notes(data, write_notes(study, data)))
 
 
 def _test(study: Study, by_step: np.ndarray, workers: int) -> tuple[list[Outcome], np.ndarray]:
@@ -106,7 +106,7 @@ def _test(study: Study, by_step: np.ndarray, workers: int) -> tuple[list[Outcome
         threads = Parallel(workers, "threading", return_as="generator")
         later = threads(delayed(grid.evaluate_all)(step) for step in by_step[1:])
         outcomes += with_progress(later, "Testing", len(by_step) - 1)
-    return outcomes, grid.layout.n
+    return outcomes, grid.ranked.n
 
 
 def _test_on_cluster(study: Study, by_step: np.ndarray) -> tuple[list[Outcome], np.ndarray]:

@@ -1,7 +1,9 @@
 """Notes on what could mislead the reader of a result."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import xarray as xr
@@ -14,17 +16,68 @@ from featrace.independence.strata import SMALLEST_CLASS, Conditions, independent
 from featrace.independence.variables import MOST_LEVELS
 from featrace.inputs.study import Study
 from featrace.messages import listed
-from featrace.usage.dataset import scores_of
+from featrace.typing import Name
+from featrace.usage.dataset import as_json, scores_of
 from featrace.usage.verdicts import DEPENDENT
 
 TIED_SHARE = 0.02
 FLAT_PROBABILITY = 0.01
 LABEL_SHARE = 0.5  # of the label's entropy; with two even classes, that is an accuracy of 0.89
-TELLS_THE_LABEL = "The label is nearly determined by"
-ONLY_GIVEN_THE_LABEL = "appears only given the label"
+
+NoteKind = Literal[
+    "diverged",
+    "hard predictions",
+    "saturated",
+    "regression",
+    "one class",
+    "whole-number labels",
+    "given",
+    "groups",
+    "rows left out",
+    "gaps",
+    "pooled categories",
+    "tells the label",
+    "only given the label",
+    "table",
+    "unknown",
+]
 
 
-def write_notes(study: Study, data: xr.Dataset) -> list[str]:
+class Note(str):
+    """A sentence on what could mislead, which also tells its ``kind`` and the ``features`` that it is about.
+
+    A note from a file of featrace 0.1 has the kind ``"unknown"``.
+
+    Examples
+    --------
+    >>> import featrace as ft
+    >>> usage = ft.feature_usage({"age": [None, *range(39)]}, range(40), [0, 1] * 20)
+    >>> [(note.kind, note.features) for note in usage.notes]
+    [('gaps', ('age',))]
+    """
+
+    kind: NoteKind
+    features: tuple[Name, ...]
+
+    def __new__(cls, text: str, kind: NoteKind = "unknown", features: Iterable[Name] = ()) -> "Note":
+        note = super().__new__(cls, text)
+        note.kind, note.features = kind, tuple(features)
+        return note
+
+
+def with_notes(data: xr.Dataset, notes: Sequence[Note]) -> xr.Dataset:
+    """The sentences keep an attribute of their own, as files have always had it."""
+    subjects = [{"kind": note.kind, "features": note.features} for note in notes]
+    return data.assign_attrs(notes=as_json(notes), note_subjects=as_json(subjects))
+
+
+def notes_of(data: xr.Dataset) -> list[Note]:
+    texts, subjects = (json.loads(data.attrs.get(name, "[]")) for name in ("notes", "note_subjects"))
+    subjects = subjects if len(subjects) == len(texts) else [{}] * len(texts)
+    return [Note(text, **subject) for text, subject in zip(texts, subjects, strict=True)]
+
+
+def write_notes(study: Study, data: xr.Dataset) -> list[Note]:
     return [
         *_on_predictions(study, data),
         *_on_label(study),
@@ -34,7 +87,7 @@ def write_notes(study: Study, data: xr.Dataset) -> list[str]:
     ]
 
 
-def _on_predictions(study: Study, data: xr.Dataset) -> Iterator[str]:
+def _on_predictions(study: Study, data: xr.Dataset) -> Iterator[Note]:
     diverged, hard, tied, flat = [], [], {}, []
     for step, scores in zip(data["step"].values.tolist(), scores_of(data), strict=True):
         low, high = scores.min(), scores.max()
@@ -50,21 +103,26 @@ def _on_predictions(study: Study, data: xr.Dataset) -> Iterator[str]:
         if study.options.protocol == "paper" and 0 <= low < high <= 1:
             flat += [step] * bool(np.median(np.minimum(scores, 1 - scores)) < FLAT_PROBABILITY)
     if diverged:
-        yield f"The predictions hold NaN at {_steps(diverged)}, where nothing could be tested."
+        yield Note(
+            f"The predictions hold NaN at {_steps(diverged)}, where nothing could be tested.", "diverged"
+        )
     if hard:
-        yield (
+        yield Note(
             f"The predictions at {_steps(hard)} are hard: they take a few values only, so little but the "
-            "errors is left to test. Pass logits instead."
+            "errors is left to test. Pass logits instead.",
+            "hard predictions",
         )
     if tied:
-        yield (
+        yield Note(
             f"The predictions at {_steps(list(tied))} are saturated: up to {max(tied.values()):.0%} of them "
-            "tie at the lowest or highest value, and no test can see into a tie. Pass logits instead."
+            "tie at the lowest or highest value, and no test can see into a tie. Pass logits instead.",
+            "saturated",
         )
     if flat:
-        yield (
+        yield Note(
             f"The probabilities at {_steps(flat)} are saturated: most lie within {FLAT_PROBABILITY} of 0 or "
-            "1, which hides dependence from the paper's kernel tests. Pass logits, or use protocol='robust'."
+            "1, which hides dependence from the paper's kernel tests. Pass logits, or use protocol='robust'.",
+            "saturated",
         )
 
 
@@ -77,23 +135,36 @@ def _steps(steps: list[object]) -> str:
     return f"step{'s' if len(steps) > 1 else ''} {listed(steps, 3)}"
 
 
-def _on_label(study: Study) -> Iterator[str]:
+def _on_label(study: Study) -> Iterator[Note]:
     if study.label.levels is None:
-        yield "The label is continuous (regression), so conditioning on it is approximate."
+        yield Note(
+            "The label is continuous (regression), so conditioning on it is approximate.", "regression"
+        )
     elif len(study.label.levels) == 1:
-        yield "The labels hold one class only, so the tests are unconditional."
+        yield Note("The labels hold one class only, so the tests are unconditional.", "one class")
     if study.given:
         kind = "approximately" if study.conditions.continuous.size else "exactly"
-        yield f"The tests also condition on {listed(study.given)} ({kind}), which are not tested themselves."
+        yield Note(
+            f"The tests also condition on {listed(study.given)} ({kind}), which are not tested themselves.",
+            "given",
+            study.given,
+        )
 
 
-def _on_rows(study: Study) -> Iterator[str]:
+def _on_rows(study: Study) -> Iterator[Note]:
     conditions = study.conditions
     usable = independent_rows(conditions, study.options.seed)
     if not conditions.complete.all():
-        yield f"{np.count_nonzero(~conditions.complete):,} rows lack a given feature and are left out."
+        yield Note(
+            f"{np.count_nonzero(~conditions.complete):,} rows lack a given feature and are left out.",
+            "rows left out",
+            study.given,
+        )
     if usable.sum() < conditions.complete.sum():
-        yield f"One random row stands for each group: {usable.sum():,} of {conditions.complete.sum():,} rows."
+        yield Note(
+            f"One random row stands for each group: {usable.sum():,} of {conditions.complete.sum():,} rows.",
+            "groups",
+        )
     counts = np.bincount(conditions.classes[usable], minlength=conditions.classes.max() + 1)
     small = counts[conditions.classes] < SMALLEST_CLASS
     if (small & conditions.complete).any():
@@ -104,28 +175,42 @@ def _on_rows(study: Study) -> Iterator[str]:
             what = (
                 f"Classes {listed(study.label.levels[int(c)] for c in np.unique(study.label.values[small]))}"
             )
-        yield (
+        yield Note(
             f"{what} with fewer than {SMALLEST_CLASS} {unit} are left out: "
-            f"{np.count_nonzero(small & conditions.complete):,} of {study.n:,} rows."
+            f"{np.count_nonzero(small & conditions.complete):,} of {study.n:,} rows.",
+            "rows left out",
         )
         if small.mean() > 0.1 and all(isinstance(level, int) for level in study.label.levels or [None]):
-            yield "Whole-number labels count as classes. If they are amounts, pass task='regression'."
+            yield Note(
+                "Whole-number labels count as classes. If they are amounts, pass task='regression'.",
+                "whole-number labels",
+            )
 
 
-def _on_features(study: Study) -> Iterator[str]:
+def _on_features(study: Study) -> Iterator[Note]:
     features = study.features.items()
     gaps = [name for name, column in features if column.missing.any()]
     if gaps:
-        yield f"Rows with a missing value are left out for {listed(gaps)}; n counts the rows that remain."
+        yield Note(
+            f"Rows with a missing value are left out for {listed(gaps)}; n counts the rows that remain.",
+            "gaps",
+            gaps,
+        )
     crowded = [name for name, column in features if len(column.levels or ()) > MOST_LEVELS]
     if crowded:
-        yield f"All but the {MOST_LEVELS - 1} commonest categories count as one in {listed(crowded)}."
+        yield Note(
+            f"All but the {MOST_LEVELS - 1} commonest categories count as one in {listed(crowded)}.",
+            "pooled categories",
+            crowded,
+        )
     label = _bins(study.label, 10)
     telling = [name for name, column in features if _share_explained(label, column) >= LABEL_SHARE]
     if telling:
-        yield (
-            f"{TELLS_THE_LABEL} {listed(telling)}. If some labels are wrong, such a feature "
-            "is flagged even where the model never sees it."
+        yield Note(
+            f"The label is nearly determined by {listed(telling)}. If some labels are wrong, such a feature "
+            "is flagged even where the model never sees it.",
+            "tells the label",
+            telling,
         )
 
 
@@ -157,7 +242,7 @@ def _bins(column: Column, count: int) -> np.ndarray:
     return ((np.cumsum(counts) - counts / 2) * count / len(codes)).astype(int)[codes]
 
 
-def _on_dependence_given_label_only(study: Study, data: xr.Dataset) -> Iterator[str]:
+def _on_dependence_given_label_only(study: Study, data: xr.Dataset) -> Iterator[Note]:
     """Looks at the last step that has a dependent feature."""
     dependent = data["verdict"].values == DEPENDENT
     if not dependent.any() or len(study.label.levels or "any") == 1:
@@ -172,8 +257,10 @@ def _on_dependence_given_label_only(study: Study, data: xr.Dataset) -> Iterator[
     unseen = {name: p for name, p in zip(flagged, pvalues, strict=True) if p >= study.options.alpha}
     if unseen:
         shown = ", ".join(f"{p:.2f}" for p in list(unseen.values())[:5])
-        yield (
-            f"At step {data['step'].values[step]}, the dependence on {listed(unseen)} {ONLY_GIVEN_THE_LABEL} "
-            f"(unconditional p = {shown}). A feature that causes the label can look so even if the "
-            "model ignores it, and so can a chance hit."
+        yield Note(
+            f"At step {data['step'].values[step]}, the dependence on {listed(unseen)} appears only given "
+            f"the label (unconditional p = {shown}). A feature that causes the label can look so even if the "
+            "model ignores it, and so can a chance hit.",
+            "only given the label",
+            unseen,
         )

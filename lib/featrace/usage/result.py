@@ -1,6 +1,5 @@
 """The result of an analysis."""
 
-import json
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -13,6 +12,7 @@ import xarray as xr
 from featrace.inputs.study import Study
 from featrace.messages import listed
 from featrace.usage import dataset
+from featrace.usage.notes import Note, notes_of
 from featrace.usage.storage import write_dataset
 from featrace.usage.summary import effects_by_class, run_pvalues, summarise
 from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, adjusted
@@ -37,9 +37,9 @@ class Usage:
         self.options = dataset.options_of(data)
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """What could mislead in this result, such as saturated predictions or rows left out."""
-        return list(json.loads(self.data.attrs["notes"]))
+        return notes_of(self.data)
 
     @property
     def has_inputs(self) -> bool:

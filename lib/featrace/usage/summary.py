@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from featrace.columns import Column
 from featrace.independence.familywise import familywise_pvalues
-from featrace.independence.grid import Grid, lay_out
+from featrace.independence.grid import Grid, rank_features
 from featrace.independence.machine import cores, single_threaded_blas
 from featrace.independence.strata import center_classes
 from featrace.independence.variables import Variable
@@ -25,8 +25,8 @@ def run_pvalues(data: xr.Dataset) -> np.ndarray:
     if len(live):
         outputs = [output for step in live for output in scores[step].T]
         with single_threaded_blas():
-            layout = lay_out(list(study.features.values()), study.conditions, study.options.seed)
-            cells = familywise_pvalues(layout, outputs, study.options.settings(workers=cores()))
+            ranked = rank_features(list(study.features.values()), study.conditions, study.options.seed)
+            cells = familywise_pvalues(ranked, outputs, study.options.settings(workers=cores()))
         pvalues[live] = cells.reshape(len(live), scores.shape[2], -1).min(axis=1)
     return np.where(tested, pvalues, np.nan)
 
@@ -90,13 +90,13 @@ def effects_by_class(study: Study, scores: np.ndarray) -> pd.DataFrame:
             grid = study.effects_only(rows).grid()
             effect, low, high = grid.evaluate_all(scores[rows]).effect.T
             correlation = _rank_correlations(grid, scores[rows]) + 0 * effect
-            clear = np.abs(correlation) * np.sqrt(grid.layout.n) > -ndtri(study.options.alpha / 2)
+            clear = np.abs(correlation) * np.sqrt(grid.ranked.n) > -ndtri(study.options.alpha / 2)
             # A U that is slightly lopsided has a significant correlation, but no direction to speak of.
             monotone = clear & (np.abs(correlation) > 2 / 3 * effect)
             table = {
                 "feature": list(study.features),
                 "class": [(study.label.levels or ("all",))[int(code)]] * len(effect),
-                "n": grid.layout.n,
+                "n": grid.ranked.n,
                 "effect": effect,
                 "effect_low": low,
                 "effect_high": high,
@@ -112,10 +112,10 @@ def effects_by_class(study: Study, scores: np.ndarray) -> pd.DataFrame:
 
 def _rank_correlations(grid: Grid, scores: np.ndarray) -> np.ndarray:
     """Spearman's, given the conditions. Categories and several outputs have none."""
-    correlations = np.full(len(grid.layout.n), np.nan)
+    correlations = np.full(len(grid.ranked.n), np.nan)
     if scores.shape[1] > 1 or np.isnan(scores).any():
         return correlations
-    for block in grid.layout.blocks:
+    for block in grid.ranked.blocks:
         output = _unit_ranks(block.rows.variable(Column(scores[:, 0]), is_output=True))
         for member, variable in zip(block.members, block.variables, strict=True):
             if not grid.features[member].categorical:
@@ -124,5 +124,5 @@ def _rank_correlations(grid: Grid, scores: np.ndarray) -> np.ndarray:
 
 
 def _unit_ranks(variable: Variable) -> np.ndarray:
-    ranks = center_classes(variable.pattern.scores[variable.places], variable.pattern.bounds)
+    ranks = center_classes(variable.pattern.ordered[variable.places], variable.pattern.bounds)
     return ranks / max(float(np.linalg.norm(ranks)), 1e-12)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from featrace.independence.machine import single_threaded_blas
-from featrace.independence.settings import TESTS
+from featrace.independence.registry import DEFAULT_VOTE
 from featrace.inputs.predictions import scores
 from featrace.inputs.study import Study, read_options, read_study, read_workers
 from featrace.usage.analysis import assemble
@@ -34,7 +34,7 @@ class Tracker:
         labels: Any,
         path: str | PathLike[str] | None = None,
         *,
-        tests: Sequence[str] = TESTS,
+        tests: Sequence[str] = DEFAULT_VOTE,
         alpha: float = 0.01,
         protocol: str = "robust",
         correction: str | None = None,
@@ -74,7 +74,7 @@ class Tracker:
         old = self._records.get(step)
         replaces = old is not None and not np.array_equal(old.scores, step_scores, equal_nan=True)
         with single_threaded_blas():
-            record = Record(step, step_scores, self._grid.evaluate_all(step_scores), self._grid.layout.n)
+            record = Record(step, step_scores, self._grid.evaluate_all(step_scores), self._grid.ranked.n)
         if self.path is not None:
             write_record(self.path, record, keep_old=old is None or replaces)
         self._records[step] = record

@@ -13,11 +13,10 @@ from matplotlib.colors import BoundaryNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from featrace.independence.registry import REGISTERED, title_of
 from featrace.independence.settings import check_choice
 from featrace.viz.style import GREY, PALETTE, STYLE, axes_or_new, plain
 
-TEST_NAMES = {"chsic": "cHSIC", "rcot": "RCoT", "cmiknn": "CMIknn"}
-TEST_COLORS = dict(zip(TEST_NAMES, PALETTE, strict=False))
 PROTOCOL_NAMES = {"robust": "default protocol", "paper": "paper's protocol"}
 MOST_LABELS = 40
 
@@ -35,6 +34,11 @@ class Usage(Protocol):
 
     @property
     def rejections(self) -> pd.DataFrame: ...
+
+
+def color_of(test: str) -> str:
+    """The same in every figure."""
+    return PALETTE[REGISTERED.index(test) % (len(PALETTE) - 1)] if test in REGISTERED else GREY
 
 
 def plot_usage(
@@ -85,12 +89,12 @@ def plot_usage_curves(
     if by_test and usage.data.sizes["test"] > 1:
         for test, share in usage.usage_by_test.items():
             style: dict[str, Any] = {
-                "color": TEST_COLORS[str(test)],
+                "color": color_of(str(test)),
                 "linewidth": 1,
                 "alpha": 0.85,
                 "marker": marker,
             }
-            ax.plot(positions, share + gaps, label=TEST_NAMES[str(test)], **style)
+            ax.plot(positions, share + gaps, label=title_of(str(test)), **style)
     ax.plot(positions, usage.relative_usage + gaps, color=color, label=label, marker=marker)
     ax.set_ylabel("relative usage")
     ax.set_ylim(-0.03 * ax.dataLim.y1 if ax.dataLim.y1 > 0 else -0.03, max(1.06 * ax.dataLim.y1, 0.05))

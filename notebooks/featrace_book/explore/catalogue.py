@@ -94,30 +94,33 @@ def _offers(entry: Entry, entries: list[Entry], notes: list[str]) -> Iterator[Of
     def find(recipe: str, parameters: dict[str, Any]) -> Entry | None:
         return next((e for e in entries if (e.recipe, e.parameters) == (recipe, parameters)), None)
 
-    given = entry.parameters
+    parameters = entry.parameters
     if entry.recipe in _DIGIT_RUNS:
-        name = _digit_name(_DIGIT_RUNS[entry.recipe], given)
-        features = find("mnist-features", {"digits": given["digits"]})
+        name = _digit_name(_DIGIT_RUNS[entry.recipe], parameters)
+        features = find("mnist-features", {"digits": parameters["digits"]})
         if features is None or not features.fingerprint.startswith(entry.fingerprint):
             notes.append(f"{name} lacks the prototype distances of its images. Its chapter records them.")
             return
         for protocol, title in PROTOCOL_NAMES.items():
             yield Offer(f"{name}, {title}", partial(_test_digits, entry, features, protocol), "epoch")
     elif entry.recipe == "formula-hidden-usage":
-        run = find("formula-hidden-layer", {key: given[key] for key in given if key != "protocol"})
-        name = f"{_digit_name('Hidden layer', given)}, {PROTOCOL_NAMES[given['protocol']]}, stored result"
+        run = find("formula-hidden-layer", {key: parameters[key] for key in parameters if key != "protocol"})
+        title = PROTOCOL_NAMES[parameters["protocol"]]
+        name = f"{_digit_name('Hidden layer', parameters)}, {title}, stored result"
         yield Offer(name, partial(_stored, entry, run, "accuracy"), "epoch")
     elif entry.recipe == "isic-usage":
-        (plan,) = given["plans"]
-        name = f"{_isic_name(plan)}, {PROTOCOL_NAMES[given['protocol']]}, alpha {given['alpha']}"
+        (plan,) = parameters["plans"]
+        name = f"{_isic_name(plan)}, {PROTOCOL_NAMES[parameters['protocol']]}, alpha {parameters['alpha']}"
         load = partial(_stored, entry, find("isic-training", plan), "balanced_accuracy")
         yield Offer(name, load, "batch", "balanced accuracy")
     elif entry.recipe == "isic-usage-final":
-        condition = f"the {given['given']}" if given["given"] else "the label alone"
-        name = f"ISIC, {len(given['plans'])} final networks, given {condition}, alpha {given['alpha']}"
+        condition = f"the {parameters['given']}" if parameters["given"] else "the label alone"
+        name = (
+            f"ISIC, {len(parameters['plans'])} final networks, given {condition}, alpha {parameters['alpha']}"
+        )
         yield Offer(name, partial(_stored, entry), "network")
     elif entry.recipe == "isic-training" and isic.is_present():
-        name = f"{_isic_name(given)}, default protocol, tested now on your images"
+        name = f"{_isic_name(parameters)}, default protocol, tested now on your images"
         yield Offer(name, partial(_test_lesions, entry), "batch", "balanced accuracy")
     elif entry.recipe == "isic-training":
         notes.append(

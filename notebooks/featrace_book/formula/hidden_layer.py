@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from featrace.accuracy import mnist
-from featrace.accuracy.baselines import SCORES
+from featrace.accuracy.baselines import BASELINES
 from featrace.accuracy.predictor import correlation, load_predictor, separability
 from featrace.accuracy.probe import SCHEDULES, probe_accuracy
 from featrace.features.embeddings import labelled_embeddings, statistics_of, unit_rows
@@ -77,7 +77,7 @@ def _train(workspace: Path, digits: list[int], epochs: int, seed: int) -> xr.Dat
 
 def _measure(hidden: np.ndarray, classes: np.ndarray) -> dict[str, float]:
     data = labelled_embeddings(hidden, classes)
-    return {**statistics_of(data), **{name: score(data) for name, score in SCORES.items()}}
+    return {**statistics_of(data), **{name: score(data) for name, score in BASELINES.items()}}
 
 
 def _test_usage(_workspace: Path, digits: list[int], epochs: int, seed: int, protocol: str) -> xr.Dataset:

@@ -28,7 +28,7 @@ def calibrated(*inputs: Weights) -> LineMethod:
 PUBLISHED = calibrated(log_terms(PUBLISHED_EXPONENTS))
 
 # LogME and H-score grow with the number of classes, so they get it as a second input.
-SCORE_METHODS = {
+BASELINE_METHODS = {
     "LogME": calibrated({"logme": 1}, {"log n_classes": 1}),
     "H-score": calibrated({"log h_score": 1}, {"log n_classes": 1}),
     "nearest centroid": calibrated({"centroid": 1}),
@@ -39,7 +39,7 @@ SCORE_METHODS = {
 
 def seconds_per_row(method: str, table: pd.DataFrame) -> float:
     """The mean processor time of what a method reads: its scores, or else the statistics."""
-    inputs = SCORE_METHODS[method](table).measures if method in SCORE_METHODS else ["statistics"]
+    inputs = BASELINE_METHODS[method](table).measures if method in BASELINE_METHODS else ["statistics"]
     return float(table.filter([f"seconds_{name}" for name in inputs]).mean().sum())
 
 

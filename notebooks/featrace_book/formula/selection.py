@@ -11,10 +11,14 @@ from featrace.files import replacing
 from featrace_book.formula.checks import small_tasks, with_small_tasks
 from featrace_book.formula.evaluation import agreement, leave_out, predict_splits
 from featrace_book.formula.meta_dataset import build_meta_dataset
-from featrace_book.formula.methods import PUBLISHED, SCORE_METHODS, searched
+from featrace_book.formula.methods import BASELINE_METHODS, PUBLISHED, searched
 from featrace_book.formula.table import BOOK_TABLE, DATASETS, EXTRACTORS, SAMPLING, load_table, save_table
 
-CANDIDATES = {"published formula": PUBLISHED, "exact search, pooled": searched(pooled=True), **SCORE_METHODS}
+CANDIDATES = {
+    "published formula": PUBLISHED,
+    "exact search, pooled": searched(pooled=True),
+    **BASELINE_METHODS,
+}
 GUARDED = ("n_classes", "dim", "samples_per_class", "st_trace", "largest_class")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from featrace.accuracy.baselines import SCORES
+from featrace.accuracy.baselines import BASELINES
 from featrace.accuracy.extractors import Sampling
 from featrace.features.embeddings import STATISTICS
 from featrace.files import replacing
@@ -71,7 +71,12 @@ EXTRACTORS = NETWORKS + DESCRIPTORS
 BOOK_TABLE = PROJECT_ROOT / "data" / "formula-meta-dataset.csv"
 NAMES = ("dataset", "extractor", "kind", "family")
 KINDS = ("pretrained", "untrained", "descriptor")
-NUMBERS = (*STATISTICS, *SCORES, "accuracy", *(f"seconds_{n}" for n in ("statistics", *SCORES, "probe")))
+NUMBERS = (
+    *STATISTICS,
+    *BASELINES,
+    "accuracy",
+    *(f"seconds_{n}" for n in ("statistics", *BASELINES, "probe")),
+)
 _PACKAGES = ("featrace", "numpy", "scipy", "scikit-image", "torch", "torchvision", "timm", "transformers")
 
 

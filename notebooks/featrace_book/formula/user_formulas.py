@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from featrace.accuracy.baselines import SCORES
+from featrace.accuracy.baselines import BASELINES
 from featrace.accuracy.predictor import Line, fit_line
 from featrace.features.embeddings import STATISTICS
 from featrace.messages import nearest
@@ -145,7 +145,7 @@ def _quote(node: ast.expr) -> str:
     return text if len(text) <= 60 else text[:59] + "…"
 
 
-MEASURES = (*STATISTICS, *SCORES)
+MEASURES = (*STATISTICS, *BASELINES)
 FEWEST_ROWS = 3
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from featrace.accuracy.baselines import SCORES
+from featrace.accuracy.baselines import BASELINES
 from featrace.accuracy.predictor import PUBLISHED_EXPONENTS
 from featrace.features.embeddings import STATISTICS
 from featrace.interactive.controls import FULL_LABEL, Panel, dropdown, notes_html
@@ -105,6 +105,6 @@ def _help() -> str:
         f"Use numbers, + - * / ^, brackets, and the functions {', '.join(FUNCTIONS)}. "
         "plog and pdiv are gplearn's protected log and division.",
         *(f"{name}: {meaning}" for name, meaning in STATISTICS.items()),
-        f"The scores {', '.join(SCORES)} work too.",
+        f"The scores {', '.join(BASELINES)} work too.",
     ]
     return f"<details><summary>What a formula may hold</summary>{notes_html(lines)}</details>"

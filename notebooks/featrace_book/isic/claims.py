@@ -14,7 +14,7 @@ from featrace_book.isic.findings import ARMS, PRETRAINED, SCRATCH, TABLE_3, feat
 
 def training_claims(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> Iterator[Claim]:
     """What section 5.3 says of Fig. 5, for the runs of one architecture under the paper's protocol."""
-    score = results.final_scores(runs)["balanced_accuracy"].droplevel("architecture")
+    score = results.final_metrics(runs)["balanced_accuracy"].droplevel("architecture")
     yield Claim(
         "Pretraining gives a higher balanced accuracy",
         "0.829 against 0.785",

@@ -30,7 +30,7 @@ def origins(entries: Iterable[xr.Dataset | Usage], what: str) -> str:
 
 
 def table_3(scores: pd.DataFrame) -> pd.DataFrame:
-    """``results.final_scores`` as mean ± deviation, beside the paper's Table 3."""
+    """``results.final_metrics`` as mean ± deviation, beside the paper's Table 3."""
     table = scores[["batches", "seeds"]].copy()
     for name, title in {"accuracy": "ACC", "balanced_accuracy": "bACC", "auc": "AUC"}.items():
         pairs = zip(scores[name], scores[f"{name}_sd"], strict=True)

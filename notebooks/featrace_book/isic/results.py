@@ -11,12 +11,12 @@ from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT
 from featrace_book.isic.plan import plan_of
 
-SCORES = ["accuracy", "balanced_accuracy", "auc"]
+METRICS = ["accuracy", "balanced_accuracy", "auc"]
 
 
-def final_scores(runs: Sequence[xr.Dataset]) -> pd.DataFrame:
+def final_metrics(runs: Sequence[xr.Dataset]) -> pd.DataFrame:
     """A row per architecture and arm: its ``batches`` and ``seeds``, and each score's mean and deviation."""
-    scores = pd.DataFrame([{name: float(run[name][-1]) for name in SCORES} for run in runs], _index(runs))
+    scores = pd.DataFrame([{name: float(run[name][-1]) for name in METRICS} for run in runs], _index(runs))
     scores["batches"] = [f"{plan.batches} of {plan.batch_size}" for plan in map(plan_of, runs)]
     groups = scores.groupby(["architecture", "arm", "batches"], sort=False)
     parts = [groups.size().rename("seeds"), groups.mean(), groups.std().add_suffix("_sd")]

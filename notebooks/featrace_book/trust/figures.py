@@ -10,12 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from featrace.independence.registry import DEFAULT_VOTE, title_of
 from featrace.viz.style import GREY, PALETTE
-from featrace.viz.usage_figures import PROTOCOL_NAMES, TEST_COLORS, TEST_NAMES
+from featrace.viz.usage_figures import PROTOCOL_NAMES, color_of
 from featrace_book.trust.methods import OWN
 from featrace_book.trust.problems import Problem, null_of
 from featrace_book.trust.rates import VOTE
 
+TEST_NAMES: dict[str, str] = {test: title_of(test) for test in DEFAULT_VOTE}
 PEER_NAMES = {
     "kci": "KCI",
     "rcot": "causal-learn's RCoT",
@@ -25,7 +27,7 @@ PEER_NAMES = {
 # The plainest null goes by the name of a shape.
 NULL_NAMES = {"rising line": "two even classes"}
 
-_COLORS = {**TEST_COLORS, VOTE: "black"}
+_COLORS = {**{test: color_of(test) for test in TEST_NAMES}, VOTE: "black"}
 _PEER_COLORS = dict(zip(PEER_NAMES, (PALETTE[5], PALETTE[3], GREY, PALETTE[4]), strict=True))
 _MARKERS = dict(zip([*_COLORS, "kci", "confound"], "s^vosD", strict=True))
 

@@ -6,9 +6,9 @@ import pandas as pd
 import xarray as xr
 
 from featrace.usage.result import Usage
-from featrace.viz.usage_figures import PROTOCOL_NAMES, TEST_NAMES
+from featrace.viz.usage_figures import PROTOCOL_NAMES
 from featrace_book.findings import Claim, in_words
-from featrace_book.trust.figures import NULL_NAMES, PEER_NAMES
+from featrace_book.trust.figures import NULL_NAMES, PEER_NAMES, TEST_NAMES
 from featrace_book.trust.methods import OWN
 from featrace_book.trust.rates import VOTE
 

@@ -18,7 +18,8 @@ import numpy as np
 
 from featrace.columns import Column, as_categories
 from featrace.independence.grid import Grid
-from featrace.independence.settings import TESTS, Settings
+from featrace.independence.registry import DEFAULT_VOTE
+from featrace.independence.settings import Settings
 from featrace.independence.strata import Conditions, as_label
 from featrace_book.trust.problems import Problem
 
@@ -131,7 +132,7 @@ def _featrace(protocol: str, problem: Problem, draw: int, alpha: float) -> np.nd
 
     The seed moves on now and then, so that the rates average over the error of the shared nulls.
     """
-    settings = Settings(TESTS, protocol, draw // DRAWS_PER_SEED, extrapolate=protocol == "robust")
+    settings = Settings(DEFAULT_VOTE, protocol, draw // DRAWS_PER_SEED, extrapolate=protocol == "robust")
     numbers = problem.feature.dtype.kind == "f"
     feature = Column(problem.feature) if numbers else as_categories(problem.feature, "feature")
     groups = None if problem.groups is None else as_categories(problem.groups, "groups")
@@ -166,8 +167,8 @@ def _mlconfound(problem: Problem, draw: int, alpha: float) -> np.ndarray:
 
 
 OWN = {
-    "robust": Method(TESTS, partial(_featrace, "robust")),
-    "paper": Method(TESTS, partial(_featrace, "paper"), 0.6),
+    "robust": Method(DEFAULT_VOTE, partial(_featrace, "robust")),
+    "paper": Method(DEFAULT_VOTE, partial(_featrace, "paper"), 0.6),
 }
 PEERS = {
     "kci": Method(("kci",), partial(_direct, kci), 0.5),

@@ -13,7 +13,7 @@ import xarray as xr
 from featrace.independence.settings import stream
 from featrace.jobs import run_resumable
 from featrace.usage.analysis import feature_usage
-from featrace.usage.notes import ONLY_GIVEN_THE_LABEL, TELLS_THE_LABEL
+from featrace.usage.notes import NoteKind
 from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT, vote_pvalues
 from featrace_book.recording import Recipe, obtain
@@ -76,12 +76,16 @@ def _untrained(rng: np.random.Generator, analyse: Analyse) -> Trial:
     return Trial(stalled["verdict"].iloc[-1] == DEPENDENT, grew(stalled), grew(learning))
 
 
-def _noted(make: Callable[..., traps.Study], words: str, rng: np.random.Generator, analyse: Analyse) -> Trial:
+def _noted(
+    make: Callable[..., traps.Arguments], kind: NoteKind, rng: np.random.Generator, analyse: Analyse
+) -> Trial:
     """Where no cure exists, a study misleads unless one of its notes names the feature."""
     usage = analyse(*make(rng))
 
     def unwarned(name: str) -> bool:
-        return _found(usage, name) and not any(words in note and repr(name) in note for note in usage.notes)
+        return _found(usage, name) and not any(
+            note.kind == kind and name in note.features for note in usage.notes
+        )
 
     return Trial(_found(usage, "unused"), unwarned("unused"), unwarned("used"))
 
@@ -109,8 +113,8 @@ TRIALS: dict[str, Callable[[np.random.Generator, Analyse], Trial]] = {
     "several images a patient": _patients,
     "proxies": _proxies,
     "untrained networks": _untrained,
-    "wrong labels": partial(_noted, traps.wrong_labels, TELLS_THE_LABEL),
-    "causes of the label": partial(_noted, traps.label_causes, ONLY_GIVEN_THE_LABEL),
+    "wrong labels": partial(_noted, traps.wrong_labels, "tells the label"),
+    "causes of the label": partial(_noted, traps.label_causes, "only given the label"),
     "p-values at their floor": _saturation,
     "a binned label": _binned,
 }

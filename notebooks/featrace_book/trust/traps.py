@@ -11,7 +11,7 @@ DIABETES_INPUTS = ["bmi", "bp", "s5"]
 STALLED, LEARNING = 1e-5, 0.05  # learning rates
 
 
-class Study(NamedTuple):
+class Arguments(NamedTuple):
     """The first three arguments of :func:`featrace.feature_usage`."""
 
     features: Any
@@ -19,32 +19,32 @@ class Study(NamedTuple):
     labels: np.ndarray
 
 
-def many_cells(rng: np.random.Generator, rows: int = 300, features: int = 20, steps: int = 30) -> Study:
+def many_cells(rng: np.random.Generator, rows: int = 300, features: int = 20, steps: int = 30) -> Arguments:
     """Noise features, and predictions that drift slowly. They take up ``used`` halfway."""
     labels, used = np.arange(rows) % 2, rng.standard_normal(rows)
     drift = rng.standard_normal(rows) + 0.3 * rng.standard_normal((steps, rows)).cumsum(axis=0)
     predictions = 2 * labels + drift + np.outer(np.arange(steps) >= steps // 2, used)
     noise = {f"noise {index}": rng.standard_normal(rows) for index in range(features)}
-    return Study({"used": used, **noise}, predictions, labels)
+    return Arguments({"used": used, **noise}, predictions, labels)
 
 
-def patients(rng: np.random.Generator, count: int = 200, views: int = 5) -> tuple[Study, np.ndarray]:
+def patients(rng: np.random.Generator, count: int = 200, views: int = 5) -> tuple[Arguments, np.ndarray]:
     """Several nearly equal pictures of each patient, and each picture's patient."""
     ids = np.repeat(np.arange(count), views)
     unused, used, rest = rng.standard_normal((3, count))[:, ids] + 0.2 * rng.standard_normal((3, len(ids)))
-    return Study({"unused": unused, "used": used}, 2 * (ids % 2) + 0.5 * used + rest, ids % 2), ids
+    return Arguments({"unused": unused, "used": used}, 2 * (ids % 2) + 0.5 * used + rest, ids % 2), ids
 
 
-def proxies(rng: np.random.Generator) -> Study:
+def proxies(rng: np.random.Generator) -> Arguments:
     """The real diabetes table, with a ridge regression that was fitted on three columns of other rows."""
     table, target = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
     train, test = np.split(rng.permutation(len(table)), [len(table) // 4])
     inputs = table[DIABETES_INPUTS]
     predictions = Ridge().fit(inputs.iloc[train], target.iloc[train]).predict(inputs.iloc[test])
-    return Study(table.iloc[test], predictions, target.iloc[test].to_numpy())
+    return Arguments(table.iloc[test], predictions, target.iloc[test].to_numpy())
 
 
-def ink_network(rng: np.random.Generator, learning_rate: float) -> Study:
+def ink_network(rng: np.random.Generator, learning_rate: float) -> Arguments:
     """A network before and after five epochs on whether a real 8 x 8 digit has much ink."""
     from featrace_book.training import (
         mlp,  # only this trap needs torch
@@ -57,29 +57,29 @@ def ink_network(rng: np.random.Generator, learning_rate: float) -> Study:
     inputs, heavy = (images - images.mean()) / images.std(), ink > np.median(ink)
     options: dict[str, Any] = {"epochs": 5, "learning_rate": learning_rate, "seed": seed}
     logits = train(mlp(64, seed=seed), inputs[fit], heavy[fit], watch=inputs[test], **options).logits[[0, -1]]
-    return Study({"ink": ink[test]}, logits[..., 1] - logits[..., 0], digits[test])
+    return Arguments({"ink": ink[test]}, logits[..., 1] - logits[..., 0], digits[test])
 
 
 def wrong_labels(
     rng: np.random.Generator, rows: int = 1000, wrong: float = 0.05, gap: float | None = None
-) -> Study:
+) -> Arguments:
     """``unused`` tells the true classes apart by ``gap`` standard deviations, or else by two to five."""
     truth, (unused, used, rest) = np.arange(rows) % 2, rng.standard_normal((3, rows))
     features = {"unused": unused + (gap or rng.uniform(2, 5)) * truth, "used": used}
-    return Study(features, 4 * truth + 0.5 * used + rest, truth ^ (rng.random(rows) < wrong))
+    return Arguments(features, 4 * truth + 0.5 * used + rest, truth ^ (rng.random(rows) < wrong))
 
 
-def label_causes(rng: np.random.Generator, rows: int = 1000) -> Study:
+def label_causes(rng: np.random.Generator, rows: int = 1000) -> Arguments:
     """Both features decide the label together, and the predictions follow one of them."""
     unused, used, rest = rng.standard_normal((3, rows))
-    return Study({"unused": unused, "used": used}, used + 0.5 * rest, unused + used > 0)
+    return Arguments({"unused": unused, "used": used}, used + 0.5 * rest, unused + used > 0)
 
 
-def two_strengths(rng: np.random.Generator, rows: int = 1000) -> Study:
+def two_strengths(rng: np.random.Generator, rows: int = 1000) -> Arguments:
     labels, (weak, strong, rest) = np.arange(rows) % 2, rng.standard_normal((3, rows))
-    return Study({"weak": weak, "strong": strong}, 2 * labels + 0.5 * weak + strong + rest, labels)
+    return Arguments({"weak": weak, "strong": strong}, 2 * labels + 0.5 * weak + strong + rest, labels)
 
 
-def continuous_label(rng: np.random.Generator, rows: int = 1000) -> Study:
+def continuous_label(rng: np.random.Generator, rows: int = 1000) -> Arguments:
     label, unused, used, rest = rng.standard_normal((4, rows))
-    return Study({"unused": label + 0.5 * unused, "used": used}, label + 0.2 * used + 0.5 * rest, label)
+    return Arguments({"unused": label + 0.5 * unused, "used": used}, label + 0.2 * used + 0.5 * rest, label)

@@ -70,7 +70,7 @@ def test_anything_else_is_refused_with_a_reason(text, message):
 @pytest.mark.parametrize("factor", ["1", "1e200"])
 def test_the_fit_is_that_of_the_held_out_chapter(factor):
     fit = fit_formula(f"{factor} * centroid", ROWS)
-    held_out = predict_splits({"": methods.SCORE_METHODS["nearest centroid"]}, leave_out(ROWS, "dataset"))
+    held_out = predict_splits({"": methods.BASELINE_METHODS["nearest centroid"]}, leave_out(ROWS, "dataset"))
     assert fit.held_out_error == pytest.approx(agreement(held_out, ROWS)["error"].item())
     assert fit.r == pytest.approx(ROWS["centroid"].corr(ROWS["accuracy"]))
 
