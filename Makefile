@@ -1,14 +1,18 @@
-# Every target sets up .venv first. They need Python 3.11 or later, and the package index.
+# Every target first installs what it needs into .venv. That takes Python 3.11 or later, and the package index.
 PYTHON ?= python3
 BIN := .venv/bin
+FOR_BOOK := .venv/.for-book
 INSTALLED := .venv/.installed
+# Compiling every module takes minutes, and few are ever imported. So Python compiles those, once.
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint requirements.txt
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: book lab test test-wheel lint bench reproduce lock
 
-book: $(INSTALLED)  ## execute every notebook and build _build/html
+book: $(FOR_BOOK)  ## execute every notebook and build _build/html
 	$(BIN)/featrace book
 
-lab: $(INSTALLED)  ## explore the recorded runs with widgets; ARGS=--no-browser goes to JupyterLab
+lab: $(FOR_BOOK)  ## explore the recorded runs with widgets; ARGS=--no-browser goes to JupyterLab
 	$(BIN)/featrace lab -- $(ARGS)
 
 test: $(INSTALLED)  ## run the tests; some need FEATRACE_DATA, or Chromium and a built book
@@ -23,7 +27,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 bench: $(INSTALLED)  ## time featrace beside its peers, and write the book's tables; run nothing else meanwhile
-	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[bench]'
+	$(INSTALL) --editable '.[bench]'
 	$(BIN)/python benchmarks/speed.py
 
 reproduce: $(INSTALLED)  ## make the recorded runs in data/ again from raw data; ONLY=mnist for some
@@ -33,9 +37,14 @@ lock:  ## pin the dependencies of pyproject.toml anew; needs uv
 	uv pip compile pyproject.toml --extra torch --extra book --extra distributed --extra dev --universal --python-version 3.11 --no-annotate \
 		--custom-compile-command "make lock" --output-file requirements.txt --quiet
 
-$(INSTALLED): requirements.txt pyproject.toml
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "featrace needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.txt
-	$(BIN)/pip install --quiet --no-deps --editable .
+
+$(FOR_BOOK): requirements.txt pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable '.[book]' torch
 	touch $@
+
+$(INSTALLED): requirements.txt pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable '.[book,torch,distributed,dev]'
+	touch $(FOR_BOOK) $@
