@@ -1,11 +1,16 @@
 """Every name of every release still imports, and takes the arguments that it took."""
 
+import ast
 import inspect
 import json
 import pkgutil
+import zipfile
 from pathlib import Path
 
 import pytest
+
+from featrace_book.runner.notebooks import NOTEBOOKS
+from featrace_book.runner.parameters import declared_parameters
 
 RELEASES = [json.loads(path.read_text()) for path in Path(__file__).parent.glob("released/*/names.json")]
 NAMES = {name: parameters for release in RELEASES for name, parameters in release.items()}
@@ -53,3 +58,23 @@ def test_a_changed_signature_is_found(released):
 def test_a_module_that_never_existed_is_still_an_error():
     with pytest.raises(ModuleNotFoundError):
         import featrace.experiments.cifar  # noqa: F401
+
+
+def released_notebooks():
+    with zipfile.ZipFile(Path(__file__).parent / "released" / "87191aa" / "notebooks.zip") as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+@pytest.mark.parametrize("name", released_notebooks())
+def test_a_released_notebook_finds_what_it_names_and_its_parameters_are_kept(name, tmp_path):
+    (tmp_path / "old.ipynb").write_bytes(released_notebooks()[name])
+    cells = json.loads(released_notebooks()[name])["cells"]
+    tree = ast.parse("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"))
+    imported = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom) and "featrace" in ast.unparse(node):
+            exec(ast.unparse(node), imported)
+    used = [n for n in ast.walk(tree) if isinstance(n, ast.Attribute) and isinstance(n.value, ast.Name)]
+    modules = [node for node in used if inspect.ismodule(imported.get(node.value.id))]
+    assert not [ast.unparse(node) for node in modules if not hasattr(imported[node.value.id], node.attr)]
+    assert set(declared_parameters(tmp_path / "old.ipynb")) <= set(declared_parameters(NOTEBOOKS / name))

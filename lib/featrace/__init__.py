@@ -4,6 +4,8 @@ import lazy_loader
 
 from featrace import aliases
 
+__version__ = "0.2.0"
+
 aliases.install()
 
 # Names load on first use, so that importing the package costs next to nothing.

@@ -1,5 +1,6 @@
 from . import features as features
 from .accuracy.predictor import AccuracyEstimate as AccuracyEstimate
+from .accuracy.predictor import OutOfRangeWarning as OutOfRangeWarning
 from .accuracy.predictor import predict_accuracy as predict_accuracy
 from .exploration import explore as explore
 from .independence.pair_test import IndependenceResult as IndependenceResult
@@ -7,6 +8,9 @@ from .independence.pair_test import independence_test as independence_test
 from .jobs import cluster as cluster
 from .usage.analysis import feature_usage as feature_usage
 from .usage.comparison import compare as compare
+from .usage.notes import Note as Note
 from .usage.result import Usage as Usage
 from .usage.tracker import Tracker as Tracker
 from .usage.tracker import load as load
+
+__version__: str

@@ -4,18 +4,22 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from featrace.typing import (
+    Curve,
+    FilePath,
+)
 from featrace.usage.result import Usage
 from featrace.usage.tracker import load
 
 if TYPE_CHECKING:
     from featrace.interactive.explorer import Explorer
 
-Source = Usage | str | PathLike[str]
+Source = Usage | FilePath
 
 
 def explore(
     usage: Source | Mapping[str, Source],
-    metric: Any = None,
+    metric: Curve | Mapping[str, Curve] | None = None,
     *,
     metric_name: str = "accuracy",
     step_name: str = "step",
@@ -34,6 +38,14 @@ def explore(
         Such as the accuracy. For a dict of runs, a dict of such metrics by the runs' names.
     metric_name, step_name : str
         For the axes.
+
+    Examples
+    --------
+    >>> import featrace as ft
+    >>> usage = ft.feature_usage({"size": range(40)}, range(40), [0, 1] * 20)
+    >>> explorer = ft.explore(usage)  # as the last line of a cell, it shows
+    >>> explorer.verdicts()["verdict"].tolist()
+    ['dependent']
     """
     from featrace.interactive.explorer import Explorer
 
@@ -41,7 +53,7 @@ def explore(
         return Explorer({"": _as_usage(usage)}, {"": metric}, metric_name, step_name)
     if len(usage) not in (1, 2):
         raise ValueError(f"usage must name one or two runs, not {len(usage)}.")
-    metrics = {} if metric is None else metric
+    metrics: Any = {} if metric is None else metric
     if not isinstance(metrics, Mapping) or not set(metrics) <= set(usage):
         raise ValueError(f"For a dict of runs, metric must be a dict by their names: {list(usage)}.")
     return Explorer({name: _as_usage(run) for name, run in usage.items()}, metrics, metric_name, step_name)

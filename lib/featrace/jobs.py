@@ -7,15 +7,19 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from importlib import metadata
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from joblib import Parallel, delayed, parallel_config
 
+from featrace import __version__
 from featrace.extras import require
 from featrace.files import replacing
 from featrace.messages import with_progress
+
+if TYPE_CHECKING:
+    from distributed import Client
+    from distributed.deploy import Cluster
 
 Result = TypeVar("Result")
 
@@ -27,7 +31,7 @@ _whole_process = threading.Lock()
 
 
 @contextmanager
-def cluster(scheduler: Any) -> Iterator[None]:
+def cluster(scheduler: "str | Client | Cluster | None") -> Iterator[None]:
     """Within this block, run independent jobs on a Dask cluster. Results equal the local ones.
 
     The jobs are the steps of :func:`feature_usage`, the seeds of a chapter, the rows of a meta-dataset
@@ -37,6 +41,14 @@ def cluster(scheduler: Any) -> Iterator[None]:
     ----------
     scheduler : address, ``distributed.Client``, Dask cluster, or None
         None keeps the jobs on this machine. Outside any block, ``FEATRACE_CLUSTER`` gives the address.
+
+    Examples
+    --------
+    >>> import featrace as ft
+    >>> with ft.cluster(None):  # or "tcp://host:8786"
+    ...     usage = ft.feature_usage({"size": range(40)}, range(40), [0, 1] * 20)
+    >>> usage.relative_usage.tolist()
+    [1.0]
     """
     with _connected(scheduler) as client:
         token = _chosen.set(client)
@@ -74,8 +86,7 @@ def run_jobs(
         parallel = Parallel(
             -1, ClusterBackend(client), batch_size=1, pre_dispatch="all", return_as="generator"
         )
-        version = metadata.version("featrace")
-        results = parallel(delayed(_on_worker)(job, version) for job in jobs)
+        results = parallel(delayed(_on_worker)(job, __version__) for job in jobs)
         yield from with_progress(results, description, len(jobs))
 
 
@@ -90,8 +101,10 @@ def run_resumable(jobs: Mapping[str, Callable[[], Any]], folder: Path, descripti
 
 
 def _on_worker(job: Callable[[], Result], version: str) -> Result:
-    if (own := metadata.version("featrace")) != version:
-        raise ValueError(f"A worker has featrace {own} and this machine {version}, so results could differ.")
+    if version != __version__:
+        raise ValueError(
+            f"A worker has featrace {__version__} and this machine {version}, so results could differ."
+        )
     # Jobs limit BLAS and read the processor time for their whole process, so a worker's threads take turns.
     with _whole_process, cluster(None), parallel_config(backend="sequential"):
         return job()

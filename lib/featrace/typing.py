@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 Values: TypeAlias = ArrayLike | pd.Series | Sequence[Hashable]
 #: A column per feature: a data frame, a dict of columns, or an (n, features) array.
 Features: TypeAlias = pd.DataFrame | Mapping[str, Values] | Mapping[int, Values] | ArrayLike
+#: (n, dimensions) numbers.
+Embeddings: TypeAlias = ArrayLike | pd.DataFrame
 #: One step's predictions, (n,) or (n, classes).
 Outputs: TypeAlias = Values | pd.DataFrame
 #: One step's predictions or several steps': stacked along a first axis, in a list, or in a dict by step.
@@ -26,5 +28,7 @@ FilePath: TypeAlias = str | PathLike[str]
 ProtocolName: TypeAlias = Literal["robust", "paper"]
 Correction: TypeAlias = Literal["fdr"] | None
 Task: TypeAlias = Literal["auto", "classification", "regression"]
+#: What a map shows: how many tests reject, or the effect.
+Shown: TypeAlias = Literal["tests", "effect"]
 #: A class, several classes, ``"all"``, or None for the default.
 OutputChoice: TypeAlias = Hashable | Sequence[Hashable]

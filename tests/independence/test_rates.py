@@ -6,24 +6,23 @@ import scenarios
 from scenarios import rates
 
 import featrace as ft
-
-TESTS = ("chsic", "rcot", "cmiknn")
+from featrace.independence.registry import DEFAULT_VOTE, REGISTERED
 
 
 def assert_level(found, most, cases=2000):
     assert found["cases"] >= cases
-    assert max(found[test] for test in TESTS) <= most, found
+    assert max(found[test] for test in REGISTERED if test in found) <= most, found
 
 
 @pytest.mark.parametrize("protocol", ["robust", "paper"])
 @pytest.mark.parametrize("null", scenarios.NULLS)
 def test_the_level_holds(null, protocol):
-    assert_level(rates(scenarios.NULLS[null], 6, protocol=protocol), 0.02)
+    assert_level(rates(scenarios.NULLS[null], 6, protocol=protocol, tests=REGISTERED), 0.02)
 
 
 def test_the_tests_are_not_merely_timid():
     found = rates(scenarios.plain, 6, alpha=0.1)
-    assert all(0.07 < found[test] < 0.13 for test in TESTS), found
+    assert all(0.07 < found[test] < 0.13 for test in DEFAULT_VOTE), found
 
 
 @pytest.mark.parametrize("alternative", scenarios.ALTERNATIVES)

@@ -186,4 +186,7 @@ def test_shuffles_stay_in_their_class_and_are_uniform():
 
 def test_a_monte_carlo_pvalue_counts_the_observed_value():
     null = ShuffleNull(lambda drawn: drawn[:, 0].astype(float), np.array([0, 10]), 0)
-    assert null.pvalues(np.array([0.0, 10.0]), Settings(extrapolate=False)).tolist() == [1, 1 / 5001]
+    assert null.pvalues(np.array([0.0, 10.0]), Settings(("chsic",), extrapolate=False)).tolist() == [
+        1,
+        1 / 5001,
+    ]

@@ -17,6 +17,7 @@ import pandas as pd
 
 from featrace.accuracy.baselines import BASELINES
 from featrace.features.embeddings import labelled_embeddings, statistics_of
+from featrace.typing import Embeddings, Values
 
 SMALLEST = 1e-9
 PUBLISHED_EXPONENTS = {
@@ -152,13 +153,26 @@ class FittedPredictor:
         )
 
 
-def predict_accuracy(embeddings: Any, labels: Any) -> AccuracyEstimate:
+def predict_accuracy(embeddings: Embeddings, labels: Values) -> AccuracyEstimate:
     """Estimate the test accuracy of a softmax classifier trained on these rows, without training one.
 
     ``embeddings`` is (n, dim), of any kind, and ``labels`` holds n classes of any type. The classifier sees
     the rows scaled to unit length, and is tested on new rows with the same shares of the classes. Near
     copies among the rows make the estimate too high. Warns with :class:`OutOfRangeWarning` where the
     embeddings are unlike those that the estimate was fitted on.
+
+    References
+    ----------
+    Chamand and Risser-Maroix (2022), *Finding components of a good accuracy with XAI!*
+
+    Examples
+    --------
+    >>> import featrace as ft
+    >>> from sklearn.datasets import load_digits
+    >>> pixels, digits = load_digits(return_X_y=True)
+    >>> accuracy, low, high = ft.predict_accuracy(pixels[:1000], digits[:1000])
+    >>> 0.8 < low < accuracy <= high
+    True
     """
     predictor, data = load_predictor(), labelled_embeddings(embeddings, labels)
     baselines = {name: BASELINES[name](data) for name in predictor.line.measures if name in BASELINES}

@@ -6,7 +6,7 @@ The gradient is one line, and at these sizes NumPy needs no help from torch.
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from featrace.features.embeddings import (
     rows_and_classes,
     statistics_of,
 )
+from featrace.typing import Embeddings, Values
 
 BATCH_SIZE = 2048
 MOMENTUM, SQUARES_MOMENTUM, EPSILON = 0.9, 0.999, 1e-8  # Adam's usual settings
@@ -37,6 +38,7 @@ class Schedule:
     patience: float = np.inf
 
 
+ScheduleName = Literal["fast", "reference"]
 SCHEDULES = {
     "reference": Schedule(1000, ((0.01, 0.0), (0.1, 0.0), (1.0, 0.0))),
     "fast": Schedule(50, ((0.3, 1.0), (1.0, 0.7)), steps=200, patience=60),
@@ -129,7 +131,9 @@ def check_schedule(schedule: str) -> None:
         raise ValueError(f"schedule must be {' or '.join(map(repr, SCHEDULES))}, not {schedule!r}.")
 
 
-def probe(embeddings: Any, labels: Any, *, schedule: str = "fast", seed: int = 0) -> dict[str, float]:
+def probe(
+    embeddings: Embeddings, labels: Values, *, schedule: ScheduleName = "fast", seed: int = 0
+) -> dict[str, float]:
     """The best test ``accuracy`` of a softmax classifier on the l2-normalised embeddings, and its time.
 
     ``schedule`` is ``"reference"`` for the paper's 1,000 epochs at three learning rates, or ``"fast"``.

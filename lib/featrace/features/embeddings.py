@@ -14,6 +14,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from featrace.columns import from_tensor
 from featrace.messages import listed
+from featrace.typing import Embeddings, Values
 
 BLOCK_ROWS = 2048  # bounds the memory of intermediate arrays
 
@@ -197,11 +198,23 @@ STATISTICS = {
 WHITENING_RIDGE = 3.0  # in units of the mean eigenvalue; weaker directions are too poorly known to stretch
 
 
-def embedding_statistics(embeddings: Any, labels: Any) -> dict[str, float]:
+def embedding_statistics(embeddings: Embeddings, labels: Values) -> dict[str, float]:
     """The 19 statistics of (n, dim) embeddings with n class labels, after scaling each row to unit length.
 
     Dimensions that never vary count in ``dim`` only. The cost is that of one covariance matrix and its
     factors, and the memory that of one float32 copy (two for a moment, if dimensions are dead).
+
+    References
+    ----------
+    Chamand and Risser-Maroix (2022), *Finding components of a good accuracy with XAI!*
+
+    Examples
+    --------
+    >>> import featrace as ft
+    >>> from sklearn.datasets import load_digits
+    >>> statistics = ft.features.embedding_statistics(*load_digits(return_X_y=True))
+    >>> len(statistics), statistics["dim"]
+    (19, 64.0)
     """
     return statistics_of(labelled_embeddings(embeddings, labels))
 

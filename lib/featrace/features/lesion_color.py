@@ -125,6 +125,14 @@ def segment_lesion(image: ArrayLike) -> np.ndarray:
     """A mask of the dark area nearest the centre, by Otsu's threshold. Empty for a blank image.
 
     Hair, coloured patches and the dark corners of the lens are set aside first.
+
+    Examples
+    --------
+    >>> import numpy as np, featrace as ft
+    >>> disc = np.hypot(*np.mgrid[-80:80, -80:80]) < 40
+    >>> image = np.where(disc[..., None], [0.35, 0.2, 0.1], [0.9, 0.7, 0.6])  # brown on pale skin
+    >>> bool((ft.features.segment_lesion(image) == disc).mean() > 0.95)
+    True
     """
     image = as_image(image)
     unit = min(image.shape[:2]) / 160

@@ -1,6 +1,6 @@
 """What a lesion's outline tells: asymmetry, border, rotation, symmetry, and the digit that it resembles."""
 
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from PIL import Image
@@ -65,8 +65,22 @@ def _signed_area(outline: np.ndarray) -> float:
 SIDE, BOX = 28, 20  # MNIST fits each digit into a box of 20 pixels, in a picture of 28
 
 
-def digit_classifier(images: np.ndarray, labels: np.ndarray, *, epochs: int = 5, seed: int = 0) -> Any:
-    """A small scikit-learn perceptron, trained on (n, 28, 28) MNIST bytes."""
+class Classifier(Protocol):
+    def predict(self, rows: np.ndarray, /) -> np.ndarray: ...
+
+
+def digit_classifier(images: np.ndarray, labels: np.ndarray, *, epochs: int = 5, seed: int = 0) -> Classifier:
+    """A small scikit-learn perceptron, trained on (n, 28, 28) MNIST bytes.
+
+    Examples
+    --------
+    >>> import numpy as np, featrace as ft
+    >>> images = np.zeros((400, 28, 28), np.uint8)
+    >>> images[::2, :, 12:16] = images[1::2, 4:8] = 255  # an upright stroke, and one across the top
+    >>> classifier = ft.features.digit_classifier(images, np.array([1, 7] * 200))
+    >>> classifier.predict(images[:2].reshape(2, 784) / 255).tolist()
+    [1, 7]
+    """
     from sklearn.neural_network import MLPClassifier
 
     model = MLPClassifier(
@@ -92,6 +106,6 @@ def as_digit(shape: np.ndarray) -> np.ndarray:
     return np.asarray(picture)
 
 
-def read_digit(shape: np.ndarray, classifier: Any) -> str:
+def read_digit(shape: np.ndarray, classifier: Classifier) -> str:
     """The digit that ``classifier`` reads in a cropped mask. It is text, since digits are categories."""
     return str(classifier.predict(digit_inputs(as_digit(shape)[None]))[0])

@@ -13,7 +13,7 @@ from skimage.color import rgb2lab
 
 from featrace.features import lesion_color, lesion_shape
 from featrace.features.lesion_color import as_image, as_mask, segment_lesion
-from featrace.features.lesion_shape import read_digit
+from featrace.features.lesion_shape import Classifier, read_digit
 from featrace.messages import with_progress
 
 LESION_GROUPS = {
@@ -29,7 +29,7 @@ def lesion_features(
     mask: ArrayLike | None = None,
     metadata: Mapping[str, Any] | None = None,
     *,
-    digit_classifier: Any = None,
+    digit_classifier: Classifier | None = None,
     seed: int = 0,
 ) -> dict[str, Any]:
     """The twelve features of one dermoscopy image. One that cannot be known is NaN.
@@ -48,6 +48,20 @@ def lesion_features(
         (n, 784) floats from 0 to 1.
     seed : int
         Draws the axis of ``random_symmetry``, together with the ``isic_id``.
+
+    References
+    ----------
+    Penzel, Reimers, Bodesheim and Denzler (2022), *Investigating neural network training on a feature level
+    using conditional independence*.
+
+    Examples
+    --------
+    >>> import numpy as np, featrace as ft
+    >>> disc = np.hypot(*np.mgrid[-80:80, -80:80]) < 40
+    >>> image = np.where(disc[..., None], [0.35, 0.2, 0.1], [0.9, 0.7, 0.6])  # brown on pale skin
+    >>> features = ft.features.lesion_features(image, disc, {"age": 40})
+    >>> len(features), features["age"], features["colors"]
+    (12, 40, 1.0)
     """
     image = as_image(image)
     mask = segment_lesion(image) if mask is None else as_mask(mask, image.shape)
@@ -79,13 +93,22 @@ def lesion_table(
     pictures: Iterable[tuple[ArrayLike, ArrayLike | None]],
     metadata: pd.DataFrame,
     *,
-    digit_classifier: Any = None,
+    digit_classifier: Classifier | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
     """:func:`lesion_features` of many images, as a row each, ready for ``feature_usage``.
 
     ``pictures`` yields an (image, mask) pair for each row of ``metadata``, whose index holds the ISIC ids.
     With a generator, one image at a time is in memory.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, featrace as ft
+    >>> disc = np.hypot(*np.mgrid[-80:80, -80:80]) < 40
+    >>> image = np.where(disc[..., None], [0.35, 0.2, 0.1], [0.9, 0.7, 0.6])  # brown on pale skin
+    >>> metadata = pd.DataFrame({"age": [40, 65]}, index=["ISIC_0000001", "ISIC_0000002"])
+    >>> ft.features.lesion_table([(image, disc), (image, None)], metadata).shape
+    (2, 12)
     """
     rows: list[dict[str, Any]] = []
     pairs = with_progress(pictures, "Measuring lesions", len(metadata))

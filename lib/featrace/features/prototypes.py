@@ -9,7 +9,14 @@ from numpy.typing import ArrayLike
 
 
 def class_prototypes(images: ArrayLike, labels: ArrayLike) -> dict[Hashable, np.ndarray]:
-    """The mean image of each class, by label, in sorted order."""
+    """The mean image of each class, by label, in sorted order.
+
+    Examples
+    --------
+    >>> import featrace as ft
+    >>> ft.features.class_prototypes([[0, 2], [2, 4], [9, 9]], ["a", "a", "b"])
+    {'a': array([1., 3.]), 'b': array([9., 9.])}
+    """
     images, labels = np.asarray(images), np.asarray(labels)
     if labels.shape != images.shape[:1]:
         raise ValueError(f"images has shape {images.shape}, but labels has shape {labels.shape}.")
@@ -36,6 +43,20 @@ def prototype_distances(
     -------
     DataFrame
         A column per prototype. An image equal to the centre has no direction, and its distances are missing.
+
+    References
+    ----------
+    Penzel, Reimers, Bodesheim and Denzler (2022), *Investigating neural network training on a feature level
+    using conditional independence*.
+
+    Examples
+    --------
+    >>> import featrace as ft
+    >>> ft.features.prototype_distances([[1, 0], [0, 1], [-1, 0]], {"east": [1, 0]}, center=False)
+       east
+    0   0.0
+    1   1.0
+    2   2.0
     """
     images = np.asarray(images, dtype=float)
     named = prototypes if isinstance(prototypes, Mapping) else dict(enumerate(np.asarray(prototypes)))

@@ -1,16 +1,19 @@
 """One conditional independence test."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from featrace.columns import as_column, check_complete, check_same_rows
 from featrace.independence.grid import Grid, check_testable_rows
 from featrace.independence.machine import cores, single_threaded_blas
-from featrace.independence.registry import REGISTERED
+from featrace.independence.registry import REGISTERED, TestName
 from featrace.independence.settings import PROTOCOLS, Settings, check_choice, check_seed
 from featrace.independence.strata import Conditions, as_label
+from featrace.typing import (
+    ProtocolName,
+    Values,
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,13 @@ class IndependenceResult:
 
 
 def independence_test(
-    x: Any, y: Any, given: Any, *, method: str = "rcot", protocol: str = "robust", seed: int = 0
+    x: Values,
+    y: Values,
+    given: Values | None,
+    *,
+    method: TestName = "rcot",
+    protocol: ProtocolName = "robust",
+    seed: int = 0,
 ) -> IndependenceResult:
     """Test the null hypothesis that ``x`` and ``y`` are independent, given ``given``.
 
@@ -45,11 +54,24 @@ def independence_test(
     given : (n,) classes of any type, floats for a continuous condition, or None
         The true label. Classes of fewer than four rows are left out. None tests plain independence.
     method : "rcot", "chsic" or "cmiknn"
-        Strobl et al. 2019, Fukumizu et al. 2007 or Runge 2018.
     protocol : "robust" or "paper"
         Ranks within each class, or the values and settings of Penzel et al.
     seed : int
         Fixes every random choice. The global random state is not used.
+
+    References
+    ----------
+    RCoT is from Strobl et al. (2019), cHSIC from Fukumizu et al. (2007), and CMIknn from Runge (2018).
+
+    Examples
+    --------
+    Both variables follow the label, which is all that they share:
+
+    >>> import numpy as np, featrace as ft
+    >>> labels = np.arange(200) % 2
+    >>> x, y = 3 * labels + np.random.default_rng(0).normal(size=(2, 200))
+    >>> ft.independence_test(x, y, None).pvalue < 0.01, ft.independence_test(x, y, labels).pvalue < 0.01
+    (True, False)
     """
     check_choice("method", method, REGISTERED)
     check_choice("protocol", protocol, PROTOCOLS)

@@ -20,7 +20,6 @@ from featrace.interactive.overview import (
     map_values,
     overview,
     pvalue_texts,
-    read_metric,
     step_axis,
     step_label,
     usage_line_values,
@@ -29,6 +28,7 @@ from featrace.interactive.theme import CURSOR, axis_id
 from featrace.usage.result import Usage
 from featrace.usage.rules import Judgement, caveats, judge, own_rule
 from featrace.usage.verdicts import UNTESTABLE
+from featrace.viz.usage_figures import read_curve
 
 
 class RunView:
@@ -176,7 +176,7 @@ class Explorer(Panel):
         self, usages: Mapping[str, Usage], metrics: Mapping[str, Any], metric_name: str, step_name: str
     ) -> None:
         runs = [
-            Run(name, usage, judge(usage, own_rule(usage)), read_metric(metrics.get(name), usage))
+            Run(name, usage, judge(usage, own_rule(usage)), read_curve(metrics.get(name), usage))
             for name, usage in usages.items()
         ]
         self.controls = Controls(list(usages.values()), step_name)

@@ -1,14 +1,12 @@
 """A run at a glance: relative usage, the model's metric and the map, on one axis of steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 from plotly.colors import sample_colorscale
 
-from featrace.columns import from_tensor
 from featrace.independence.registry import title_of
 from featrace.interactive.theme import TEMPLATE, Spec, axis_id, heading, literal
 from featrace.usage.result import Usage
@@ -166,24 +164,6 @@ class Names:
     step: str = "step"
     metric: str = "accuracy"
     feature: str = "feature"
-
-
-def read_metric(metric: Any, usage: Usage) -> np.ndarray | None:
-    """A number per step, given in their order or as a dict of step to value, which may lack some."""
-    if metric is None:
-        return None
-    steps = usage.data["step"].values.tolist()
-    if isinstance(metric, Mapping):
-        if not any(step in metric for step in steps):
-            raise ValueError(f"metric is a dict, but none of its keys is a step, such as {steps[0]!r}.")
-        metric = [metric.get(step, np.nan) for step in steps]
-    try:
-        values = np.atleast_1d(np.asarray(from_tensor(metric), float))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"metric must hold a number per step ({error}).") from error
-    if values.shape != (len(steps),):
-        raise ValueError(f"metric has shape {values.shape}, but there are {len(steps)} steps.")
-    return values
 
 
 def overview(runs: Sequence[Run], axis: StepAxis, names: Names, *, show: str, curves: bool = True) -> Spec:

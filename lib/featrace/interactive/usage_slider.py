@@ -1,7 +1,7 @@
 """The overview with a slider that needs no kernel: it picks the step whose effects stand beside the map."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from plotly.graph_objects import Figure
@@ -14,14 +14,15 @@ from featrace.interactive.overview import (
     Run,
     StepAxis,
     overview,
-    read_metric,
     step_axis,
 )
 from featrace.interactive.theme import CURSOR, NARROW_LEGEND, Spec, axis_id, literal
+from featrace.typing import Curve
 from featrace.usage.result import Usage
 from featrace.usage.rules import judge, own_rule
 from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED
 from featrace.viz.style import GREY, PALETTE
+from featrace.viz.usage_figures import read_curve
 
 _DOTS = {DEPENDENT: (PALETTE[0], "circle"), NOT_DETECTED: (GREY, "circle-open")}
 _SLIDER_ROOM = 65  # pixels
@@ -29,9 +30,9 @@ _SLIDER_ROOM = 65  # pixels
 
 def usage_figure(
     usage: Usage | Mapping[str, Usage],
-    metric: Any = None,
+    metric: Curve | Mapping[str, Curve] | None = None,
     *,
-    show: str = "tests",
+    show: Literal["tests", "verdict", "effect"] = "tests",
     curves: bool = True,
     metric_name: str = "accuracy",
     step_name: str = "step",
@@ -44,11 +45,12 @@ def usage_figure(
     map each, and then ``metric`` is a dict with their names. The figure holds no value of any row.
     """
     check_choice("show", show, SHOWS)
+    metrics: Any
     usages, metrics = (usage, metric or {}) if isinstance(usage, Mapping) else ({"": usage}, {"": metric})
     if len({tuple(each.data["step"].values.tolist()) for each in usages.values()}) != 1:
         raise ValueError("usage must hold one or more results, all on the same steps.")
     runs = [
-        Run(name, each, judge(each, own_rule(each)), read_metric(metrics.get(name), each))
+        Run(name, each, judge(each, own_rule(each)), read_curve(metrics.get(name), each))
         for name, each in usages.items()
     ]
     axis = step_axis(runs[0].usage, step_name, len(runs))

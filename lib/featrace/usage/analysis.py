@@ -10,32 +10,42 @@ from joblib import Parallel, delayed
 from featrace.columns import check_complete
 from featrace.independence.grid import Outcome
 from featrace.independence.machine import single_threaded_blas
-from featrace.independence.registry import DEFAULT_VOTE
+from featrace.independence.registry import DEFAULT_VOTE, TestName
 from featrace.inputs.predictions import scores, split_steps
 from featrace.inputs.study import Study, read_options, read_study, read_workers
 from featrace.jobs import cluster_threads, on_cluster, run_jobs
 from featrace.messages import with_progress
+from featrace.typing import (
+    Correction,
+    Features,
+    Names,
+    OutputChoice,
+    Predictions,
+    ProtocolName,
+    Task,
+    Values,
+)
 from featrace.usage import dataset
 from featrace.usage.notes import with_notes, write_notes
 from featrace.usage.result import Usage
 
 
 def feature_usage(
-    features: Any,
-    predictions: Any,
-    labels: Any,
+    features: Features,
+    predictions: Predictions,
+    labels: Values,
     *,
-    steps: Any = None,
-    tests: Sequence[str] = DEFAULT_VOTE,
+    steps: Values | None = None,
+    tests: Sequence[TestName] = DEFAULT_VOTE,
     alpha: float = 0.01,
-    protocol: str = "robust",
-    correction: str | None = None,
-    given: Any = None,
-    groups: Any = None,
+    protocol: ProtocolName = "robust",
+    correction: Correction = None,
+    given: Names | None = None,
+    groups: Values | None = None,
     seed: int = 0,
-    output: Any = None,
-    classes: Any = None,
-    task: str = "auto",
+    output: OutputChoice = None,
+    classes: Values | None = None,
+    task: Task = "auto",
     n_jobs: int | None = None,
 ) -> Usage:
     """Test at each step whether the predictions depend on each feature, given the label.
@@ -80,6 +90,23 @@ def feature_usage(
         "auto" takes floats as regression unless they repeat as classes do, and all else as classes.
     n_jobs : int, optional
         Threads; all cores by default. Results do not depend on it, nor on a :func:`cluster`.
+
+    References
+    ----------
+    Penzel, Reimers, Bodesheim and Denzler (2022), *Investigating neural network training on a feature level
+    using conditional independence*.
+
+    Examples
+    --------
+    A model whose logit follows the label and the feature ``size``:
+
+    >>> import numpy as np, featrace as ft
+    >>> labels, (size, noise) = np.arange(200) % 2, np.random.default_rng(0).normal(size=(2, 200))
+    >>> usage = ft.feature_usage({"size": size, "noise": noise}, labels + size, labels)
+    >>> usage.to_frame()[["feature", "verdict"]]
+      feature       verdict
+    0    size     dependent
+    1   noise  not detected
     """
     options = read_options(tests, alpha, protocol, correction, seed, output, classes)
     workers = read_workers(n_jobs)

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from os import PathLike
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,13 @@ from featrace.independence.grid import Grid
 from featrace.independence.machine import single_threaded_blas
 from featrace.independence.settings import check_seed, stream
 from featrace.independence.strata import independent_rows
-from featrace.inputs.study import Name, Study
+from featrace.inputs.study import Study
 from featrace.messages import with_progress
+from featrace.typing import (
+    FilePath,
+    Name,
+    Step,
+)
 from featrace.usage.result import Usage
 from featrace.usage.tracker import Tracker, load
 
@@ -22,7 +26,10 @@ SPLITS = 40
 Run = tuple[Study, np.ndarray]  # with the scores of the step to compare
 
 
-def compare(runs_a: Any, runs_b: Any, *, step: Any = None, seed: int = 0) -> pd.DataFrame:
+Runs = Usage | Tracker | FilePath | Sequence[Usage | Tracker | FilePath]
+
+
+def compare(runs_a: Runs, runs_b: Runs, *, step: Step | None = None, seed: int = 0) -> pd.DataFrame:
     """The difference in effect per feature, a minus b, with a 95% interval.
 
     The interval covers the draw of the rows, on which the runs are paired: it comes from how the difference
@@ -43,6 +50,14 @@ def compare(runs_a: Any, runs_b: Any, *, step: Any = None, seed: int = 0) -> pd.
         A row per feature, with ``effect_a``, ``effect_b``, ``difference``, ``low``, ``high``, and
         ``differs``, which says whether the interval leaves out 0. It is not corrected for the number of
         features.
+
+    Examples
+    --------
+    >>> import numpy as np, featrace as ft
+    >>> labels, (size, noise) = np.arange(200) % 2, np.random.default_rng(0).normal(size=(2, 200))
+    >>> before, after = (ft.feature_usage({"size": size}, labels + x, labels) for x in (size, noise))
+    >>> ft.compare(before, after)["differs"].tolist()
+    [True]
     """
     a, b = _read_side(runs_a, step, "runs_a"), _read_side(runs_b, step, "runs_b")
     runs, study = a + b, a[0][0]
@@ -82,7 +97,7 @@ def compare(runs_a: Any, runs_b: Any, *, step: Any = None, seed: int = 0) -> pd.
     )
 
 
-def _read_side(runs: Any, step: Any, argument: str) -> list[Run]:
+def _read_side(runs: Runs, step: Step | None, argument: str) -> list[Run]:
     side = []
     for run in runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]:
         if isinstance(run, str | PathLike):

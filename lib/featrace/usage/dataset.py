@@ -18,12 +18,12 @@ prediction                   step, row[, output]     input: the score that was t
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from importlib import metadata
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from featrace import __version__
 from featrace.columns import Column
 from featrace.independence.grid import Outcome
 from featrace.inputs.study import Options, Study
@@ -55,7 +55,7 @@ def study_dataset(study: Study) -> xr.Dataset:
         options=as_json(asdict(study.options)),
         given_names=as_json(list(study.given)),
         levels=as_json(levels),
-        featrace_version=metadata.version("featrace"),
+        featrace_version=__version__,
     )
 
 

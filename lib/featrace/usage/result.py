@@ -1,9 +1,8 @@
 """The result of an analysis."""
 
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,12 @@ import xarray as xr
 
 from featrace.inputs.study import Study
 from featrace.messages import listed
+from featrace.typing import (
+    Curve,
+    FilePath,
+    Shown,
+    Step,
+)
 from featrace.usage import dataset
 from featrace.usage.notes import Note, notes_of
 from featrace.usage.storage import write_dataset
@@ -30,6 +35,19 @@ class Usage:
     ----------
     data : xarray.Dataset
         Everything, with named dimensions, and the inputs unless they were dropped.
+
+    Examples
+    --------
+    A model that reads ``size`` from its second step on:
+
+    >>> import numpy as np, featrace as ft
+    >>> labels, (size, noise) = np.arange(200) % 2, np.random.default_rng(0).normal(size=(2, 200))
+    >>> usage = ft.feature_usage({"size": size}, [labels + noise, labels + noise + size], labels)
+    >>> usage.summary()[["feature", "verdict", "onset"]]
+      feature    verdict  onset
+    0    size  dependent      1
+    >>> usage.by_class()["direction"].tolist()
+    ['increasing', 'increasing']
     """
 
     def __init__(self, data: xr.Dataset) -> None:
@@ -92,7 +110,7 @@ class Usage:
         """
         return summarise(self.data, self._run_pvalues)
 
-    def by_class(self, step: Any = None) -> pd.DataFrame:
+    def by_class(self, step: Step | None = None) -> pd.DataFrame:
         """A row per feature and class: the effect at ``step`` (by default the last) with its interval.
 
         ``correlation`` is Spearman's, between the feature and the tested score. ``direction`` is
@@ -103,10 +121,10 @@ class Usage:
 
     def plot(
         self,
-        metric: Any = None,
+        metric: Curve | None = None,
         *,
         metric_name: str = "accuracy",
-        show: str = "tests",
+        show: Shown = "tests",
         step_name: str = "step",
     ) -> "Figure":
         """Relative usage per step above the feature x step map.
@@ -122,11 +140,11 @@ class Usage:
         """The results alone, with no value of any row. :meth:`summary` still works."""
         return Usage(dataset.without_inputs(self.data).assign(run_pvalue=(dataset.CELL, self._run_pvalues)))
 
-    def save(self, path: str | PathLike[str], *, inputs: bool = True) -> None:
+    def save(self, path: FilePath, *, inputs: bool = True) -> None:
         """Write a netCDF file for :func:`load`. With ``inputs=False`` it holds no value of any row."""
         write_dataset((self if inputs else self.without_inputs()).data, Path(path).expanduser(), "result")
 
-    def inputs_at(self, step: Any, purpose: str) -> tuple[Study, np.ndarray]:
+    def inputs_at(self, step: Step | None, purpose: str) -> tuple[Study, np.ndarray]:
         """The study, and the (n, outputs) scores of ``step``, or of the last one if that is None."""
         if not self.has_inputs:
             raise ValueError(f"{purpose} needs the inputs, and this result was saved without them.")

@@ -4,16 +4,26 @@ import math
 import warnings
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from featrace.independence.machine import single_threaded_blas
-from featrace.independence.registry import DEFAULT_VOTE
+from featrace.independence.registry import DEFAULT_VOTE, TestName
 from featrace.inputs.predictions import scores
 from featrace.inputs.study import Study, read_options, read_study, read_workers
+from featrace.typing import (
+    Correction,
+    Features,
+    FilePath,
+    Names,
+    OutputChoice,
+    Outputs,
+    ProtocolName,
+    Task,
+    Values,
+)
 from featrace.usage.analysis import assemble
 from featrace.usage.result import Usage
 from featrace.usage.storage import Record, open_folder, read_dataset, read_folder, write_record
@@ -26,24 +36,34 @@ class Tracker:
     With a ``path``, every step is on disk in that folder before :meth:`log` returns. A tracker opened on
     the same path goes on from there, and refuses other features, labels or options. :func:`load` reads the
     folder at any time. All other arguments are those of :func:`feature_usage`.
+
+    Examples
+    --------
+    A model that reads ``size`` from epoch 1 on:
+
+    >>> import numpy as np, featrace as ft
+    >>> labels, (size, noise) = np.arange(200) % 2, np.random.default_rng(0).normal(size=(2, 200))
+    >>> tracker = ft.Tracker({"size": size}, labels)
+    >>> [tracker.log(epoch, labels + noise + epoch * size)["relative_usage"] for epoch in range(3)]
+    [0.0, 1.0, 1.0]
     """
 
     def __init__(
         self,
-        features: Any,
-        labels: Any,
-        path: str | PathLike[str] | None = None,
+        features: Features,
+        labels: Values,
+        path: FilePath | None = None,
         *,
-        tests: Sequence[str] = DEFAULT_VOTE,
+        tests: Sequence[TestName] = DEFAULT_VOTE,
         alpha: float = 0.01,
-        protocol: str = "robust",
-        correction: str | None = None,
-        given: Any = None,
-        groups: Any = None,
+        protocol: ProtocolName = "robust",
+        correction: Correction = None,
+        given: Names | None = None,
+        groups: Values | None = None,
         seed: int = 0,
-        output: Any = None,
-        classes: Any = None,
-        task: str = "auto",
+        output: OutputChoice = None,
+        classes: Values | None = None,
+        task: Task = "auto",
         n_jobs: int | None = None,
     ) -> None:
         options = read_options(tests, alpha, protocol, correction, seed, output, classes)
@@ -60,7 +80,7 @@ class Tracker:
         """The steps so far, in order, with those found on disk."""
         return sorted(self._records)
 
-    def log(self, step: Any, predictions: Any) -> dict[str, float]:
+    def log(self, step: float, predictions: Outputs) -> dict[str, float]:
         """Test one step's predictions, (n,) or (n, classes), as an array or a tensor on any device.
 
         Returns ``relative_usage`` and ``effect/<feature>`` as floats for a logger. A step whose predictions
@@ -106,10 +126,18 @@ def _as_step(step: Any) -> float:
     return int(float(number)) if float(number).is_integer() else float(number)
 
 
-def load(path: str | PathLike[str]) -> Usage:
+def load(path: FilePath) -> Usage:
     """Read a file from :meth:`Usage.save`, or the folder of a :class:`Tracker`, even while it trains.
 
     A damaged file, or one from a newer featrace, raises a ValueError and is left untouched.
+
+    Examples
+    --------
+    >>> import featrace as ft
+    >>> tracker = ft.Tracker({"size": range(40)}, [0, 1] * 20, "my-run")
+    >>> scalars = tracker.log(5, range(40))
+    >>> ft.load("my-run").relative_usage.to_dict()
+    {5: 1.0}
     """
     location = Path(path).expanduser()
     if not location.exists():

@@ -13,8 +13,14 @@ from matplotlib.colors import BoundaryNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from featrace.columns import from_tensor
 from featrace.independence.registry import REGISTERED, title_of
 from featrace.independence.settings import check_choice
+from featrace.typing import (
+    Curve,
+    Name,
+    Shown,
+)
 from featrace.viz.style import GREY, PALETTE, STYLE, axes_or_new, plain
 
 PROTOCOL_NAMES = {"robust": "default protocol", "paper": "paper's protocol"}
@@ -36,6 +42,24 @@ class Usage(Protocol):
     def rejections(self) -> pd.DataFrame: ...
 
 
+def read_curve(metric: Any, usage: Usage) -> np.ndarray | None:
+    """A number per step, given in their order or as a dict of step to value, which may lack some."""
+    if metric is None:
+        return None
+    steps = usage.data["step"].values.tolist()
+    if isinstance(metric, Mapping):
+        if not any(step in metric for step in steps):
+            raise ValueError(f"metric is a dict, but none of its keys is a step, such as {steps[0]!r}.")
+        metric = [metric.get(step, np.nan) for step in steps]
+    try:
+        values = np.atleast_1d(np.asarray(from_tensor(metric), float))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"metric must hold a number per step ({error}).") from error
+    if values.shape != (len(steps),):
+        raise ValueError(f"metric has shape {values.shape}, but there are {len(steps)} steps.")
+    return values
+
+
 def color_of(test: str) -> str:
     """The same in every figure."""
     return PALETTE[REGISTERED.index(test) % (len(PALETTE) - 1)] if test in REGISTERED else GREY
@@ -43,19 +67,16 @@ def color_of(test: str) -> str:
 
 def plot_usage(
     usage: Usage,
-    metric: Any = None,
+    metric: Curve | None = None,
     *,
     metric_name: str = "accuracy",
-    show: str = "tests",
+    show: Shown = "tests",
     step_name: str = "step",
     figure: Figure | None = None,
 ) -> Figure:
     """Relative usage, a metric of the model if there is one, and the map, on one axis of steps."""
     check_choice("show", show, ("tests", "effect"))
-    if metric is not None and np.shape(metric) != (usage.data.sizes["step"],):
-        raise ValueError(
-            f"metric has shape {np.shape(metric)}, but there are {usage.data.sizes['step']} steps."
-        )
+    metric = read_curve(metric, usage)
     map_height = float(np.clip(0.17 * usage.data.sizes["feature"], 1.4, 3.6 + 3.2 * _all_labelled(usage)))
     heights = [1.6, *([] if metric is None else [1.0]), map_height]
     with mpl.rc_context(STYLE):
@@ -65,7 +86,7 @@ def plot_usage(
         axes = figure.subplots(len(heights), sharex=True, height_ratios=heights)
         plot_usage_curves(usage, ax=axes[0], step_name="")
         if metric is not None:
-            axes[1].plot(_positions(usage), np.asarray(metric), color="black", marker=_marker(usage))
+            axes[1].plot(_positions(usage), metric, color="black", marker=_marker(usage))
             axes[1].set_ylabel(plain(metric_name))
         plot_usage_map(usage, ax=axes[-1], show=show, step_name=step_name)
     return figure
@@ -108,8 +129,8 @@ def plot_usage_map(
     usage: Usage,
     *,
     ax: Axes | None = None,
-    show: str = "tests",
-    groups: Mapping[str, Sequence[Any]] | None = None,
+    show: Shown = "tests",
+    groups: Mapping[str, Sequence[Name]] | None = None,
     step_name: str = "step",
     colorbar: bool = True,
 ) -> Axes:
@@ -147,7 +168,7 @@ def plot_usage_map(
 
 
 def plot_effects(
-    usage: Usage, features: Sequence[Any] | None = None, *, ax: Axes | None = None, step_name: str = "step"
+    usage: Usage, features: Sequence[Name] | None = None, *, ax: Axes | None = None, step_name: str = "step"
 ) -> Axes:
     """The effect of some features per step, with its 95% band. The default is the six strongest."""
     ax, positions = axes_or_new(ax), _positions(usage)
