@@ -1,20 +1,68 @@
-"""The small networks of Penzel et al., and plain SGD that records their logits after every epoch."""
+"""What a long training run needs around its loop, and that loop for callers with no notebook.
+
+The loop itself is ``fit`` in the MNIST chapter.
+"""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from featrace.accuracy.backbones import best_device, has_fast_bfloat16, seeded
 from featrace.extras import needing
 from featrace.files import replacing
 from featrace.messages import with_progress
+from featrace_book.shown_code import book_function
 
 with needing("torch", "Training a network"):
+    import torch
     from torch import nn
+
+    from featrace.accuracy.backbones import best_device, has_fast_bfloat16, seeded
+
+CHECKPOINT_SECONDS = 30
+
+
+class Setup:
+    """The device, the precision and the checkpoint of one training run.
+
+    ``mixed_precision`` trains in bfloat16 where that is fast. ``seconds`` is the time spent on the epochs,
+    with those before an interruption.
+    """
+
+    def __init__(self, checkpoint: Path | None = None, *, mixed_precision: bool = False) -> None:
+        self.checkpoint, self.device, self.seconds = checkpoint, best_device(), 0.0
+        self.precision = "bfloat16" if mixed_precision and has_fast_bfloat16(self.device) else "float32"
+
+    def autocast(self) -> torch.autocast:
+        """The block in which to compute the loss."""
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bfloat16")
+
+    def remaining(
+        self, epochs: int, model: nn.Module, optimizer: torch.optim.Optimizer, log: list[torch.Tensor]
+    ) -> Iterator[int]:
+        """The epochs from 1 to ``epochs`` that are still to do. The loop adds an entry to ``log`` in each.
+
+        The model, the optimizer and the log are first restored from the checkpoint, and saved between epochs.
+        """
+        if epochs < 0:
+            raise ValueError(f"epochs must be 0 or more, not {epochs}.")
+        started = saved = time.perf_counter()
+        if self.checkpoint is not None and self.checkpoint.exists():
+            state = torch.load(self.checkpoint, weights_only=True, map_location="cpu")
+            model.load_state_dict(state["model"])
+            optimizer.load_state_dict(state["optimizer"])
+            log[:], started = state["logits"], started - state["seconds"]
+        for epoch in with_progress(range(len(log), epochs + 1), "Training"):
+            yield epoch
+            if self.checkpoint is not None and time.perf_counter() - saved > CHECKPOINT_SECONDS:
+                saved = time.perf_counter()
+                state = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "logits": log}
+                with replacing(self.checkpoint) as scratch:
+                    torch.save({**state, "seconds": saved - started}, scratch)
+        self.seconds = time.perf_counter() - started
 
 
 def mlp(inputs: int, hidden: Sequence[int] = (128, 128, 35), outputs: int = 2, *, seed: int = 0) -> nn.Module:
@@ -23,31 +71,6 @@ def mlp(inputs: int, hidden: Sequence[int] = (128, 128, 35), outputs: int = 2, *
     with seeded(seed):
         layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
         return nn.Sequential(*layers, nn.Linear(widths[-1], outputs))
-
-
-def mnist_cnn(*, seed: int = 0) -> nn.Module:
-    """The network of Table 1, for (n, 1, 28, 28) images and two classes."""
-    with seeded(seed):
-        return nn.Sequential(
-            nn.Conv2d(1, 8, 5, padding=2),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(8, 16, 3, padding=1),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(16, 16, 3, padding=1),
-            nn.ReLU(inplace=True),
-            nn.AvgPool2d(28),  # global average pooling, with a faster backward pass than the adaptive layer
-            nn.Flatten(),
-            nn.Linear(16, 128),
-            nn.ReLU(inplace=True),
-            nn.Linear(128, 2),
-        )
-
-
-with needing("torch", "Training a network"):
-    import torch
-    from torch import nn
-
-CHECKPOINT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -78,42 +101,12 @@ def train(
     ``mixed_precision`` trains in bfloat16 where that is fast. The logits are always computed in float32,
     since rounding them would make ties. An interrupted call resumes from ``checkpoint``.
     """
-    if epochs < 0 or batch_size < 1:
-        raise ValueError(f"epochs must be 0 or more and batch_size 1 or more, not {epochs} and {batch_size}.")
-    device = best_device()
-    bfloat16 = mixed_precision and has_fast_bfloat16(device)
-    model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    x = torch.tensor(inputs, dtype=torch.float32, device=device)
-    y = torch.tensor(labels, dtype=torch.int64, device=device)
-    watched = torch.tensor(watch, dtype=torch.float32, device=device)
-    optimizer = torch.optim.SGD(model.parameters(), lr=learning_rate, momentum=momentum)
-
-    started = saved = time.perf_counter()
-    logits = [_predict(model, watched)]
-    if checkpoint is not None and checkpoint.exists():
-        state = torch.load(checkpoint, weights_only=True, map_location="cpu")
-        model.load_state_dict(state["model"])
-        optimizer.load_state_dict(state["optimizer"])
-        logits, started = state["logits"], started - state["seconds"]
-
-    for epoch in with_progress(range(len(logits), epochs + 1), "Training"):
-        model.train()
-        # Seeded by epoch, so that a resumed run sees the batches of an uninterrupted one.
-        order = torch.from_numpy(np.random.default_rng([seed, epoch]).permutation(len(x)))
-        for batch in order.split(batch_size):
-            with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-                loss = nn.functional.cross_entropy(model(x[batch]), y[batch])
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-        logits.append(_predict(model, watched))
-        if checkpoint is not None and time.perf_counter() - saved > CHECKPOINT_SECONDS:
-            saved = time.perf_counter()
-            state = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "logits": logits}
-            with replacing(checkpoint) as scratch:
-                torch.save({**state, "seconds": saved - started}, scratch)
-    precision = "bfloat16" if bfloat16 else "float32"
-    return History(torch.stack(logits).numpy(), time.perf_counter() - started, precision)
+    if batch_size < 1:
+        raise ValueError(f"batch_size must be 1 or more, not {batch_size}.")
+    fit, setup = book_function("mnist", "fit"), Setup(checkpoint, mixed_precision=mixed_precision)
+    options = {"learning_rate": learning_rate, "momentum": momentum, "batch_size": batch_size}
+    logits = fit(model, inputs, labels, watch, _predict, setup, epochs=epochs, seed=seed, **options)
+    return History(logits, setup.seconds, setup.precision)
 
 
 def predict(model: nn.Module, inputs: np.ndarray) -> np.ndarray:

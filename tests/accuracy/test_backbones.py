@@ -8,8 +8,7 @@ torch = pytest.importorskip("torch")
 
 from featrace.accuracy import backbones  # noqa: E402
 from featrace.accuracy.backbones import embed, load_network  # noqa: E402
-from featrace_book.formula.probe_hidden import WithHiddenLayer  # noqa: E402
-from featrace_book.training import mlp, mnist_cnn  # noqa: E402
+from featrace_book.training import mlp  # noqa: E402
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), dtype=np.uint8)
 
@@ -104,11 +103,3 @@ def test_threads_change_no_weight_and_no_embedding():
 def test_an_unknown_model_is_named():
     with pytest.raises(RuntimeError, match="torchvision could not load resnet17"):
         load_network("torchvision", "resnet17", pretrained=False)
-
-
-def test_the_hidden_layer_follows_the_logits_in_evaluation_only():
-    model, inputs = mnist_cnn(), torch.tensor(IMAGES[:, None, :28, :28, 0] / 255, dtype=torch.float32)
-    assert torch.equal(WithHiddenLayer(model).train()(inputs), model(inputs))
-    assert torch.equal(
-        WithHiddenLayer(model).eval()(inputs), torch.cat([model(inputs), model[:-1](inputs)], 1)
-    )

@@ -1,9 +1,10 @@
 import numpy as np
+import pytest
 import torch
 
 from featrace_book import training
 from featrace_book.toy.data import toy_problem
-from featrace_book.training import mlp, mnist_cnn
+from featrace_book.training import mlp
 
 X, Y = toy_problem(500, 2)
 
@@ -37,6 +38,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, monkeypatch):
     np.testing.assert_array_equal(other_start.logits, run(4))
 
 
-def test_the_cnn_is_that_of_table_1():
-    weights = [tuple(p.shape) for name, p in mnist_cnn().named_parameters() if name.endswith("weight")]
-    assert weights == [(8, 1, 5, 5), (16, 8, 3, 3), (16, 16, 3, 3), (128, 16), (2, 128)]
+@pytest.mark.parametrize("options", [{"epochs": -1}, {"epochs": 1, "batch_size": 0}])
+def test_impossible_sizes_are_named(options):
+    with pytest.raises(ValueError, match=f"{list(options)[-1]} must be"):
+        run(**options)

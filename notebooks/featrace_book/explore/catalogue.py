@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,9 @@ from featrace.viz.usage_figures import PROTOCOL_NAMES
 from featrace_book import isic
 from featrace_book.isic.plan import Plan
 from featrace_book.isic.usage import lesion_usage
-from featrace_book.mnist.runs import distance_usage
 from featrace_book.paths import shipped_folder
 from featrace_book.recording import read_entry
+from featrace_book.shown_code import book_function
 
 _DIGIT_RUNS = {"formula-hidden-layer": "Hidden layer", "mnist-training": "MNIST"}
 _Loaded = tuple[Usage, np.ndarray | None]
@@ -26,13 +26,20 @@ _Loaded = tuple[Usage, np.ndarray | None]
 
 @dataclass(frozen=True)
 class Entry:
-    """A file of recorded results. ``stored`` says that it is a :class:`Usage` as it stands."""
+    """A file of recorded results. ``stored`` says that it is a :class:`Usage` as it stands.
+
+    ``edited`` joins the digests of a reader's changes to the code behind it. It is empty for the book's code.
+    """
 
     path: Path
     recipe: str
     parameters: dict[str, Any]
     fingerprint: str
     stored: bool
+    edited: str
+
+    def named(self, name: str) -> str:
+        return f"{name}, edited code {self.edited}" if self.edited else name
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +73,9 @@ def recorded_runs() -> Catalogue:
         found: list[Offer] = []
         for entry in entries:
             try:
-                found += _offers(entry, entries + others, notes)
+                found += [
+                    replace(o, name=entry.named(o.name)) for o in _offers(entry, entries + others, notes)
+                ]
             except (KeyError, TypeError, ValueError):
                 notes.append(f"{entry.path.name} has parameters that this featrace does not know.")
         for offer in sorted(found, key=lambda offer: offer.name):
@@ -84,22 +93,29 @@ def _entries(folder: Path, notes: list[str]) -> list[Entry]:
             with h5netcdf.File(path, "r") as file:  # the attributes alone
                 attrs, stored = file.attrs, {"pvalue", "verdict"} <= set(file.variables)
                 parameters, stored = json.loads(attrs["parameters"]), stored and "options" in attrs
-                entries.append(Entry(path, attrs["recipe"], parameters, str(attrs["fingerprint"]), stored))
+                fingerprint, edited = str(attrs["fingerprint"]), str(attrs.get("edited", ""))
+                entries.append(Entry(path, attrs["recipe"], parameters, fingerprint, stored, edited))
         except (OSError, KeyError, RuntimeError, ValueError):
             notes.append(f"{path} is damaged, or no recorded run.")
     return entries
 
 
 def _offers(entry: Entry, entries: list[Entry], notes: list[str]) -> Iterator[Offer]:
-    def find(recipe: str, parameters: dict[str, Any]) -> Entry | None:
-        return next((e for e in entries if (e.recipe, e.parameters) == (recipe, parameters)), None)
+    def find(recipe: str, parameters: dict[str, Any], edited: str = entry.edited) -> Entry | None:
+        # A result's digest ends with that of its run. If no run has that, it does not say whether the
+        # analysis was edited or a run that is gone, so the book's run will not do.
+        alike = (e for e in entries if (e.recipe, e.parameters) == (recipe, parameters))
+        return next((e for e in alike if (edited.endswith(e.edited) if e.edited else not edited)), None)
 
     parameters = entry.parameters
     if entry.recipe in _DIGIT_RUNS:
         name = _digit_name(_DIGIT_RUNS[entry.recipe], parameters)
-        features = find("mnist-features", {"digits": parameters["digits"]})
+        # The distances belong to the images, so the book's serve for any network.
+        features = find("mnist-features", {"digits": parameters["digits"]}, edited="")
         if features is None or not features.fingerprint.startswith(entry.fingerprint):
-            notes.append(f"{name} lacks the prototype distances of its images. Its chapter records them.")
+            notes.append(
+                f"{entry.named(name)} lacks the prototype distances of its images. Its chapter records them."
+            )
             return
         for protocol, title in PROTOCOL_NAMES.items():
             yield Offer(f"{name}, {title}", partial(_test_digits, entry, features, protocol), "epoch")
@@ -145,8 +161,9 @@ def _stored(result: Entry, run: Entry | None = None, metric: str = "") -> _Loade
 
 
 def _test_digits(training: Entry, features: Entry, protocol: str) -> _Loaded:
-    run = read_entry(training.path)
-    return distance_usage(run, read_entry(features.path), protocol), run["accuracy"].values
+    run, distances = read_entry(training.path), read_entry(features.path)["distance"].to_pandas()
+    distance_usage = book_function("formula-hidden-layer", "distance_usage")
+    return distance_usage(run, distances, protocol, training.parameters["seed"]), run["accuracy"].values
 
 
 def _test_lesions(training: Entry) -> _Loaded:

@@ -22,7 +22,7 @@ def short_name(extractor: str) -> str:
 
 
 def plot_accuracy_map(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """The probe's accuracy in percent, by extractor and data set. A missing cell stays blank."""
+    """The probe's accuracy in percent, by extractor and data set. A missing pair stays blank."""
     grid = table.pivot(index="extractor", columns="dataset", values="accuracy")
     grid = grid.loc[table["extractor"].unique(), table["dataset"].unique()]
     ax = axes_or_new(ax, figsize=(7.5, 1.6 + 0.22 * len(grid)))
@@ -59,9 +59,9 @@ def plot_complexity(summary: pd.DataFrame, others: Mapping[str, tuple[int, float
     """Each run's test r2 against its nodes and its statistics. ``others`` gives (statistics, r2) by name."""
     figure, (left, right) = plt.subplots(1, 2, sharey=True, figsize=(7.5, 3.3))
     floor = min(0.5, *(r2 for _, r2 in others.values()))  # one wild run must not flatten the rest
-    scores, style = summary["r2"].clip(lower=floor), {"alpha": 0.6, "linewidths": 0, "color": PALETTE[0]}
-    left.scatter(summary["nodes"], scores, **style)
-    right.scatter(summary["statistics"].map(len), scores, label="gplearn runs", **style)
+    r2_shown, style = summary["r2"].clip(lower=floor), {"alpha": 0.6, "linewidths": 0, "color": PALETTE[0]}
+    left.scatter(summary["nodes"], r2_shown, **style)
+    right.scatter(summary["statistics"].map(len), r2_shown, label="gplearn runs", **style)
     for number, (name, (count, r2)) in enumerate(others.items(), start=1):
         area = 180 / number**1.5  # shrinking, so that equal formulas all show
         right.scatter(

@@ -1,5 +1,6 @@
 """The accuracy formula's results in words, and beside the paper's."""
 
+import math
 from collections.abc import Mapping
 
 import pandas as pd
@@ -19,12 +20,18 @@ PAPER_TABLE = pd.DataFrame(
     index=["paper's r", "paper's r2"],
 ).T
 AIM = 0.95  # the r that a found formula should reach on the paper's split
-CLOSE = 0.02  # two values of r this near agree
+LOOSE_AIM = 0.8  # an r from here on follows accuracy in part
+CLOSE = 0.02  # two values of r this near count as equal
+WELL_BEHIND = 0.05  # in r2; the paper's "substantial gap" is 0.12
+BEST_SHARE = 0.1  # of the runs count as the paper's "best-performing" formulas
+# Two formulas' overlap is the share of their statistics that both hold. Against the published five, a random
+# five of the 19 get about 0.16, and all 19 get 0.26, so neither luck nor length earns a "partly".
+SIMILAR, PARTLY_SIMILAR = 1 / 2, 1 / 3
 LONGEST_TEX = 480  # characters; a longer formula runs off the page
 
 
 def formula_list(summary: pd.DataFrame) -> str:
-    """Formulas in TeX, each with its size, scores and recurrence."""
+    """Formulas in TeX, each with its size, metrics and recurrence."""
     entries = []
     for run, row in summary.iterrows():
         tex = typeset(row["expression"])
@@ -39,10 +46,10 @@ def formula_list(summary: pd.DataFrame) -> str:
 def on_the_aim(table_one: pd.DataFrame, found: list[str]) -> str:
     """Which of the ``found`` formulas reach the aim on the paper's split."""
     r = table_one["r"]
-    scores = ", ".join(f"**{name}** ({r[name]:.3f})" for name in found)
+    searches = ", ".join(f"**{name}** ({r[name]:.3f})" for name in found)
     return (
         f"On the test rows the published formula has r = {r['published formula']:.3f}. The searches that "
-        f"never saw those rows are {scores}. An r of {AIM}, near the paper's, is reached by "
+        f"never saw those rows are {searches}. An r of {AIM}, near the paper's, is reached by "
         f"{(r[found] >= AIM).sum()} of the {len(found)}."
     )
 
@@ -61,59 +68,68 @@ def on_beating(errors: pd.DataFrame, method: str, folds: str) -> str:
 
 def search_claims(table_one: pd.DataFrame, parts: Mapping[str, float], summary: pd.DataFrame) -> list[Claim]:
     """The paper's claims. ``parts`` holds the r of SEP, COR and GPF over all rows."""
-    r, r2, paper = table_one["r"], table_one["r2"], PAPER_TABLE["paper's r"]
-    regressors, fittest = list(paper.index[:3]), "gplearn, fittest run"
-    shared = summary["statistics"].map(lambda names: len(set(names) & set(PUBLISHED_EXPONENTS)))
-    same = sum(set(names) == set(PUBLISHED_EXPONENTS) for names in summary["statistics"])
-
-    def scores(name: str) -> str:
-        return f"r {r[name]:.3f}, r² {r2[name]:.3f}"
-
-    def near(name: str) -> bool:
-        return bool(abs(r[name] - paper[name]) <= CLOSE)
-
-    published, best = "published formula", r2[regressors].idxmax()
+    r, r2, published = table_one["r"], table_one["r2"], "published formula"
+    best = r2[PAPER_TABLE.index.drop(published)].idxmax()
+    least_r = PAPER_TABLE.loc[published, "paper's r"] - CLOSE
     return [
         Claim(
-            "The published formula follows accuracy", "r 0.968, r² 0.932", scores(published), near(published)
+            "The published formula follows accuracy",
+            "r 0.968, r² 0.932",
+            f"r {r[published]:.3f}, r² {r2[published]:.3f}",
+            bool(r[published] >= least_r),
+            f"its test r is at least {least_r:.3f}, the paper's less {CLOSE}",
         ),
         Claim(
             "It beats linear regression, a tree and a forest",
             "r² 0.932 against 0.925 at best",
             f"r² {r2[published]:.3f} against {r2[best]:.3f} ({best})",
             bool(r2[published] > r2[best]),
+            "its test r² is above all three of theirs",
         ),
         Claim(
             "Symbolic regression finds a formula that good",
             "r 0.968, the best of 1,000 runs on the test rows",
             f"r {summary['r'].max():.3f}, the best of {len(summary)} on the test rows; "
-            f"{r[fittest]:.3f} for the fittest",
-            bool(summary["r"].max() >= paper[published] - CLOSE),
+            f"{r['gplearn, fittest run']:.3f} for the fittest",
+            bool(summary["r"].max() >= least_r),
+            f"some run's test r is at least {least_r:.3f}",
         ),
         Claim(
             "Linear regression falls well behind the forest",
             "r² 0.801 against 0.925",
             f"r² {r2['linear regression']:.3f} against {r2['random forest']:.3f}",
-            bool(r2["linear regression"] < r2["random forest"] - 0.05),
+            bool(r2["linear regression"] < r2["random forest"] - WELL_BEHIND),
+            f"its test r² is more than {WELL_BEHIND} below the forest's",
         ),
         Claim(
             "SEP and COR are complementary",
             "r 0.65 and -0.87 apart",
             f"r {parts['SEP']:.2f} and {parts['COR']:.2f} apart, {parts['GPF']:.2f} together",
-            bool(parts["GPF"] > max(parts["SEP"], -parts["COR"]) and parts["SEP"] > 0 > parts["COR"]),
+            bool(parts["GPF"] > max(parts["SEP"], -parts["COR"]) + CLOSE and parts["SEP"] > 0 > parts["COR"]),
+            f"the signs are the paper's, and r together exceeds the size of each part's by over {CLOSE}",
         ),
-        Claim(
-            "Searches find the published formula's statistics",
-            "the formula itself in 6 of 1,000 runs",
-            f"its five statistics alone in {same} of {len(summary)} runs; "
-            f"the average run has {shared.mean():.1f} of them",
-            True if shared.mean() >= 4 else "partly" if shared.mean() >= 2 else False,
-        ),
+        _on_similar_statistics(summary),
     ]
 
 
+def _on_similar_statistics(summary: pd.DataFrame) -> Claim:
+    five = set(PUBLISHED_EXPONENTS)
+    overlaps = summary["statistics"].map(lambda names: len(five & set(names)) / len(five | set(names)))
+    best = summary["r2"].nlargest(math.ceil(BEST_SHARE * len(summary))).index
+    overlap = overlaps[best].mean()
+    return Claim(
+        "The best searches find the published formula's statistics",
+        "the formula itself in 6 of 1,000 runs, and similar variables in the other best ones",
+        f"its five statistics alone in {(overlaps == 1).sum()} of {len(summary)} runs; "
+        f"a mean overlap of {overlap:.0%} in the best {len(best)}",
+        True if overlap >= SIMILAR else "partly" if overlap >= PARTLY_SIMILAR else False,
+        f"the best {BEST_SHARE:.0%} of the runs by test r² overlap with it by {SIMILAR:.0%} or more on "
+        f"average (statistics in both, out of those in either); partly from {PARTLY_SIMILAR:.0%}",
+    )
+
+
 def held_out_claims(scores: pd.DataFrame) -> list[Claim]:
-    """The paper's claim of a general law, judged by the scores on held-out data sets."""
+    """The paper's claim of a general law, judged by each method's metrics on held-out data sets."""
     published, forest = scores.loc["published formula"], scores.loc["random forest"]
     return [
         Claim(
@@ -121,12 +137,14 @@ def held_out_claims(scores: pd.DataFrame) -> list[Claim]:
             "not tested on new data sets",
             f"r {published['r']:.3f} and mean error {published['error']:.3f} on held-out data sets; "
             f"{scores['error'].min():.3f} for {scores['error'].idxmin()}",
-            True if published["r"] >= AIM else "partly" if published["r"] >= 0.8 else False,
+            True if published["r"] >= AIM else "partly" if published["r"] >= LOOSE_AIM else False,
+            f"its r on held-out data sets is at least {AIM}; partly from {LOOSE_AIM}",
         ),
         Claim(
             "It beats the forest there too",
             "not tested",
             f"mean error {published['error']:.3f} against {forest['error']:.3f}",
             bool(published["error"] < forest["error"]),
+            "its mean error on held-out data sets is below the forest's",
         ),
     ]

@@ -1,45 +1,42 @@
-"""Where the two papers meet: the statistics of the MNIST CNN's hidden layer over training."""
+"""Loading and storing the hidden-layer chapter's runs. The code that makes them is in its notebook."""
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from featrace.accuracy import mnist
-from featrace.accuracy.baselines import BASELINES
 from featrace.accuracy.predictor import correlation, load_predictor, separability
-from featrace.accuracy.probe import SCHEDULES, probe_accuracy
-from featrace.features.embeddings import labelled_embeddings, statistics_of, unit_rows
-from featrace_book.mnist.runs import (
-    FEATURES,
-    TRAINING,
-    digit_pair,
-    distance_features,
-    distance_usage,
-    train_on_digits,
-)
+from featrace_book.mnist.runs import FEATURES, TRAINING, as_run, digit_pair, distance_features, setup_in
 from featrace_book.recording import Recipe, obtain, obtain_analysis
+from featrace_book.shown_code import Function
 
-MEASURED_IMAGES = 1200  # as many as a row of the meta-dataset trains on
+NOTEBOOK = "formula-hidden-layer"
 
 
-def hidden_layer_run(digits: Sequence[int], *, epochs: int, seed: int, reuse: bool = True) -> xr.Dataset:
+def hidden_layer_run(
+    digits: Sequence[int], *, epochs: int, seed: int, function: Function | None = None, reuse: bool = True
+) -> xr.Dataset:
     """Train the MNIST CNN on two digits and measure its 128 hidden units, or load the recorded run.
 
-    ``measures`` (epoch, measure) holds the statistics and scores of 1,200 training images. ``probe`` (epoch)
-    is the test accuracy of a softmax classifier trained on those, and ``accuracy`` the network's own.
-    ``log_odds`` (epoch, image) and ``label`` (image) are those of the test images.
+    ``measures`` (epoch, measure) holds the statistics and baselines of 1,200 training images. ``probe``
+    (epoch) is the test accuracy of a softmax classifier trained on those, and ``accuracy`` the network's own.
+    ``log_odds`` (epoch, image) and ``label`` (image) are those of the test images. ``function`` is a
+    notebook's own ``record_hidden_layer``.
     """
-    return obtain(HIDDEN_LAYER, {"digits": digit_pair(digits), "epochs": epochs, "seed": seed}, reuse=reuse)
+    parameters = {"digits": digit_pair(digits), "epochs": epochs, "seed": seed}
+    return obtain(HIDDEN_LAYER.using(function), parameters, reuse=reuse)
 
 
-def hidden_layer_usage(run: xr.Dataset, *, protocol: str, reuse: bool = True) -> xr.Dataset:
-    """That run's usage of the prototype distances. The paper's protocol reads probabilities."""
+def hidden_layer_usage(
+    run: xr.Dataset, *, protocol: str, function: Function | None = None, reuse: bool = True
+) -> xr.Dataset:
+    """That run's usage of the prototype distances. ``function`` is a notebook's own ``distance_usage``."""
     parameters = {**json.loads(run.attrs["parameters"]), "protocol": protocol}
-    return obtain_analysis(USAGE, parameters, [run], lambda: _usage_of(run, protocol), reuse=reuse)
+    analyse = partial(_usage_of, run, protocol)
+    return obtain_analysis(USAGE, parameters, [run], analyse, function=function, reuse=reuse)
 
 
 def hidden_layer_curves(run: xr.Dataset) -> pd.DataFrame:
@@ -56,38 +53,27 @@ def hidden_layer_curves(run: xr.Dataset) -> pd.DataFrame:
     )
 
 
-def _train(workspace: Path, digits: list[int], epochs: int, seed: int) -> xr.Dataset:
-    from featrace_book.formula.probe_hidden import WithHiddenLayer
-    from featrace_book.training import mnist_cnn  # loading a recorded run needs no torch
-
-    train_labels = mnist.load(mnist.MNIST).train_labels
-    in_train = np.flatnonzero(np.isin(train_labels, digits))
-    measured = np.random.default_rng(seed).permutation(in_train)[:MEASURED_IMAGES]
-    model = WithHiddenLayer(mnist_cnn(seed=seed))
-    history, run = train_on_digits(model, digits, epochs, seed, workspace, also_watch=measured)
-    classes = (np.concatenate([run["label"].values, train_labels[measured]]) == digits[1]).astype(int)
-    hidden, tested = history.logits[..., 2:], np.arange(len(classes)) < run.sizes["image"]
-    measures = pd.DataFrame(_measure(layer[~tested], classes[~tested]) for layer in hidden)
-    probes = [
-        probe_accuracy(unit_rows(layer), classes, tested, SCHEDULES["fast"], seed=seed) for layer in hidden
-    ]
-    run = run.assign_coords(measure=list(measures.columns))
-    return run.assign(measures=(("epoch", "measure"), measures.to_numpy()), probe=("epoch", probes))
+def _train(workspace: Path, record: Function, digits: list[int], epochs: int, seed: int) -> xr.Dataset:
+    setup = setup_in(workspace)
+    log_odds, measures = record(digits, setup, epochs=epochs, seed=seed)
+    probe = measures.pop("probe").to_numpy()
+    run = as_run(log_odds, digits, setup).assign_coords(measure=list(measures.columns))
+    return run.assign(measures=(("epoch", "measure"), measures.to_numpy()), probe=("epoch", probe))
 
 
-def _measure(hidden: np.ndarray, classes: np.ndarray) -> dict[str, float]:
-    data = labelled_embeddings(hidden, classes)
-    return {**statistics_of(data), **{name: score(data) for name, score in BASELINES.items()}}
+def _test_usage(
+    _workspace: Path, distance_usage: Function, digits: list[int], epochs: int, seed: int, protocol: str
+) -> xr.Dataset:
+    return _usage_of(hidden_layer_run(digits, epochs=epochs, seed=seed), protocol, distance_usage)
 
 
-def _test_usage(_workspace: Path, digits: list[int], epochs: int, seed: int, protocol: str) -> xr.Dataset:
-    return _usage_of(hidden_layer_run(digits, epochs=epochs, seed=seed), protocol)
+def _usage_of(run: xr.Dataset, protocol: str, distance_usage: Function) -> xr.Dataset:
+    parameters = json.loads(run.attrs["parameters"])
+    distances = distance_features(parameters["digits"])["distance"].to_pandas()
+    return distance_usage(run, distances, protocol, parameters["seed"]).without_inputs().data
 
 
-def _usage_of(run: xr.Dataset, protocol: str) -> xr.Dataset:
-    features = distance_features(json.loads(run.attrs["parameters"])["digits"])
-    return distance_usage(run, features, protocol).without_inputs().data
-
-
-USAGE = Recipe("formula-hidden-usage", 2, _test_usage, FEATURES.fingerprint)
-HIDDEN_LAYER = Recipe("formula-hidden-layer", 1, _train, TRAINING.fingerprint)
+USAGE = Recipe("formula-hidden-usage", 2, _test_usage, FEATURES.fingerprint, (NOTEBOOK, "distance_usage"))
+HIDDEN_LAYER = Recipe(
+    "formula-hidden-layer", 1, _train, TRAINING.fingerprint, (NOTEBOOK, "record_hidden_layer")
+)

@@ -1,4 +1,4 @@
-"""The meta-dataset: a row for each data set under each extractor. Its cells are cached one by one."""
+"""The meta-dataset: a row for each data set under each extractor. Its rows are cached one by one."""
 
 import json
 import warnings
@@ -24,14 +24,14 @@ from featrace.accuracy.image_sets import fingerprint
 from featrace.files import replacing
 from featrace.jobs import run_jobs
 
-VERSION = 1  # raise it whenever a statistic, a score or the probe changes
+VERSION = 1  # raise it whenever a statistic, a baseline or the probe changes
 
 _Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class MetaDataset:
-    """``table`` has a row per finished cell, and ``failures`` the ``error`` of each of the others."""
+    """``table`` has a row per finished pair, and ``failures`` the ``error`` of each of the others."""
 
     table: pd.DataFrame
     failures: pd.DataFrame
@@ -42,7 +42,7 @@ class MetaDataset:
         return (
             f"{len(self.table):,} rows: {counts.get('shipped', 0):,} loaded from the book's table, "
             f"{counts.get('cached', 0):,} from your cache and {counts.get('computed', 0):,} computed now. "
-            f"Failed cells: {len(self.failures):,}."
+            f"Failed pairs: {len(self.failures):,}."
         )
 
 
@@ -51,15 +51,15 @@ def build_meta_dataset(
     extractors: Sequence[str],
     sampling: Sampling | None = None,
     *,
-    schedule: str = "fast",
+    schedule: probe.ScheduleName = "fast",
     shipped: pd.DataFrame | None = None,
     reuse: bool = True,
     n_jobs: int | None = None,
 ) -> MetaDataset:
     """Embed, measure and probe every data set under every extractor.
 
-    A cell is taken from ``shipped`` or from the cache where its settings and data match, so an interrupted
-    call resumes and a new extractor costs only its own cells. A cell that fails is reported in a warning and
+    A row is taken from ``shipped`` or from the cache where its settings and data match, so an interrupted
+    call resumes and a new extractor costs only its own rows. A pair that fails is reported in a warning and
     in ``failures``; only the failure of all is an error.
     """
     sampling = sampling or Sampling()
@@ -83,7 +83,7 @@ def build_meta_dataset(
 
 
 def _matching(
-    shipped: pd.DataFrame, datasets: list[str], sampling: Sampling, schedule: str
+    shipped: pd.DataFrame, datasets: list[str], sampling: Sampling, schedule: probe.ScheduleName
 ) -> dict[tuple[str, str], _Row]:
     digests = {dataset: fingerprint(dataset) for dataset in datasets}
     settings = {**asdict(sampling), "schedule": schedule}
@@ -96,14 +96,14 @@ def _matching(
 
 
 def _network_rows(
-    dataset: str, taps: list[Extractor], sampling: Sampling, schedule: str, reuse: bool
+    dataset: str, taps: list[Extractor], sampling: Sampling, schedule: probe.ScheduleName, reuse: bool
 ) -> list[_Row]:
-    """The cells that one forward pass serves."""
+    """The rows that one forward pass serves."""
     embedded = False
     if len(taps) > 1:
-        with suppress(Exception):  # each cell then tries on its own, and reports its own error
+        with suppress(Exception):  # each pair then tries on its own, and reports its own error
             digest = contents_digest(dataset)
-            missing = [t for t in taps if not (reuse and _cell_path(digest, t, sampling, schedule).exists())]
+            missing = [t for t in taps if not (reuse and _row_path(digest, t, sampling, schedule).exists())]
             if missing:
                 embed_dataset(dataset, list(map(str, missing)), sampling, reuse=reuse)
             embedded = True
@@ -111,24 +111,29 @@ def _network_rows(
     for tap in taps:
         row: _Row = {"dataset": dataset, "extractor": str(tap), "kind": tap.kind, "family": tap.family}
         try:
-            row |= _cell(dataset, tap, sampling, schedule, reuse, reuse or embedded)
-        except Exception as error:  # whatever a network or a file raises must not lose the other cells
+            row |= _row(dataset, tap, sampling, schedule, reuse, reuse or embedded)
+        except Exception as error:  # whatever a network or a file raises must not lose the other rows
             row["error"] = f"{type(error).__name__}: {error}"
         rows.append(row)
     return rows
 
 
-def _cell_path(digest: str, extractor: Extractor, sampling: Sampling, schedule: str) -> Path:
+def _row_path(digest: str, extractor: Extractor, sampling: Sampling, schedule: probe.ScheduleName) -> Path:
     return cache_path(f"cells-{VERSION}-{schedule}", digest, extractor, sampling, ".json")
 
 
-def _cell(
-    dataset: str, extractor: Extractor, sampling: Sampling, schedule: str, reuse: bool, reuse_embeddings: bool
+def _row(
+    dataset: str,
+    extractor: Extractor,
+    sampling: Sampling,
+    schedule: probe.ScheduleName,
+    reuse: bool,
+    reuse_embeddings: bool,
 ) -> _Row:
     digest = contents_digest(dataset)
-    path = _cell_path(digest, extractor, sampling, schedule)
+    path = _row_path(digest, extractor, sampling, schedule)
     if reuse:
-        with suppress(FileNotFoundError, ValueError):  # a damaged cell is computed again
+        with suppress(FileNotFoundError, ValueError):  # a damaged row is computed again
             return {**json.loads(path.read_text()), "origin": "cached"}
     embeddings, labels = embed_dataset(dataset, [str(extractor)], sampling, reuse=reuse_embeddings)
     row = {
@@ -150,7 +155,7 @@ def _collect(rows: list[_Row]) -> MetaDataset:
     )
     if len(failures):
         dataset, extractor, error = failures.iloc[0]
-        message = f"{len(failures)} of {len(rows)} cells failed, first {dataset} under {extractor}. {error}"
+        message = f"{len(failures)} of {len(rows)} pairs failed, first {dataset} under {extractor}. {error}"
         if len(failures) == len(rows):
             raise RuntimeError(message)
         warnings.warn(message, stacklevel=3)

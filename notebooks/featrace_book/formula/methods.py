@@ -14,10 +14,13 @@ from sklearn.tree import DecisionTreeRegressor
 from featrace.accuracy.predictor import PUBLISHED_EXPONENTS, Line, Weights, fit_line, log_terms
 from featrace.features.embeddings import STATISTICS
 from featrace_book.formula.exact import LogProduct, exact_search
+from featrace_book.recording import fingerprint_arrays
 
 Predictor = Callable[[pd.DataFrame], Any]
 Method = Callable[[pd.DataFrame], Predictor]
 LineMethod = Callable[[pd.DataFrame], Line]
+
+_winners: dict[tuple, LogProduct] = {}  # the chapters search the same folds several times
 
 
 def calibrated(*inputs: Weights) -> LineMethod:
@@ -38,13 +41,13 @@ BASELINE_METHODS = {
 
 
 def seconds_per_row(method: str, table: pd.DataFrame) -> float:
-    """The mean processor time of what a method reads: its scores, or else the statistics."""
+    """The mean processor time of what a method reads: its baselines, or else the statistics."""
     inputs = BASELINE_METHODS[method](table).measures if method in BASELINE_METHODS else ["statistics"]
     return float(table.filter([f"seconds_{name}" for name in inputs]).mean().sum())
 
 
 def regressors(seed: int = 0) -> dict[str, Method]:
-    """The baselines of the paper's Table 1, on all 19 statistics."""
+    """The regressors of the paper's Table 1, on all 19 statistics."""
 
     def method(make: Callable[[], Any]) -> Method:
         def fit(train: pd.DataFrame) -> Predictor:
@@ -63,8 +66,11 @@ def regressors(seed: int = 0) -> dict[str, Method]:
 def best_log_product(train: pd.DataFrame, max_terms: int = 5, *, pooled: bool = False) -> LogProduct:
     """The exact search's winner, by the paper's two-group fitness or else by the ``pooled`` correlation."""
     groups = None if pooled else train["kind"]
-    found = exact_search(train[list(STATISTICS)], train["accuracy"], groups=groups, max_terms=max_terms)
-    return max(found, key=lambda formula: formula.fitness)
+    numbers = fingerprint_arrays(train[[*STATISTICS, "accuracy"]].to_numpy(float))
+    if (key := (numbers, max_terms, *([] if groups is None else groups))) not in _winners:
+        found = exact_search(train[list(STATISTICS)], train["accuracy"], groups=groups, max_terms=max_terms)
+        _winners[key] = max(found, key=lambda formula: formula.fitness)
+    return _winners[key]
 
 
 def searched(max_terms: int = 5, *, pooled: bool = False) -> LineMethod:

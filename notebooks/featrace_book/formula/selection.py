@@ -57,7 +57,7 @@ def remake_table() -> None:
     """Make the meta-dataset from the images."""
     meta = build_meta_dataset(DATASETS, EXTRACTORS, SAMPLING, reuse=False)
     if len(meta.failures):
-        raise ValueError(f"{BOOK_TABLE} is unchanged, since cells failed:\n{meta.failures.to_string()}")
+        raise ValueError(f"{BOOK_TABLE} is unchanged, since pairs failed:\n{meta.failures.to_string()}")
     save_table(meta.table, BOOK_TABLE)
 
 

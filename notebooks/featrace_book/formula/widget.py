@@ -96,7 +96,7 @@ def _report(fit: FormulaFit) -> str:
         f"{part} is undefined or infinite on {count:,} rows." for part, count in fit.undefined.items()
     ]
     if problems:
-        problems.append("Those rows are left out, so the scores do not compare with other formulas'.")
+        problems.append("Those rows are left out, so the metrics do not compare with other formulas'.")
     return notes_html([text]) + notes_html(problems, warning=True)
 
 
@@ -105,6 +105,6 @@ def _help() -> str:
         f"Use numbers, + - * / ^, brackets, and the functions {', '.join(FUNCTIONS)}. "
         "plog and pdiv are gplearn's protected log and division.",
         *(f"{name}: {meaning}" for name, meaning in STATISTICS.items()),
-        f"The scores {', '.join(BASELINES)} work too.",
+        f"The baselines {', '.join(BASELINES)} work too.",
     ]
     return f"<details><summary>What a formula may hold</summary>{notes_html(lines)}</details>"

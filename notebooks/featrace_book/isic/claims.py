@@ -9,33 +9,42 @@ from featrace.features.lesions import LESION_GROUPS
 from featrace.usage.result import Usage
 from featrace_book.findings import Claim
 from featrace_book.isic import results
-from featrace_book.isic.findings import ARMS, PRETRAINED, SCRATCH, TABLE_3, feature_names, with_interval
+from featrace_book.isic.findings import TABLE_3, feature_names, with_interval
+from featrace_book.isic.plan import ARMS, PRETRAINED, SCRATCH
+
+SETTLED_BATCH, SETTLED_USAGE = 200, 0.6  # the paper's
+USAGE_TOLERANCE = 0.1  # about one feature of the twelve
+PARTLY_USED = 0.5  # share of an arm's verdicts
 
 
 def training_claims(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> Iterator[Claim]:
     """What section 5.3 says of Fig. 5, for the runs of one architecture under the paper's protocol."""
-    score = results.final_metrics(runs)["balanced_accuracy"].droplevel("architecture")
+    accuracy = results.final_metrics(runs)["balanced_accuracy"].droplevel("architecture")
     yield Claim(
         "Pretraining gives a higher balanced accuracy",
         "0.829 against 0.785",
-        f"{score[PRETRAINED]:.3f} against {score[SCRATCH]:.3f}",
-        bool(score[PRETRAINED] > score[SCRATCH]),
+        f"{accuracy[PRETRAINED]:.3f} against {accuracy[SCRATCH]:.3f}",
+        bool(accuracy[PRETRAINED] > accuracy[SCRATCH]),
+        "the mean over the seeds is higher with pretraining",
     )
     shares = results.relative_usage(runs, usages)
     if 0 in shares:
-        start, settled = shares[0].groupby("arm").mean(), min(200, shares.columns[-1])
+        start, settled = shares[0].groupby("arm").mean(), min(SETTLED_BATCH, shares.columns[-1])
         level = shares.loc[:, settled:].mean(axis=1).groupby("arm").mean()
         yield Claim(
             "Before training, only the pretrained network uses features",
             "0.25 pretrained, 0 from scratch",
             _by_arm(start),
             bool(start[PRETRAINED] > 0 and start[SCRATCH] == 0),
+            "at batch 0, some pretrained run depends on a feature, and no run from scratch does",
         )
         yield Claim(
-            "Relative usage rises, and settles near 0.6",
-            "about 0.6 for both, from batch 200",
+            f"Relative usage rises, and settles near {SETTLED_USAGE}",
+            f"about {SETTLED_USAGE} for both, from batch {SETTLED_BATCH}",
             f"{_by_arm(level)}, from batch {settled}",
-            _agreement([*(level > start), *((level - 0.6).abs() <= 0.1)]),
+            _agreement([(level > start).all(), ((level - SETTLED_USAGE).abs() <= USAGE_TOLERANCE).all()]),
+            f"in both arms, the mean from batch {settled} on is above that at batch 0, and within "
+            f"{USAGE_TOLERANCE} of {SETTLED_USAGE}; partly if one of the two holds in both arms",
         )
     verdicts = results.final_verdicts(runs, usages)
     for claim, names in {
@@ -44,12 +53,22 @@ def training_claims(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> Iter
         "Both arms use the four bias features": list(LESION_GROUPS["Bias"]),
     }.items():
         counts = ", ".join(f"{name} in {verdicts[name].sum()}" for name in names)
-        found = verdicts[names].to_numpy().ravel()
-        yield Claim(claim, "yes", f"{counts} of {len(verdicts)} runs, at the end", _agreement(found))
+        least = verdicts[names].mean(axis=1).groupby("arm").mean().min()
+        yield Claim(
+            claim,
+            "yes",
+            f"{counts} of {len(verdicts)} runs, at the end",
+            _agreement([least == 1, least >= PARTLY_USED]),
+            f"every run ends dependent on {'it' if len(names) == 1 else 'each'}; partly if at least "
+            f"{PARTLY_USED:.0%} of these verdicts are dependent in each arm",
+        )
 
 
 def architecture_claims(scores: pd.DataFrame) -> Iterator[Claim]:
-    """Appendix G's ranking, for the arms in which both architectures were run."""
+    """Appendix G's ranking, for the arms in which both architectures were run.
+
+    ``scores`` is from ``results.final_metrics``.
+    """
     for arm in ARMS:
         keys = [("efficientnet_b0", arm), ("resnet50", arm)]
         if all(key in scores.index for key in keys):
@@ -59,6 +78,7 @@ def architecture_claims(scores: pd.DataFrame) -> Iterator[Claim]:
                 " against ".join(f"{TABLE_3[key][1]:.3f}" for key in keys),
                 f"{first:.3f} against {second:.3f}",
                 bool(first > second),
+                "the mean over the seeds is higher for EfficientNet-B0",
             )
 
 
@@ -71,7 +91,10 @@ def pretraining_claims(differences: pd.DataFrame, distances: pd.DataFrame) -> It
             "yes, by eye from three runs",
             f"distance in effects {arm['min']:.2f} to {arm['max']:.2f} between arms, "
             f"{seed['min']:.2f} to {seed['max']:.2f} between seeds",
-            _agreement([arm["min"] > seed["max"], differences["differs"].any()]),
+            bool(arm["mean"] > seed["mean"])
+            and _agreement([arm["min"] > seed["max"], differences["differs"].any()]),
+            "the two ranges lie apart, with that between arms above, and some feature's 95% interval leaves "
+            "out 0; partly if one of the two holds and the mean distance is larger between arms",
         )
     for name, favoured, sign in [("border", PRETRAINED, 1), ("structures", SCRATCH, -1)]:
         row = differences.loc[name]
@@ -80,6 +103,7 @@ def pretraining_claims(differences: pd.DataFrame, distances: pd.DataFrame) -> It
             favoured,
             f"effect, pretrained minus from scratch: {with_interval(row)}",
             bool(row["difference"] * sign > 0) if row["differs"] else "no difference found",
+            f"the 95% interval lies {'above' if sign > 0 else 'below'} 0; no if it lies on the other side",
         )
 
 
@@ -87,8 +111,11 @@ def collection_claim(table: pd.DataFrame, runs: int) -> Claim:
     """``table`` is ``results.collection_table`` of that many ``runs``, by label, collection and source."""
     label, collection, source = (table[side].loc["isic_id"] for side in table.columns.unique(0))
     agrees: bool | str = "nothing to explain"
-    if label["dependent"]:
-        fewer = min(collection["dependent"], source["dependent"]) < label["dependent"]
+    if label["dependent"] and pd.isna(collection["effect"]):
+        agrees = "untestable"
+    elif label["dependent"]:
+        tested = [side["dependent"] for side in (collection, source) if pd.notna(side["effect"])]
+        fewer = min(tested) < label["dependent"]
         agrees = _agreement([collection["dependent"] == 0, fewer])
     return Claim(
         "The ISIC id is only a proxy for the collection",
@@ -97,6 +124,8 @@ def collection_claim(table: pd.DataFrame, runs: int) -> Claim:
         f"{collection['dependent']:.0f} given the collection ({collection['effect']:.2f}), and in "
         f"{source['dependent']:.0f} given the finer source ({source['effect']:.2f})",
         agrees,
+        "some run depends on the id, and none does given the collection; partly if fewer do given the "
+        "collection or the source",
     )
 
 
@@ -109,11 +138,14 @@ def on_the_collection(table: pd.DataFrame, runs: int, collections: int) -> str:
     before, after, finer = (side["dependent"]["isic_id"] for side in (label, collection, source))
     if not before:
         answer = "There is none to explain"
+    elif pd.isna(collection["effect"]["isic_id"]):
+        answer = "Within the collections, it cannot be tested"
     elif not after:
         answer = "Yes"
     else:
         answer = "No" if after >= before else "Not in every run"
-        answer += "" if finer else ", but it goes once HAM10000 is split into its sources"
+        if not finer and pd.notna(source["effect"]["isic_id"]):
+            answer += ", but it goes once HAM10000 is split into its sources"
     return (
         f"{question} {answer}. The id is {collection_claim(table, runs).here}. That last test has "
         f"{source['rows']['isic_id']:,} lesions, and under it every run still depends on "

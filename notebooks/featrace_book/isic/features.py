@@ -15,10 +15,12 @@ import pandas as pd
 
 from featrace.accuracy import mnist
 from featrace.features.lesion_shape import digit_classifier
-from featrace.features.lesions import lesion_table
 from featrace.files import data_folder
 from featrace_book import isic
+from featrace_book.shown_code import Function, book_function, edits
 
+THUMBNAIL_SIZE = 96  # as in training by default, so that both use one cache
+MEASURE = ("isic", "measure_lesions")
 _METADATA = ["lesion", "collection", "age", "sex", "patches", "structures"]
 
 
@@ -67,15 +69,15 @@ def _digest(table: pd.DataFrame) -> str:
     return hashlib.sha256(table.to_csv(lineterminator="\n").encode()).hexdigest()[:16]
 
 
-THUMBNAIL_SIZE = 96  # as in training by default, so that both use one cache
-
-
-def measured_test_images() -> pd.DataFrame:
+def measured_test_images(measure: Function | None = None) -> pd.DataFrame:
     """A row per readable test image: its features, ``melanoma``, ``lesion``, ``collection``, ``source``.
 
     This takes about 20 ms an image, once for each state of the data. It needs MNIST too, for ``mnist_class``.
+    ``measure`` is a notebook's own version of the chapter's ``measure_lesions``.
     """
-    return _measure(of_data_with_sources()).copy()
+    book = book_function(*MEASURE)
+    edited = edits(measure or book, book)
+    return _measure(measure if edited else book, of_data_with_sources(), edited).copy()
 
 
 @lru_cache(maxsize=1)
@@ -97,7 +99,5 @@ def readable_images() -> pd.DataFrame:
 
 
 @lru_cache(maxsize=1)
-def _measure(_fingerprint: str | None) -> pd.DataFrame:
-    table = readable_images().query("part == 'test'")
-    features = lesion_table(isic.pictures(table), table, digit_classifier=mnist_reader())
-    return features.join(table[["melanoma", "lesion", "collection", "source"]])
+def _measure(measure: Function, _fingerprint: str | None, _edited: str) -> pd.DataFrame:
+    return measure(readable_images().query("part == 'test'"), mnist_reader())

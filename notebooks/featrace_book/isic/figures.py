@@ -1,4 +1,4 @@
-"""The figures of the ISIC chapter: training side by side, effects by run, and the map of the images."""
+"""The figures of the melanoma chapter: training side by side, effects by run, and the map of the images."""
 
 from collections.abc import Sequence
 from itertools import accumulate

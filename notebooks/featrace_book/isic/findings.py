@@ -1,4 +1,4 @@
-"""The ISIC chapter's tables and computed prose. The figures of the paper's Table 3 are typed in here."""
+"""The melanoma chapter's tables and computed prose. The figures of the paper's Table 3 are typed in here."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,9 +9,9 @@ import xarray as xr
 from featrace.usage.result import Usage
 from featrace_book.findings import in_words
 from featrace_book.isic import results
+from featrace_book.isic.plan import PRETRAINED, SCRATCH
 from featrace_book.isic.survey import POOR_OVERLAP
 
-ARMS = PRETRAINED, SCRATCH = "pretrained", "from scratch"
 # Accuracy and balanced accuracy.
 TABLE_3 = {
     ("resnet50", PRETRAINED): (0.886, 0.736),

@@ -1,8 +1,12 @@
-"""Training a timm network on imbalanced images, and recording its logits after chosen batches."""
+"""The pieces of a training loop for a timm network on imbalanced images. The loop is in the notebook.
+
+They stand in the order of their use: batches, augmentation, the forward pass, the loss and checkpoints.
+"""
 
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +16,35 @@ from featrace.accuracy.backbones import best_device, has_fast_bfloat16, seeded
 from featrace.extras import needing
 from featrace.files import replacing
 from featrace.messages import with_progress
-from featrace_book.training import CHECKPOINT_SECONDS, History
+
+with needing("torch", "Training a network"):
+    import torch
+    from torch import nn
 
 MAX_SHIFT = 1 / 12  # of the image's side
 MAX_GAIN = 0.15  # of the brightness; a third of it per colour channel
+WARM_UP = 0.05  # share of the batches
+PREDICTION_BATCH = 64
+CHECKPOINT_SECONDS = 30
+
+
+def batch_rows(rows: np.ndarray, step: int, size: int, seed: int) -> np.ndarray:
+    """The rows of a step, from 1 on. Each epoch shuffles anew, and drops the rows that fill no batch."""
+    epoch, index = divmod(step - 1, max(1, len(rows) // size))
+    return np.random.default_rng([seed, 0, epoch]).permutation(rows)[index * size : (index + 1) * size]
+
+
+def rate_factor(step: int, batches: int) -> float:
+    """The share of the peak learning rate at a step: a linear warm-up, and a cosine decay."""
+    return min(1, step / (WARM_UP * batches)) * (1 + math.cos(math.pi * (step - 1) / batches)) / 2
+
+
+@contextmanager
+def randomness(seed: int, step: int) -> Iterator[np.random.Generator]:
+    """Seed torch and a new generator by the step, so that a resumed run equals an uninterrupted one."""
+    rng = np.random.default_rng([seed, 1, step])
+    with seeded(int(rng.integers(2**32))):
+        yield rng
 
 
 def augment(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -35,9 +64,39 @@ def augment(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.minimum(moved * gain.astype(np.float32), 255)
 
 
-with needing("torch", "Training a network"):
-    import torch
-    from torch import nn
+def on_best_device(model: Any) -> Any:
+    """The network on a GPU if there is one, with its channels last, where convolutions are fastest."""
+    return model.to(best_device(), memory_format=torch.channels_last)
+
+
+def forward(model: Any, images: np.ndarray) -> torch.Tensor:
+    """The logits for (n, size, size, 3) images with values from 0 to 255, in bfloat16 where that is fast."""
+    device = _device_of(model)
+    bfloat16 = _trains_faster_in_bfloat16(model) if model.training else has_fast_bfloat16(device)
+    mean, deviation = (torch.tensor(model.pretrained_cfg[key], device=device) for key in ("mean", "std"))
+    inputs = (torch.tensor(images, dtype=torch.float32, device=device) / 255 - mean) / deviation
+    with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+        features = model.forward_features(inputs.permute(0, 3, 1, 2))
+    return model.forward_head(features.float())  # in bfloat16, the logits would be full of ties
+
+
+@torch.no_grad()
+def predict(model: Any, images: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The (rows, classes) logits for some ``rows`` of ``images``. The network is left in evaluation mode."""
+    model.eval()
+    batches = np.split(rows, range(PREDICTION_BATCH, len(rows), PREDICTION_BATCH))
+    return torch.cat([forward(model, images[batch]) for batch in batches]).cpu().numpy()
+
+
+def _device_of(model: Any) -> torch.device:
+    return next(model.parameters()).device
+
+
+def _trains_faster_in_bfloat16(model: Any) -> bool:
+    # On a CPU, the backward pass of EfficientNet's depthwise convolutions is far slower in bfloat16.
+    depthwise = any(isinstance(layer, nn.Conv2d) and layer.groups > 1 for layer in model.modules())
+    device = _device_of(model)
+    return has_fast_bfloat16(device) and not (depthwise and device.type == "cpu")
 
 
 def class_weights(counts: np.ndarray, alpha: float = 1.2) -> np.ndarray:
@@ -59,10 +118,18 @@ def low_weights(logits: torch.Tensor, labels: torch.Tensor, penalty: float = 0.1
     return _project_on_simplex(squared_gradients / (2 * penalty), total=len(labels))
 
 
-def weighted_loss(logits: torch.Tensor, labels: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+def weighted_loss(logits: torch.Tensor, labels: np.ndarray, weights: np.ndarray) -> torch.Tensor:
     """Cross-entropy under both the classes' ``weights`` and :func:`low_weights`."""
-    losses = nn.functional.cross_entropy(logits, labels, reduction="none")
-    return (weights[labels] * low_weights(logits, labels) * losses).sum() / weights[labels].sum()
+    targets = torch.tensor(labels, dtype=torch.int64, device=logits.device)
+    by_class = torch.tensor(weights, dtype=torch.float32, device=logits.device)[targets]
+    losses = nn.functional.cross_entropy(logits, targets, reduction="none")
+    return (by_class * low_weights(logits, targets) * losses).sum() / by_class.sum()
+
+
+def check_finite(loss: torch.Tensor, step: int) -> None:
+    """Stop a run that has diverged, since all its later predictions would be NaN."""
+    if not loss.isfinite():
+        raise FloatingPointError(f"Training diverged at batch {step}. Lower the learning rate.")
 
 
 def _project_on_simplex(values: torch.Tensor, total: float) -> torch.Tensor:
@@ -71,104 +138,41 @@ def _project_on_simplex(values: torch.Tensor, total: float) -> torch.Tensor:
     return (values - shifts.max()).clamp(min=0)
 
 
-with needing("torch", "Training a network"):
-    import torch
+class Progress:
+    """How far a loop has come, and the ``logits`` that it has recorded: a (rows, classes) array each.
 
-WARM_UP = 0.05  # share of the batches
-WEIGHT_DECAY = 0.05
-PREDICTION_BATCH = 64
-
-
-def train_on_images(
-    model: Any,
-    images: np.ndarray,
-    labels: np.ndarray,
-    *,
-    rows: np.ndarray,
-    watch: np.ndarray,
-    steps: Collection[int],
-    batch_size: int = 16,
-    learning_rate: float = 0.001,
-    seed: int = 0,
-    checkpoint: Path | None = None,
-) -> History:
-    """Train ``model`` in place on the ``rows`` of ``images``, and record its logits for the rows ``watch``.
-
-    ``images`` is (n, size, size, 3) bytes and may be a mapped file. ``steps`` are the numbers of batches
-    after which to record; 0 is the start, and training ends at the largest. The optimiser is AdamW with a
-    warm-up and cosine decay, and the loss is :func:`weighted_loss`. An interrupted
-    call resumes from ``checkpoint``.
+    Where the file ``checkpoint`` exists, the network, the optimiser and the logits are restored from it.
     """
-    device, batches = best_device(), max(steps)
-    model.to(device, memory_format=torch.channels_last)
-    bfloat16 = _trains_faster_in_bfloat16(model, device)
-    counts = np.bincount(labels[rows], minlength=model.num_classes)
-    weights = torch.tensor(class_weights(counts), dtype=torch.float32, device=device)
-    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
 
-    started = saved = time.perf_counter()
-    if checkpoint is not None and checkpoint.exists():
-        state = torch.load(checkpoint, weights_only=True, map_location="cpu")
-        model.load_state_dict(state["model"])
-        optimizer.load_state_dict(state["optimizer"])
-        done, logits, started = state["done"], state["logits"], started - state["seconds"]
-    else:
-        done, logits = 0, [torch.from_numpy(predict(model, images, watch))] if 0 in steps else []
+    def __init__(self, model: Any, optimizer: torch.optim.Optimizer, checkpoint: Path | None = None) -> None:
+        self.logits: list[np.ndarray] = []
+        self.precision = "bfloat16" if _trains_faster_in_bfloat16(model) else "float32"
+        self._parts: dict[str, Any] = {"model": model, "optimizer": optimizer}
+        self._checkpoint, self._done, self._started = checkpoint, -1, time.perf_counter()
+        if checkpoint is not None and checkpoint.exists():
+            state = torch.load(checkpoint, weights_only=True, map_location="cpu")
+            for name, part in self._parts.items():
+                part.load_state_dict(state[name])
+            self.logits = [logits.numpy() for logits in state["logits"]]
+            self._done, self._started = state["done"], self._started - state["seconds"]
 
-    for step in with_progress(range(done + 1, batches + 1), "Training"):
-        # All that is random is seeded by the step, so that a resumed run equals an uninterrupted one.
-        rng = np.random.default_rng([seed, 1, step])
-        batch = _batch(rows, step, batch_size, seed)
-        optimizer.param_groups[0]["lr"] = learning_rate * _rate_factor(step, batches)
-        model.train()
-        with seeded(int(rng.integers(2**32))):
-            outputs = _forward(model, augment(images[batch], rng), bfloat16)
-        loss = weighted_loss(outputs, torch.tensor(labels[batch], dtype=torch.int64, device=device), weights)
-        if not loss.isfinite():
-            raise FloatingPointError(f"Training diverged at batch {step}. Lower the learning rate.")
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        if step in steps:
-            logits.append(torch.from_numpy(predict(model, images, watch)))
-        if checkpoint is not None and time.perf_counter() - saved > CHECKPOINT_SECONDS:
-            saved = time.perf_counter()
-            state = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "logits": logits}
-            with replacing(checkpoint) as scratch:
-                torch.save({**state, "done": step, "seconds": saved - started}, scratch)
-    precision = "bfloat16" if bfloat16 else "float32"
-    return History(torch.stack(logits).numpy(), time.perf_counter() - started, precision)
+    @property
+    def seconds(self) -> float:
+        """The time taken so far, with that before an interruption."""
+        return time.perf_counter() - self._started
 
+    def remaining(self, batches: int) -> Iterator[int]:
+        """The steps from 0 to ``batches`` that are not done yet. Checkpoints are saved between them."""
+        saved = time.perf_counter()
+        for step in with_progress(range(self._done + 1, batches + 1), "Training"):
+            yield step
+            self._done = step
+            if self._checkpoint is not None and time.perf_counter() - saved > CHECKPOINT_SECONDS:
+                saved = time.perf_counter()
+                self._save(self._checkpoint)
 
-@torch.no_grad()
-def predict(model: Any, images: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The (rows, classes) logits of a timm network for some ``rows`` of ``images``."""
-    model.eval()
-    batches = np.split(rows, range(PREDICTION_BATCH, len(rows), PREDICTION_BATCH))
-    bfloat16 = has_fast_bfloat16(next(model.parameters()).device)
-    return torch.cat([_forward(model, images[batch], bfloat16) for batch in batches]).cpu().numpy()
-
-
-def _trains_faster_in_bfloat16(model: Any, device: torch.device) -> bool:
-    # On a CPU, the backward pass of EfficientNet's depthwise convolutions is far slower in bfloat16.
-    depthwise = any(isinstance(layer, torch.nn.Conv2d) and layer.groups > 1 for layer in model.modules())
-    return has_fast_bfloat16(device) and not (depthwise and device.type == "cpu")
-
-
-def _forward(model: Any, images: np.ndarray, bfloat16: bool) -> torch.Tensor:
-    device = next(model.parameters()).device
-    mean, deviation = (torch.tensor(model.pretrained_cfg[key], device=device) for key in ("mean", "std"))
-    inputs = (torch.tensor(images, dtype=torch.float32, device=device) / 255 - mean) / deviation
-    with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-        features = model.forward_features(inputs.permute(0, 3, 1, 2))
-    return model.forward_head(features.float())  # in bfloat16, the logits would be full of ties
-
-
-def _batch(rows: np.ndarray, step: int, size: int, seed: int) -> np.ndarray:
-    """The rows of a step. Each epoch shuffles anew, and drops the rows that fill no batch."""
-    epoch, index = divmod(step - 1, max(1, len(rows) // size))
-    return np.random.default_rng([seed, 0, epoch]).permutation(rows)[index * size : (index + 1) * size]
-
-
-def _rate_factor(step: int, batches: int) -> float:
-    return min(1, step / (WARM_UP * batches)) * (1 + math.cos(math.pi * (step - 1) / batches)) / 2
+    def _save(self, checkpoint: Path) -> None:
+        state = {name: part.state_dict() for name, part in self._parts.items()}
+        logits = [torch.from_numpy(each) for each in self.logits]
+        with replacing(checkpoint) as scratch:
+            torch.save({**state, "logits": logits, "done": self._done, "seconds": self.seconds}, scratch)

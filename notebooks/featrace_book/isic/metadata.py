@@ -63,7 +63,7 @@ def read_metadata(*paths: str | Path) -> pd.DataFrame:
 
 
 def image_id(name: str) -> str:
-    """The id in a file name or a table's cell: ``isic_0000017_downsampled.jpg`` gives ``ISIC_0000017``."""
+    """The id in a file name or a table's entry: ``isic_0000017_downsampled.jpg`` gives ``ISIC_0000017``."""
     return re.sub(r"(_DOWNSAMPLED)?(\.JPE?G|\.PNG)?$", "", name.strip().upper())
 
 

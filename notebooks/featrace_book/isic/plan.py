@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+ARMS = PRETRAINED, SCRATCH = "pretrained", "from scratch"
 SCHEDULES = ("log", "doubling", "every", "final")
 FIRST_BATCHES, LOG_SPACED_BATCHES = 20, 36
 
@@ -44,7 +45,7 @@ class Plan:
     @property
     def arm(self) -> str:
         """``"pretrained"`` or ``"from scratch"``."""
-        return "from scratch" if self.weights == "none" else "pretrained"
+        return SCRATCH if self.weights == "none" else PRETRAINED
 
     @property
     def steps(self) -> list[int]:
@@ -87,7 +88,7 @@ def two_arms(plan: Plan, seeds: int) -> list[Plan]:
 def appendix_plans(plan: Plan, schedule: str) -> list[Plan]:
     """The paper's two architectures beside that of ``plan``, for its appendices G and H.
 
-    EfficientNet-B0 trains from scratch with two seeds. ResNet-50 trains in both arms for final scores only.
+    EfficientNet-B0 trains from scratch with two seeds. ResNet-50 trains in both arms for final metrics only.
     """
     efficient = replace(plan, architecture="efficientnet_b0", weights="none", schedule=schedule)
     residual = replace(plan, architecture="resnet50", schedule="final")

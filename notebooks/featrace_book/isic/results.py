@@ -1,4 +1,4 @@
-"""Tables that sum up several runs."""
+"""Tables that sum up several runs: their metrics, verdicts and effects, and how far they lie apart."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -15,10 +15,10 @@ METRICS = ["accuracy", "balanced_accuracy", "auc"]
 
 
 def final_metrics(runs: Sequence[xr.Dataset]) -> pd.DataFrame:
-    """A row per architecture and arm: its ``batches`` and ``seeds``, and each score's mean and deviation."""
-    scores = pd.DataFrame([{name: float(run[name][-1]) for name in METRICS} for run in runs], _index(runs))
-    scores["batches"] = [f"{plan.batches} of {plan.batch_size}" for plan in map(plan_of, runs)]
-    groups = scores.groupby(["architecture", "arm", "batches"], sort=False)
+    """A row per architecture and arm: its ``batches`` and ``seeds``, and each metric's mean and deviation."""
+    metrics = pd.DataFrame([{name: float(run[name][-1]) for name in METRICS} for run in runs], _index(runs))
+    metrics["batches"] = [f"{plan.batches} of {plan.batch_size}" for plan in map(plan_of, runs)]
+    groups = metrics.groupby(["architecture", "arm", "batches"], sort=False)
     parts = [groups.size().rename("seeds"), groups.mean(), groups.std().add_suffix("_sd")]
     return pd.concat(parts, axis=1).reset_index("batches")
 

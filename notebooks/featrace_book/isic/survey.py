@@ -17,6 +17,7 @@ from featrace.features.lesions import LESION_FEATURES
 from featrace.messages import with_progress
 from featrace_book import isic
 from featrace_book.isic.features import (
+    MEASURE,
     THUMBNAIL_SIZE,
     measured_test_images,
     mnist_reader,
@@ -24,24 +25,29 @@ from featrace_book.isic.features import (
     readable_images,
 )
 from featrace_book.recording import Recipe, obtain
+from featrace_book.shown_code import Function
 
 DIAGNOSES = {False: "nevus", True: "melanoma"}
 POOR_OVERLAP = 0.5
+POOLING = 4  # pixels a side that are averaged
+COMPONENTS = 50
+BINS = 44  # a side of the grid
 
 
-def survey(*, reuse: bool = True) -> xr.Dataset:
+def survey(*, measure: Function | None = None, reuse: bool = True) -> xr.Dataset:
     """What the data holds, and how good the extractors are on it.
 
     ``images`` and ``lesions`` (part, diagnosis) and ``collected`` (collection, diagnosis) are counts. On the
     test images, ``known`` and ``mean`` (feature, diagnosis) describe the features, and ``overlap_*`` is the
     intersection over union of :func:`segment_lesion` with the ``masks`` of the data. ``patch_*`` rates the
     patch detector on all annotated images, and ``digit_accuracy`` the MNIST classifier on MNIST's test set.
+    ``measure`` is a notebook's own version of the chapter's ``measure_lesions``.
     """
-    return obtain(SURVEY, {}, reuse=reuse)
+    return obtain(SURVEY.using(measure), {}, reuse=reuse)
 
 
-def _survey(workspace: Path) -> xr.Dataset:
-    table, tested = readable_images(), measured_test_images()
+def _survey(workspace: Path, measure: Function) -> xr.Dataset:
+    table, tested = readable_images(), measured_test_images(measure)
     by_part = table.groupby(["part", "diagnosis"])["lesion"]
     features = tested[list(LESION_FEATURES)].groupby(tested["melanoma"].map(DIAGNOSES).rename("diagnosis"))
     tables = {
@@ -95,18 +101,13 @@ def _rate_patch_detector(table: pd.DataFrame) -> dict[str, float]:
     }
 
 
-SURVEY = Recipe("isic-survey", 1, _survey, of_all_data)
-
-
-POOLING = 4  # pixels a side that are averaged
-COMPONENTS = 50
-CELLS = 44
+SURVEY = Recipe("isic-survey", 1, _survey, of_all_data, MEASURE)
 
 
 def image_map(*, seed: int = 0, reuse: bool = True) -> xr.Dataset:
     """Embed the images' pixels, at 24 x 24 and reduced to 50 principal components, in the plane.
 
-    ``count`` (collection, diagnosis, y, x) is the number of images in each cell of a grid, and ``color``
+    ``count`` (collection, diagnosis, y, x) is the number of images in each bin of a grid, and ``color``
     (y, x, channel) is their mean colour.
     """
     return obtain(IMAGE_MAP, {"seed": seed}, reuse=reuse)
@@ -124,11 +125,11 @@ def _embed(workspace: Path, seed: int) -> xr.Dataset:
     reduced = PCA(min(COMPONENTS, len(rows)), random_state=seed).fit_transform(pixels.reshape(len(rows), -1))
     places = TSNE(perplexity=min(30, len(rows) / 4), random_state=seed).fit_transform(reduced)
 
-    x, y = (pd.cut(axis, CELLS, labels=False) for axis in places.T)
+    x, y = (pd.cut(axis, BINS, labels=False) for axis in places.T)
     collection, collections = pd.factorize(table["collection"], sort=True)
-    count = np.zeros((len(collections), 2, CELLS, CELLS), np.int32)
+    count = np.zeros((len(collections), 2, BINS, BINS), np.int32)
     np.add.at(count, (collection, table["melanoma"].to_numpy(int), y, x), 1)
-    color = np.zeros((CELLS, CELLS, 3))
+    color = np.zeros((BINS, BINS, 3))
     np.add.at(color, (y, x), pixels.mean(axis=(1, 2)))
     color /= np.maximum(count.sum(axis=(0, 1)), 1)[..., None]
     return xr.Dataset(

@@ -1,4 +1,7 @@
-"""A melanoma classifier's predictions and scores during training, as a recorded run."""
+"""A melanoma classifier's predictions and metrics during training, as a recorded run.
+
+The loop is ``train_classifier`` in the chapter's notebook. Here it gets its images, and its result is kept.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,45 +16,44 @@ from featrace_book import isic
 from featrace_book.isic.features import of_training_data
 from featrace_book.isic.plan import Plan
 from featrace_book.recording import Recipe, obtain, obtain_all
+from featrace_book.shown_code import Function
 
 
-def training_run(plan: Plan, *, reuse: bool = True) -> xr.Dataset:
+def training_run(plan: Plan, *, train: Function | None = None, reuse: bool = True) -> xr.Dataset:
     """Train a network to tell melanomas from nevi, or load the recorded run.
 
     ``log_odds`` (batch, isic_id) is the melanoma logit minus the nevus logit on the test images. With it
-    come their ``accuracy``, ``balanced_accuracy`` and ``auc`` per batch.
+    come their ``accuracy``, ``balanced_accuracy`` and ``auc`` per batch. ``train`` is a notebook's own
+    version of the chapter's ``train_classifier``.
     """
-    return obtain(TRAINING, plan.parameters(), reuse=reuse)
+    return obtain(TRAINING.using(train), plan.parameters(), reuse=reuse)
 
 
-def training_runs(plans: Sequence[Plan], *, reuse: bool = True) -> list[xr.Dataset]:
+def training_runs(
+    plans: Sequence[Plan], *, train: Function | None = None, reuse: bool = True
+) -> list[xr.Dataset]:
     """A :func:`training_run` for each plan, side by side on a :func:`featrace.cluster`."""
-    return obtain_all(TRAINING, [plan.parameters() for plan in plans], reuse=reuse)
+    return obtain_all(TRAINING.using(train), [plan.parameters() for plan in plans], reuse=reuse)
 
 
-def tuning_run(plan: Plan, *, reuse: bool = True) -> xr.Dataset:
-    """Like :func:`training_run`, for choosing settings: the final scores on the validation images.
+def tuning_run(plan: Plan, *, train: Function | None = None, reuse: bool = True) -> xr.Dataset:
+    """Like :func:`training_run`, for choosing settings: the final metrics on the validation images.
 
     No test image is looked at.
     """
-    return obtain(TUNING, replace(plan, schedule="final").parameters(), reuse=reuse)
+    return obtain(TUNING.using(train), replace(plan, schedule="final").parameters(), reuse=reuse)
 
 
-def _train_and_test(workspace: Path, **parameters: Any) -> xr.Dataset:
-    return _train(Plan.from_parameters(parameters), "test", workspace)
+def _train_and_test(workspace: Path, train: Function, **parameters: Any) -> xr.Dataset:
+    return _train(train, Plan.from_parameters(parameters), "test", workspace)
 
 
-def _train_and_validate(workspace: Path, **parameters: Any) -> xr.Dataset:
-    return _train(Plan.from_parameters(parameters), "validation", workspace).drop_dims("isic_id")
+def _train_and_validate(workspace: Path, train: Function, **parameters: Any) -> xr.Dataset:
+    return _train(train, Plan.from_parameters(parameters), "validation", workspace).drop_dims("isic_id")
 
 
-def _train(plan: Plan, watched: str, workspace: Path) -> xr.Dataset:
+def _train(train: Function, plan: Plan, watched: str, workspace: Path) -> xr.Dataset:
     table = isic.load()
-
-    from featrace_book.isic.backbones import classifier  # loading a recorded run needs no torch
-    from featrace_book.isic.image_training import train_on_images
-
-    model = classifier(plan.architecture, plan.weights, size=plan.size, seed=plan.seed)
     images, readable = isic.thumbnails(table["image"], plan.size)
     labels = table["melanoma"].to_numpy(int)
     rows = {part: np.flatnonzero(readable & (table["part"] == part)) for part in isic.PARTS}
@@ -61,32 +63,25 @@ def _train(plan: Plan, watched: str, workspace: Path) -> xr.Dataset:
                 f"The {part} part of the split needs melanomas and nevi, but the data has only "
                 f"{labels[readable].sum()} and {(1 - labels[readable]).sum()} readable images of them."
             )
-    history = train_on_images(
-        model,
-        images,
-        labels,
-        rows=rows["train"],
-        watch=rows[watched],
-        steps=plan.steps,
-        batch_size=plan.batch_size,
-        learning_rate=plan.learning_rate,
-        seed=plan.seed,
-        checkpoint=workspace / "checkpoint.pt",
-    )
-    log_odds = history.logits[..., 1] - history.logits[..., 0]
-    scores = pd.DataFrame([_scores(labels[rows[watched]], step) for step in log_odds])
+    progress = train(plan, images, labels, rows["train"], rows[watched], workspace / "checkpoint.pt")
+    logits = np.stack(progress.logits)
+    log_odds = logits[..., 1] - logits[..., 0]
+    metrics = pd.DataFrame([_metrics(labels[rows[watched]], step) for step in log_odds])
     counts = ", ".join(f"{len(members):,} {part}" for part, members in rows.items())
     return xr.Dataset(
-        {"log_odds": (("batch", "isic_id"), log_odds), **{name: ("batch", scores[name]) for name in scores}},
+        {
+            "log_odds": (("batch", "isic_id"), log_odds),
+            **{name: ("batch", metrics[name]) for name in metrics},
+        },
         coords={"batch": plan.steps, "isic_id": table.index[rows[watched]].to_numpy(str)},
         attrs={
-            "seconds": history.seconds,
-            "data": f"{readable.sum():,} ISIC images ({counts}), trained in {history.precision}",
+            "seconds": progress.seconds,
+            "data": f"{readable.sum():,} ISIC images ({counts}), trained in {progress.precision}",
         },
     )
 
 
-def _scores(labels: np.ndarray, log_odds: np.ndarray) -> dict[str, float]:
+def _metrics(labels: np.ndarray, log_odds: np.ndarray) -> dict[str, float]:
     from sklearn import metrics
 
     return {
@@ -96,5 +91,6 @@ def _scores(labels: np.ndarray, log_odds: np.ndarray) -> dict[str, float]:
     }
 
 
-TRAINING = Recipe("isic-training", 1, _train_and_test, of_training_data)
-TUNING = Recipe("isic-tuning", 1, _train_and_validate, of_training_data)
+LOOP = ("isic", "train_classifier")
+TRAINING = Recipe("isic-training", 1, _train_and_test, of_training_data, LOOP)
+TUNING = Recipe("isic-tuning", 1, _train_and_validate, of_training_data, LOOP)

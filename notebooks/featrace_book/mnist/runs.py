@@ -1,58 +1,57 @@
-"""The MNIST experiment's recorded runs: a CNN's predictions per epoch, and the prototype distances."""
+"""Loading and storing the MNIST chapter's recorded runs. The code that makes them is in its notebook."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
-from scipy.special import expit
 
 from featrace.accuracy import mnist
-from featrace.features.prototypes import class_prototypes, prototype_distances
-from featrace.usage.analysis import feature_usage
-from featrace.usage.result import Usage
 from featrace_book.recording import Recipe, obtain, obtain_all
+from featrace_book.shown_code import Function
 
 if TYPE_CHECKING:
-    from featrace_book.training import History
+    from featrace_book.training import Setup
 
-# The usual standardisation: the pixel mean and deviation of the whole training set.
-PIXEL_MEAN, PIXEL_DEVIATION = 33.32, 78.57
+_BOTH_SETS = mnist.MNIST, mnist.FASHION_MNIST
 
 
-def training_run(digits: Sequence[int], *, epochs: int, seed: int, reuse: bool = True) -> xr.Dataset:
+def training_run(
+    digits: Sequence[int], *, epochs: int, seed: int, function: Function | None = None, reuse: bool = True
+) -> xr.Dataset:
     """Train the CNN of Table 1 to tell two digits apart, or load the recorded run.
 
     ``log_odds`` (epoch, image) is the logit of the larger digit minus that of the smaller one, on the
-    test images of the two. ``accuracy`` (epoch) and ``label`` (image) come with it.
+    test images of the two. ``accuracy`` (epoch) and ``label`` (image) come with it. ``function`` is a
+    notebook's own ``record_log_odds``.
     """
-    return obtain(TRAINING, {"digits": digit_pair(digits), "epochs": epochs, "seed": seed}, reuse=reuse)
+    parameters = {"digits": digit_pair(digits), "epochs": epochs, "seed": seed}
+    return obtain(TRAINING.using(function), parameters, reuse=reuse)
 
 
 def training_runs(
-    repeats: Sequence[tuple[Sequence[int], int]], *, epochs: int, reuse: bool = True
+    repeats: Sequence[tuple[Sequence[int], int]],
+    *,
+    epochs: int,
+    function: Function | None = None,
+    reuse: bool = True,
 ) -> list[xr.Dataset]:
     """A :func:`training_run` for each (digits, seed), side by side on a :func:`featrace.cluster`."""
     each = [{"digits": digit_pair(digits), "epochs": epochs, "seed": seed} for digits, seed in repeats]
-    return obtain_all(TRAINING, each, reuse=reuse)
+    return obtain_all(TRAINING.using(function), each, reuse=reuse)
 
 
-def distance_features(digits: Sequence[int], *, reuse: bool = True) -> xr.Dataset:
+def distance_features(
+    digits: Sequence[int], *, function: Function | None = None, reuse: bool = True
+) -> xr.Dataset:
     """The 20 prototype distances of the test images of two digits.
 
     Holds ``distance`` (image, prototype), ``label`` (image), the prototypes as ``picture`` and the mean
-    test image, on which all are centred, as ``center``.
+    test image, on which all are centred, as ``center``. ``function`` is a notebook's own
+    ``measure_distances``.
     """
-    return obtain(FEATURES, {"digits": digit_pair(digits)}, reuse=reuse)
-
-
-def distance_usage(run: xr.Dataset, features: xr.Dataset, protocol: str) -> Usage:
-    """Test a run against :func:`distance_features`. The paper's protocol reads probabilities."""
-    outputs = expit(run["log_odds"].values) if protocol == "paper" else run["log_odds"].values
-    distances, seed = features["distance"].to_pandas(), json.loads(run.attrs["parameters"])["seed"]
-    return feature_usage(distances, outputs, run["label"].values, protocol=protocol, seed=seed)
+    return obtain(FEATURES.using(function), {"digits": digit_pair(digits)}, reuse=reuse)
 
 
 def digit_pair(digits: Sequence[int]) -> list[int]:
@@ -62,74 +61,56 @@ def digit_pair(digits: Sequence[int]) -> list[int]:
     return sorted(int(digit) for digit in digits)
 
 
-def train_on_digits(
-    model: Any, digits: list[int], epochs: int, seed: int, workspace: Path, *, also_watch: Any = ()
-) -> tuple["History", xr.Dataset]:
-    """Train ``model``, and return its history and the result of :func:`training_run`.
+def setup_in(workspace: Path) -> "Setup":
+    """The setup of a run of the CNN, which resumes from its ``workspace``."""
+    from featrace_book.training import Setup  # loading a recorded run needs no torch
 
-    The history covers the test images of the two digits, and then the training rows ``also_watch``.
-    """
-    from featrace_book.training import train  # loading a recorded run needs no torch
+    return Setup(workspace / "checkpoint.pt", mixed_precision=True)
 
+
+def as_run(log_odds: np.ndarray, digits: list[int], setup: "Setup") -> xr.Dataset:
+    """The result of :func:`training_run`, from the (epochs + 1, test images) log-odds."""
     data = mnist.load(mnist.MNIST)
-    in_train, in_test = np.isin(data.train_labels, digits), np.isin(data.test_labels, digits)
-    watched = np.concatenate([data.test_images[in_test], data.train_images[list(also_watch)]])
-    history = train(
-        model,
-        (data.train_images[in_train, None] - PIXEL_MEAN) / PIXEL_DEVIATION,
-        data.train_labels[in_train] == digits[1],
-        watch=(watched[:, None] - PIXEL_MEAN) / PIXEL_DEVIATION,
-        epochs=epochs,
-        seed=seed,
-        mixed_precision=True,
-        checkpoint=workspace / "checkpoint.pt",
-    )
-    labels = data.test_labels[in_test]
-    log_odds = history.logits[:, : len(labels), 1] - history.logits[:, : len(labels), 0]
-    return history, xr.Dataset(
+    labels, trained_on = _test_labels(digits), np.isin(data.train_labels, digits).sum()
+    return xr.Dataset(
         {
             "log_odds": (("epoch", "image"), log_odds),
             "accuracy": ("epoch", ((log_odds > 0) == (labels == digits[1])).mean(axis=1)),
             "label": ("image", labels),
         },
-        coords={"epoch": np.arange(epochs + 1)},
+        coords={"epoch": np.arange(len(log_odds))},
         attrs={
-            "seconds": history.seconds,
-            "data": f"{data_name(mnist.MNIST, data)}, {in_train.sum():,} training and {in_test.sum():,} test "
-            f"images, trained in {history.precision}",
+            "seconds": setup.seconds,
+            "data": f"{data_name(mnist.MNIST, data)}, {trained_on:,} training and {len(labels):,} test "
+            f"images, trained in {setup.precision}",
         },
     )
 
 
-def _train(workspace: Path, digits: list[int], epochs: int, seed: int) -> xr.Dataset:
-    from featrace_book.training import mnist_cnn
+def _train(
+    workspace: Path, record_log_odds: Function, digits: list[int], epochs: int, seed: int
+) -> xr.Dataset:
+    setup = setup_in(workspace)
+    return as_run(record_log_odds(digits, setup, epochs=epochs, seed=seed), digits, setup)
 
-    return train_on_digits(mnist_cnn(seed=seed), digits, epochs, seed, workspace)[1]
 
-
-def _measure(workspace: Path, digits: list[int]) -> xr.Dataset:
-    sets = {source: mnist.load(source) for source in (mnist.MNIST, mnist.FASHION_MNIST)}
-    prototypes = {
-        name: picture
-        for source, data in sets.items()
-        for name, picture in zip(
-            source.classes, class_prototypes(data.train_images, data.train_labels).values(), strict=True
-        )
-    }
-    data = sets[mnist.MNIST]
-    in_test = np.isin(data.test_labels, digits)
-    center = data.test_images[in_test].mean(axis=0)
-    distances = prototype_distances(data.test_images[in_test], prototypes, center=center)
+def _measure(_workspace: Path, measure_distances: Function, digits: list[int]) -> xr.Dataset:
+    distances, prototypes, center = measure_distances(digits)
     return xr.Dataset(
         {
             "distance": (("image", "prototype"), distances.to_numpy(np.float32)),
-            "label": ("image", data.test_labels[in_test]),
+            "label": ("image", _test_labels(digits)),
             "picture": (("prototype", "y", "x"), np.array(list(prototypes.values()), np.float32)),
             "center": (("y", "x"), center.astype(np.float32)),
         },
         coords={"prototype": list(prototypes)},
-        attrs={"data": " and ".join(data_name(source, data) for source, data in sets.items())},
+        attrs={"data": " and ".join(data_name(source, mnist.load(source)) for source in _BOTH_SETS)},
     )
+
+
+def _test_labels(digits: list[int]) -> np.ndarray:
+    labels = mnist.load(mnist.MNIST).test_labels
+    return labels[np.isin(labels, digits)]
 
 
 def data_name(source: mnist.Source, data: mnist.ImageSet) -> str:
@@ -145,5 +126,9 @@ def _fingerprint(*sources: mnist.Source) -> str | None:
     return "-".join(mnist.load(source).fingerprint for source in sources)
 
 
-TRAINING = Recipe("mnist-training", 1, _train, lambda: _fingerprint(mnist.MNIST))
-FEATURES = Recipe("mnist-features", 1, _measure, lambda: _fingerprint(mnist.MNIST, mnist.FASHION_MNIST))
+TRAINING = Recipe(
+    "mnist-training", 1, _train, lambda: _fingerprint(mnist.MNIST), ("mnist", "record_log_odds")
+)
+FEATURES = Recipe(
+    "mnist-features", 1, _measure, lambda: _fingerprint(*_BOTH_SETS), ("mnist", "measure_distances")
+)

@@ -8,7 +8,15 @@ from scipy.stats import binomtest
 from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT
 from featrace_book.findings import Claim, in_words
-from featrace_book.toy.tilts import plateau
+from featrace_book.toy.tilts import RESTING, plateau
+
+LINEAR_ACCURACY, ACCURACY_MARGIN = 0.869, 0.02
+FIRST_USAGE, USAGE_MARGIN = 0.26, 0.08
+LASTING = 10  # epochs: half as long as the paper's plateau, and as its last phase
+PLATEAU_FEATURES = 3
+CLEAR_GAIN = 0.03  # of accuracy
+LEVEL = 0.05  # at which hits exceed the control's
+RECURRING = 0.5  # a hit that recurs more often than this shows a tilt
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,8 @@ class Hits:
     @property
     def beyond_chance(self) -> bool:
         return (
-            self.own > 0 and binomtest(self.own, self.own + self.control, alternative="greater").pvalue < 0.05
+            self.own > 0
+            and binomtest(self.own, self.own + self.control, alternative="greater").pvalue < LEVEL
         )
 
 
@@ -50,66 +59,96 @@ def on_the_third_feature(hits: np.ndarray, tilts: np.ndarray) -> str:
     again = f"a flagged input is flagged again on another test set {found.recurring:.0%} of the time"
     if not found.recurring:
         again = "no network has the same input flagged on two test sets"
+    worth = "mostly shows" if found.recurring > RECURRING else "is poor evidence of"
     return (
         f"**{answer}.** On the plateau, {hits.shape[0] * hits.shape[2]} pairs of network and test set flag "
         f"{found.own} noise inputs, against {found.control} in the control. The largest effect of a noise "
         f"input is {tilts.max():.2f}, and {again}. So a single hit "
-        f"{'mostly shows' if found.recurring > 0.5 else 'is poor evidence of'} where the boundary tilts."
+        f"{worth} where the boundary tilts."
     )
 
 
 def claims(
     usage: Usage, accuracy: np.ndarray, linear: Usage, linear_accuracy: float, hits: np.ndarray
 ) -> list[Claim]:
-    inputs, share, found = usage.data.sizes["feature"], usage.relative_usage.to_numpy(), Hits.count(hits)
-    resting = plateau(accuracy, linear_accuracy)
-    counts, linear_count = (share[resting] * inputs).round(), round(linear.relative_usage.iloc[0] * inputs)
+    """The claims of section 5.1. ``usage`` and ``accuracy`` cover every epoch."""
+    share, found = usage.relative_usage.to_numpy(), Hits.count(hits)
+    resting = _longest_stretch(np.abs(accuracy - linear_accuracy) <= RESTING)
+    on_plateau = usage.data["verdict"].values[resting] == DEPENDENT
+    counts, of_linear = on_plateau.sum(axis=1), linear.data["verdict"].values[0] == DEPENDENT
     final, since = _last_inputs(usage)
+    tilt: bool | str = found.own > found.control and "not shown"
+    if found.beyond_chance:
+        tilt = found.recurring > RECURRING or "partly"
     return [
         Claim(
             "Accuracy of the linear model",
-            "0.869",
+            f"{LINEAR_ACCURACY}",
             f"{linear_accuracy:.3f}",
-            abs(linear_accuracy - 0.869) < 0.02,
+            abs(linear_accuracy - LINEAR_ACCURACY) < ACCURACY_MARGIN,
+            f"it is within {ACCURACY_MARGIN} of the paper's",
         ),
         Claim(
             "Relative usage at the start",
-            "0.26",
+            f"{FIRST_USAGE}",
             in_words(f"{value:.2f} at epoch {epoch}" for epoch, value in enumerate(share[:2])),
-            abs(share[:2].max() - 0.26) < 0.08,
+            abs(share[:2].max() - FIRST_USAGE) < USAGE_MARGIN,
+            f"the larger of epochs 0 and 1 is within {USAGE_MARGIN} of the paper's",
         ),
         Claim(
             "The network rests at the linear model's accuracy",
             "epochs 13 to about 30",
-            f"epochs {resting[0]} to {resting[-1]}",
-            len(resting) >= 10,
+            f"epochs {resting[0]} to {resting[-1]}" if len(resting) else "never",
+            len(resting) >= LASTING,
+            f"it stays within {RESTING} of that accuracy for {LASTING} epochs in a row",
         ),
         Claim(
             "Features on that plateau",
-            "3",
-            f"{np.median(counts):.0f} (median; {counts.min():.0f} to {counts.max():.0f})",
-            np.median(counts) == 3,
+            f"{PLATEAU_FEATURES}",
+            f"{np.median(counts):g} (median; {counts.min()} to {counts.max()})"
+            if len(resting)
+            else "no plateau",
+            len(resting) > 0
+            and np.median(counts) == PLATEAU_FEATURES
+            and on_plateau[:, [0, -1]].all(axis=1).mean() > 0.5,
+            f"the median is {PLATEAU_FEATURES}, with both real inputs in most of those epochs",
         ),
-        Claim("Features of the linear model", "about 3", str(linear_count), abs(linear_count - 3) <= 1),
+        Claim(
+            "Features of the linear model",
+            f"about {PLATEAU_FEATURES}",
+            str(of_linear.sum()),
+            abs(of_linear.sum() - PLATEAU_FEATURES) <= 1 and of_linear[[0, -1]].all(),
+            f"there are {PLATEAU_FEATURES - 1} to {PLATEAU_FEATURES + 1}, with both real inputs",
+        ),
         Claim(
             "The third feature is a tilt of the boundary",
             "likely",
             f"noise inputs flagged {found.own} times, {found.control} by chance; {found.recurring:.0%} recur",
-            (found.recurring > 0.5 or "partly") if found.beyond_chance else "not shown",
+            tilt,
+            f"hits exceed the control's at p < {LEVEL}, and over {RECURRING:.0%} recur; "
+            "partly if fewer recur; not shown if the excess could be chance",
         ),
         Claim(
             "The network then beats the linear model",
             "yes",
             f"accuracy {accuracy[-1]:.3f}",
-            accuracy[-1] > linear_accuracy + 0.03,
+            accuracy[-1] > linear_accuracy + CLEAR_GAIN,
+            f"its last accuracy is higher by over {CLEAR_GAIN}",
         ),
         Claim(
             "Only the two real inputs remain",
             "after epoch 45",
             f"inputs {in_words(final)}, from epoch {since}",
-            final == [0, inputs - 1],
+            final == [0, usage.data.sizes["feature"] - 1] and (len(share) - since >= LASTING or "partly"),
+            f"just those are dependent in the last {LASTING} epochs; partly if only in the last few",
         ),
     ]
+
+
+def _longest_stretch(holds: np.ndarray) -> np.ndarray:
+    """The most epochs in a row in which something ``holds``."""
+    epochs = np.flatnonzero(holds)
+    return max(np.split(epochs, np.flatnonzero(np.diff(epochs) > 1) + 1), key=len)
 
 
 def _last_inputs(usage: Usage) -> tuple[list[int], int]:

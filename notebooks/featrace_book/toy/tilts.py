@@ -12,9 +12,10 @@ from featrace_book.toy.data import toy_problem
 
 Model = Callable[[np.ndarray], np.ndarray]  # from inputs to class probabilities
 FRESH_SEED = 1000  # of the test sets, apart from the seeds of any training set
+RESTING = 0.01  # a network rests at the linear model's accuracy when it is this close
 
 
-def plateau(accuracy: np.ndarray, linear_accuracy: float, tolerance: float = 0.01) -> np.ndarray:
+def plateau(accuracy: np.ndarray, linear_accuracy: float, tolerance: float = RESTING) -> np.ndarray:
     """The epochs whose accuracy is that of the linear model, or else the one that comes closest."""
     gap = np.abs(accuracy - linear_accuracy)
     return np.flatnonzero(gap <= max(tolerance, gap.min()))
@@ -25,7 +26,7 @@ def noise_hits(
 ) -> np.ndarray:
     """Which noise inputs are flagged, as (sets, 2, models, inputs), on fresh test sets of ``rows`` rows.
 
-    Entry 0 of the second axis tests each model against the inputs that it was given. Entry 1 is the control:
+    Entry 0 of the second axis tests each model against the inputs that it saw. Entry 1 is the control:
     it takes the predictions for another set with the same labels, so all its hits are chance.
     """
     samples = []

@@ -10,10 +10,38 @@ from featrace.viz.usage_figures import PROTOCOL_NAMES
 from featrace_book.findings import Claim, in_words
 from featrace_book.trust.figures import NULL_NAMES, PEER_NAMES, TEST_NAMES
 from featrace_book.trust.methods import OWN
-from featrace_book.trust.rates import VOTE
+from featrace_book.trust.rates import CONFIDENCE, VOTE
 
 MARGIN = 0.05  # of power: a smaller lead is a match
 RULE_NAMES = {**TEST_NAMES, "any": "any of the three", VOTE: "the vote", "all": "all three"}
+_NOTED = "`unused` is flagged", "No note warns of it", "`used` is found, rightly without one,"
+# What each trap counts: the words for the three fields of a trial.
+TRAP_OUTCOMES = {
+    "many features and steps": (
+        "a noise feature is flagged at some step",
+        "`summary()` flags one",
+        "finds `used`",
+    ),
+    "several images a patient": ("`unused` is flagged", "With `groups` it is", "`used`"),
+    "proxies": (
+        "a random other column is flagged",
+        "Given the inputs it is",
+        "an input, given the others,",
+    ),
+    "untrained networks": (
+        "the stalled network depends on the ink",
+        "Its interval lies wholly above that of step 0",
+        "that of the learning one",
+    ),
+    "wrong labels": _NOTED,
+    "causes of the label": _NOTED,
+    "p-values at their floor": (
+        "the vote's p-value fails to rank `strong` first",
+        "The effect fails",
+        "both are found",
+    ),
+    "a binned label": ("`unused` is flagged", "With the numbers it is", "`used`"),
+}
 
 
 def percent(rates: pd.Series, digits: int = 1) -> str:
@@ -42,11 +70,11 @@ def runs_table(runs: Mapping[str, xr.Dataset]) -> pd.DataFrame:
 def verdicts_table(results: Mapping[str, Usage]) -> pd.DataFrame:
     """Each feature's verdict and effect at the last step, with a column per result."""
     last = {title: usage.data.isel(step=-1) for title, usage in results.items()}
-    cells = {
+    columns = {
         title: data["verdict"].to_series() + data["effect"].to_series().map(", effect {:.2f}".format)
         for title, data in last.items()
     }
-    return pd.DataFrame(cells).rename_axis(None)
+    return pd.DataFrame(columns).rename_axis(None)
 
 
 def quoted_notes(usage: Usage) -> str:
@@ -142,6 +170,14 @@ def on_a_trap(rates: pd.DataFrame, misled: str, remedied: str, kept: str) -> str
     )
 
 
+def on_each_trap(rates: pd.DataFrame) -> str:
+    """A list with the three rates of every trap, from ``rates.trap_rates``."""
+    return "\n".join(
+        f"- *{trap}*: {on_a_trap(rates.loc[trap], *TRAP_OUTCOMES[trap])}"
+        for trap in rates.index.unique("trap")
+    )
+
+
 def on_traps(rates: pd.DataFrame, alpha: float) -> str:
     after = rates.xs("misled_with_remedy", level="outcome")
     left = after.index[after["low"] > alpha]
@@ -156,9 +192,12 @@ def claims(rules: pd.DataFrame) -> list[Claim]:
     here = f"{vote['rate']:.2%}, against {tests['rate'].min():.2%} to {tests['rate'].max():.2%} for one test"
     fewer = vote["high"] < tests["low"]
     agrees = True if fewer.all() else "partly" if fewer.any() else False
-    return [
-        Claim("A majority of three tests raises fewer false alarms", "argued, not measured", here, agrees)
-    ]
+    criterion = (
+        f"over all null scenarios, the {CONFIDENCE:.0%} interval of the vote's rate lies wholly below that "
+        "of each test alone (partly: below that of one or two)"
+    )
+    claim = "A majority of three tests raises fewer false alarms"
+    return [Claim(claim, "argued, not measured", here, agrees, criterion)]
 
 
 def _null_name(scenario: str) -> str:

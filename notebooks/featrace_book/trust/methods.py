@@ -1,8 +1,7 @@
 """Everything that is measured: featrace under each protocol, and other packages' tests.
 
-Those peers need the ``bench`` extra.
-causal-learn gets classes and categories as indicator columns, tigramite gets their codes, and mlconfound is
-told which variables are categories. None of them has an option for groups.
+Those peers need the ``bench`` extra. causal-learn gets classes and categories as indicator columns, tigramite
+gets their codes, and mlconfound is told which variables are categories. None has an option for groups.
 """
 
 import sys
@@ -22,6 +21,9 @@ from featrace.independence.registry import DEFAULT_VOTE
 from featrace.independence.settings import Settings
 from featrace.independence.strata import Conditions, as_label
 from featrace_book.trust.problems import Problem
+
+PEER_SHUFFLES = 300
+DRAWS_PER_SEED = 100
 
 
 def kci(problem: Problem, seed: int = 0) -> float:
@@ -107,10 +109,6 @@ def _global_seed(seed: int) -> Iterator[None]:
         yield
     finally:
         np.random.set_state(state)  # noqa: NPY002
-
-
-PEER_SHUFFLES = 300
-DRAWS_PER_SEED = 100
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ Two standard normals are drawn for each row. A scenario's ``link`` ties the seco
 fields turn them into a feature and a score that both follow the label, in level and in spread.
 """
 
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +11,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit, ndtr
 
-from featrace.independence.settings import check_choice
+from featrace.independence.settings import check_choice, stream
 
 Link = Callable[[np.ndarray, np.ndarray, np.ndarray, float], np.ndarray]  # (u, noise, label, strength)
 Shape = Callable[[np.ndarray], np.ndarray]
@@ -107,11 +106,16 @@ def null_of(name: str) -> str:
     return next(other for other, scenario in bare.items() if scenario == bare[name])
 
 
+def generator_of(name: str, strength: float, *, seed: int, draw: int) -> np.random.Generator:
+    """Each draw has its own random numbers, so that every method can be tested on the same data."""
+    return stream(seed, f"{name} {strength:g}", draw)
+
+
 def simulate(name: str, strength: float = 0, *, rows: int = 200, seed: int = 0, draw: int = 0) -> Problem:
     """One draw of a scenario. Its labels, if they are classes, are the same in every draw."""
     check_choice("scenario", name, SCENARIOS)
     scenario = SCENARIOS[name]
-    rng = np.random.default_rng([seed, zlib.crc32(f"{name} {strength:g}".encode()), draw])
+    rng = generator_of(name, strength, seed=seed, draw=draw)
     units = round(rows * scenario.rows / scenario.views)
     label = rng.standard_normal(units) if scenario.labels is None else scenario.labels(units)
     u, noise = rng.standard_normal((2, units))

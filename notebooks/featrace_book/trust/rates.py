@@ -12,6 +12,7 @@ from featrace_book.trust.problems import null_of
 
 CASE = ["scenario", "strength", "draw"]
 VOTE = "vote"
+CONFIDENCE = 0.95
 FEWEST_DRAWS = 20  # for a comparison of two powers
 
 
@@ -34,7 +35,7 @@ def pvalue_table(runs: Mapping[str, xr.Dataset]) -> pd.DataFrame:
     return pd.concat(tables, axis=1, names=["method", "test"])
 
 
-def with_intervals(hits: pd.Series, draws: pd.Series, confidence: float = 0.95) -> pd.DataFrame:
+def with_intervals(hits: pd.Series, draws: pd.Series, confidence: float = CONFIDENCE) -> pd.DataFrame:
     """The ``rate`` with Clopper and Pearson's exact limits, ``low`` and ``high``."""
     tail = (1 - confidence) / 2
     return pd.DataFrame(
@@ -69,7 +70,7 @@ def false_alarms(pvalues: pd.DataFrame, alpha: float) -> pd.DataFrame:
 def beside_the_best_peer(pvalues: pd.DataFrame, alpha: float, scenarios: Iterable[str]) -> pd.DataFrame:
     """The default vote against the peer that it leads by least, of those that hold their level there.
 
-    Powers are means over the draws that both were given, at all strengths. The interval of the ``lead`` is
+    Powers are means over the draws that both ran, at all strengths. The interval of the ``lead`` is
     that of the paired differences.
     """
     too_many, rows = false_alarms(pvalues, alpha)["too_many"], {}
@@ -80,7 +81,10 @@ def beside_the_best_peer(pvalues: pd.DataFrame, alpha: float, scenarios: Iterabl
             both = cases[[("robust", VOTE), (peer, test)]].dropna() < alpha
             if peer not in OWN and len(both) >= FEWEST_DRAWS and not too_many[null_of(scenario), peer, test]:
                 ours, theirs = both.to_numpy(float).T
-                lead, reach = np.mean(ours - theirs), norm.ppf(0.975) * pd.Series(ours - theirs).sem()
+                lead, reach = (
+                    np.mean(ours - theirs),
+                    norm.ppf((1 + CONFIDENCE) / 2) * pd.Series(ours - theirs).sem(),
+                )
                 candidates.append(
                     (lead, lead - reach, lead + reach, peer, ours.mean(), theirs.mean(), len(both))
                 )

@@ -1,7 +1,10 @@
-"""How often each trap misleads, with and without its remedy, over many seeded studies."""
+"""How often each trap misleads, with and without its remedy, over many seeded studies.
+
+The notebook's ``draw_study`` makes each study's data. A trial here makes the wrong call and the repair on it.
+"""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,11 +20,12 @@ from featrace.usage.notes import NoteKind
 from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT, vote_pvalues
 from featrace_book.recording import Recipe, obtain
-from featrace_book.trust import traps
+from featrace_book.shown_code import Function
 
 STUDIES_PER_JOB = 10
 
 Analyse = Callable[..., Usage]
+Drawn = Sequence[Any]  # what ``draw_study`` returns for one trap
 
 
 class Trial(NamedTuple):
@@ -32,32 +36,36 @@ class Trial(NamedTuple):
     real_found: bool
 
 
-def trap_run(*, studies: int, alpha: float, seed: int, reuse: bool = True) -> xr.Dataset:
-    """Run every trap ``studies`` times, or load the recorded run. Its variables are those of a trial."""
+def trap_run(
+    *, studies: int, alpha: float, seed: int, reuse: bool = True, draw_study: Function | None = None
+) -> xr.Dataset:
+    """Run every trap ``studies`` times, or load the recorded run. Its variables are those of a trial.
+
+    ``draw_study(trap, rng)`` is a notebook's own version of the book's function of that name.
+    """
     if studies < 1:
         raise ValueError(f"studies must be 1 or more, not {studies}.")
-    return obtain(TRAPS, {"studies": studies, "alpha": alpha, "seed": seed}, reuse=reuse)
+    return obtain(TRAPS.using(draw_study), {"studies": studies, "alpha": alpha, "seed": seed}, reuse=reuse)
 
 
 def _found(usage: Usage, feature: str) -> bool:
     return bool((usage.data["verdict"].sel(feature=feature) == DEPENDENT).any())
 
 
-def _many_cells(rng: np.random.Generator, analyse: Analyse) -> Trial:
-    usage = analyse(*traps.many_cells(rng))
+def _many_cells(study: Drawn, rng: np.random.Generator, analyse: Analyse) -> Trial:
+    usage = analyse(*study)
     overall = usage.summary().set_index("feature")["verdict"] == DEPENDENT
     noise = overall.index.drop("used")
     return Trial(any(_found(usage, name) for name in noise), overall[noise].any(), overall["used"])
 
 
-def _patients(rng: np.random.Generator, analyse: Analyse) -> Trial:
-    study, ids = traps.patients(rng)
-    return _before_and_after(analyse(*study), analyse(*study, groups=ids))
+def _patients(study: Drawn, rng: np.random.Generator, analyse: Analyse) -> Trial:
+    *arguments, patient = study
+    return _before_and_after(analyse(*arguments), analyse(*arguments, groups=patient))
 
 
-def _proxies(rng: np.random.Generator, analyse: Analyse) -> Trial:
-    table, *rest = traps.proxies(rng)
-    inputs = traps.DIABETES_INPUTS
+def _proxies(study: Drawn, rng: np.random.Generator, analyse: Analyse) -> Trial:
+    table, *rest, inputs = study
     proxy, real = str(rng.choice(table.columns.drop(inputs))), str(rng.choice(inputs))
 
     def found(name: str, given: list[str]) -> bool:
@@ -66,9 +74,8 @@ def _proxies(rng: np.random.Generator, analyse: Analyse) -> Trial:
     return Trial(found(proxy, []), found(proxy, inputs), found(real, [n for n in inputs if n != real]))
 
 
-def _untrained(rng: np.random.Generator, analyse: Analyse) -> Trial:
-    rates = traps.STALLED, traps.LEARNING
-    stalled, learning = (analyse(*traps.ink_network(rng, rate)).to_frame() for rate in rates)
+def _untrained(study: Drawn, rng: np.random.Generator, analyse: Analyse) -> Trial:
+    stalled, learning = (analyse(*network).to_frame() for network in study)
 
     def grew(cells: pd.DataFrame) -> bool:
         return cells["effect_low"].iloc[-1] > cells["effect_high"].iloc[0]
@@ -76,11 +83,9 @@ def _untrained(rng: np.random.Generator, analyse: Analyse) -> Trial:
     return Trial(stalled["verdict"].iloc[-1] == DEPENDENT, grew(stalled), grew(learning))
 
 
-def _noted(
-    make: Callable[..., traps.Arguments], kind: NoteKind, rng: np.random.Generator, analyse: Analyse
-) -> Trial:
+def _noted(kind: NoteKind, study: Drawn, rng: np.random.Generator, analyse: Analyse) -> Trial:
     """Where no cure exists, a study misleads unless one of its notes names the feature."""
-    usage = analyse(*make(rng))
+    usage = analyse(*study)
 
     def unwarned(name: str) -> bool:
         return _found(usage, name) and not any(
@@ -90,16 +95,16 @@ def _noted(
     return Trial(_found(usage, "unused"), unwarned("unused"), unwarned("used"))
 
 
-def _saturation(rng: np.random.Generator, analyse: Analyse) -> Trial:
+def _saturation(study: Drawn, rng: np.random.Generator, analyse: Analyse) -> Trial:
     """To mislead here is to fail to rank the strong feature above the weak one."""
-    usage = analyse(*traps.two_strengths(rng))
+    usage = analyse(*study)
     weak, strong = vote_pvalues(usage.data["pvalue"].values, usage.options)[0]
     smaller, larger = usage.data["effect"].values[0]
     return Trial(strong >= weak, larger <= smaller, _found(usage, "weak") and _found(usage, "strong"))
 
 
-def _binned(rng: np.random.Generator, analyse: Analyse) -> Trial:
-    features, predictions, label = traps.continuous_label(rng)
+def _binned(study: Drawn, rng: np.random.Generator, analyse: Analyse) -> Trial:
+    features, predictions, label = study
     quartiles = pd.qcut(label, 4, labels=False)
     return _before_and_after(analyse(features, predictions, quartiles), analyse(features, predictions, label))
 
@@ -108,21 +113,23 @@ def _before_and_after(plain: Usage, repaired: Usage) -> Trial:
     return Trial(_found(plain, "unused"), _found(repaired, "unused"), _found(repaired, "used"))
 
 
-TRIALS: dict[str, Callable[[np.random.Generator, Analyse], Trial]] = {
+TRIALS: dict[str, Callable[[Drawn, np.random.Generator, Analyse], Trial]] = {
     "many features and steps": _many_cells,
     "several images a patient": _patients,
     "proxies": _proxies,
     "untrained networks": _untrained,
-    "wrong labels": partial(_noted, traps.wrong_labels, "tells the label"),
-    "causes of the label": partial(_noted, traps.label_causes, "only given the label"),
+    "wrong labels": partial(_noted, "tells the label"),
+    "causes of the label": partial(_noted, "only given the label"),
     "p-values at their floor": _saturation,
     "a binned label": _binned,
 }
 
 
-def _measure(workspace: Path, studies: int, alpha: float, seed: int) -> xr.Dataset:
+def _measure(workspace: Path, draw_study: Function, studies: int, alpha: float, seed: int) -> xr.Dataset:
     jobs = {
-        f"{trap} {start}": partial(_run, trap, range(studies)[start : start + STUDIES_PER_JOB], alpha, seed)
+        f"{trap} {start}": partial(
+            _run, draw_study, trap, range(studies)[start : start + STUDIES_PER_JOB], alpha, seed
+        )
         for trap in TRIALS
         for start in range(0, studies, STUDIES_PER_JOB)
     }
@@ -139,10 +146,11 @@ def _measure(workspace: Path, studies: int, alpha: float, seed: int) -> xr.Datas
     )
 
 
-def _run(trap: str, studies: range, alpha: float, seed: int) -> dict[str, Any]:
+def _run(draw_study: Function, trap: str, studies: range, alpha: float, seed: int) -> dict[str, Any]:
     started, analyse = time.process_time(), partial(feature_usage, alpha=alpha, seed=seed, n_jobs=1)
-    trials = [list(map(bool, TRIALS[trap](stream(seed, trap, study), analyse))) for study in studies]
+    generators = (stream(seed, trap, study) for study in studies)
+    trials = [list(map(bool, TRIALS[trap](draw_study(trap, rng), rng, analyse))) for rng in generators]
     return {"trials": trials, "seconds": time.process_time() - started}
 
 
-TRAPS = Recipe("calibration-traps", 1, _measure, lambda: None)
+TRAPS = Recipe("calibration-traps", 1, _measure, lambda: None, ("trust", "draw_study"))

@@ -71,6 +71,34 @@ def test_a_users_runs_are_offered_whatever_else_is_in_the_cache():
     assert "calibration" not in notes
 
 
+def cache_a_copy(pattern, edited, change=lambda entry: entry):
+    """A shipped entry, as if a reader's own code had made it."""
+    path = min(shipped_folder().glob(pattern))
+    (cache_folder() / "recorded").mkdir(exist_ok=True)
+    copy = change(read_entry(path)).assign_attrs(edited=edited)
+    copy.to_netcdf(cache_folder() / "recorded" / f"{path.stem}-{edited}.nc", engine="h5netcdf")
+
+
+def test_a_result_of_edited_code_is_named_so_and_gets_only_its_own_runs_accuracy():
+    cache_a_copy("formula-hidden-layer-*", "aaaa", lambda run: run.assign(accuracy=0 * run["accuracy"]))
+    for edited in ("", "aaaa", "ffffaaaa", "bbbb"):
+        cache_a_copy("formula-hidden-usage-*", edited)
+    offers = {name: offer for name, offer in recorded_runs().offers.items() if name.startswith("Yours")}
+    accuracies = {n.partition("stored result")[2]: o.loaded[1] for n, o in offers.items() if "stored" in n}
+    assert accuracies[""].min() > 0
+    assert accuracies[", edited code aaaa"].max() == accuracies[", edited code ffffaaaa"].max() == 0
+    assert accuracies[", edited code bbbb"] is None
+    assert sum(name.endswith("protocol, edited code aaaa") for name in offers) == 2
+
+
+def test_a_run_is_not_tested_against_edited_distances():
+    cache_a_short_run([3, 8])
+    for path in shipped_folder().glob("mnist-features-*"):
+        cache_a_copy(path.name, "aaaa", lambda features: features.isel(prototype=[0]))
+    usage, _ = recorded_runs().offers["Yours: MNIST, 3 v 8, seed 5, 1 epochs, default protocol"].loaded
+    assert usage.data.sizes["feature"] == 20
+
+
 @pytest.mark.filterwarnings("ignore:.*not the official MNIST")
 def test_with_the_images_an_isic_run_is_tested_with_its_inputs(tmp_path, monkeypatch):
     write_isic(tmp_path / "isic", 120, masks=False)

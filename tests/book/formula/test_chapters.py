@@ -3,6 +3,7 @@
 import pytest
 from labelled_sets import write_folder
 
+from featrace.accuracy.predictor import load_predictor
 from featrace.interactive.theme import PLOTLY_TYPE
 from featrace_book.formula.table import load_table, save_table
 
@@ -31,12 +32,14 @@ def test_the_meta_dataset_gains_a_folder(run_notebook, tmp_path):
         "formula-data", datasets=datasets, extractors=["descriptor:hog"], save_as=str(saved)
     )
     assert "2 rows: 1 loaded from the book's table, 0 from your cache and 1 computed now" in prose(notebook)
+    assert "The first row **repeats** ours" in prose(notebook)  # the steps shown are build_meta_dataset's
+    assert "Loaded the book's recorded run: formula-schedules" in prose(notebook)
     assert load_table(saved)["n_classes"].tolist() == [46, 3]
 
 
 def test_the_search(run_notebook, smaller_table):
     notebook = run_notebook("formula-search", table=smaller_table, runs=2, population=100, generations=3)
-    assert "Computed now: formula-genetic" in prose(notebook)
+    assert "Computed now: formula-genetic" in prose(notebook) and "your changes" not in prose(notebook)
     assert "2 of 2 simplified formulas equal `predict`" in prose(notebook)
     assert len(outputs(notebook, "image/png")) == len(outputs(notebook, PLOTLY_TYPE)) == 2
 
@@ -50,10 +53,7 @@ def test_held_out(run_notebook, smaller_table):
 
 
 def test_the_predictor(run_notebook):
-    assert "On the digits it holds 2 of 2" in prose(run_notebook("formula-predictor", train_rows=[300]))
-
-
-def test_the_hidden_layer(run_notebook):
-    notebook = run_notebook("formula-hidden-layer")
-    assert prose(notebook).count("Loaded the book's recorded run") == 3
-    assert len(outputs(notebook, "image/png")) == len(outputs(notebook, PLOTLY_TYPE)) == 1
+    text = prose(run_notebook("formula-predictor", train_rows=[300]))
+    assert "Loaded the book's recorded run: formula-small-tasks" in text
+    assert f"within {load_predictor().width:.2f} spreads" in text
+    assert "On the digits it holds 2 of 2" in text

@@ -57,6 +57,18 @@ def test_no_method_sees_the_accuracies_that_it_predicts(table):
     assert (clean[~held_out] != other[~held_out]).any().all()
 
 
+def test_a_search_is_remembered_only_for_the_same_rows_groups_and_size(table):
+    first = methods.best_log_product(table, 2)
+    assert methods.best_log_product(table.copy(), 2) is first
+    others = [
+        methods.best_log_product(table, 1),
+        methods.best_log_product(table, 2, pooled=True),
+        methods.best_log_product(table.assign(kind=table["dataset"]), 2),
+        methods.best_log_product(table.assign(accuracy=table["dim"]), 2),
+    ]
+    assert first.fitness not in [other.fitness for other in others]
+
+
 def test_each_fold_uses_the_run_that_left_it_out(table):
     outputs = np.array([table["accuracy"] + 0.01 * n * (table["dataset"] == f"set {n}") for n in range(6)])
     method = methods.from_fold_outputs(outputs, table["dataset"])

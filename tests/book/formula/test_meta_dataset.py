@@ -33,13 +33,13 @@ def test_a_folder_and_a_parquet_file_give_rows_that_survive_saving(folder, tmp_p
     assert (tmp_path / "table.provenance.json").exists()
 
 
-def test_cells_are_cached_by_contents_and_settings(folder):
+def test_rows_are_cached_by_contents_and_settings(folder):
     assert origins([folder], DESCRIPTORS[:1], SMALL) == ["computed"]
     assert origins([folder], DESCRIPTORS, SMALL) == ["cached", "computed"]
     assert origins([folder], DESCRIPTORS, SMALL, reuse=False) == ["computed"] * 2
     assert origins([folder], DESCRIPTORS[:1], Sampling(size=32, seed=1)) == ["computed"]
-    for cell in cache_folder().rglob("*.json"):
-        cell.write_text("{")
+    for row in cache_folder().rglob("*.json"):
+        row.write_text("{")
     assert origins([folder], DESCRIPTORS[:1], SMALL) == ["computed"]
     (folder / "red" / "000.png").unlink()
     assert origins([folder], DESCRIPTORS[:1], SMALL) == ["computed"]
@@ -68,13 +68,13 @@ def test_an_interrupted_build_resumes(folder, monkeypatch):
     assert origins([folder], DESCRIPTORS, SMALL) == ["cached", "computed"]
 
 
-def test_failed_cells_are_reported_and_lose_no_other(folder, tmp_path):
-    with pytest.warns(UserWarning, match="3 of 4 cells failed"):
+def test_failed_pairs_are_reported_and_lose_no_other(folder, tmp_path):
+    with pytest.warns(UserWarning, match="3 of 4 pairs failed"):
         meta = build_meta_dataset([tmp_path / "absent", folder], ["descriptor:sift", DESCRIPTORS[0]], SMALL)
     assert meta.table["extractor"].tolist() == DESCRIPTORS[:1]
     assert meta.failures["error"].str.contains("is not at").tolist() == [True, True, False]
     assert "There is no descriptor 'sift'" in meta.failures["error"][2]
-    with pytest.raises(RuntimeError, match="1 of 1 cells failed"):
+    with pytest.raises(RuntimeError, match="1 of 1 pairs failed"):
         build_meta_dataset([folder], ["descriptor:sift"], SMALL)
 
 

@@ -100,6 +100,36 @@ def test_runs_on_a_table_are_cached_until_it_changes(tmp_path):
     ] * 7  # resnet's is first
 
 
+def test_a_readers_own_search_is_run_on_the_training_rows():
+    genetic = pytest.importorskip("featrace_book.formula.genetic")
+
+    def of_the_dimension(train, **options):
+        assert len(train) == len(paper_split(networks_only(load_table()))[0])
+        return genetic.evolve(train[["dim"]], train["accuracy"], **options)
+
+    sizes = {"runs": 1, "population": 20, "generations": 1, "seed": 0}
+    own = searches.genetic_runs(search=of_the_dimension, **sizes)
+    assert [name for name in STATISTICS if name in own["program"].item()] == ["dim"]
+    assert searches.genetic_runs(**sizes).attrs["origin"] == "computed"
+
+
+def test_the_chapters_functions_make_the_schedule_check_and_the_small_tasks(monkeypatch):
+    labels = np.arange(300) % 10
+    embeddings = 9 * np.eye(10)[labels] + np.random.default_rng(0).normal(size=(300, 10))
+    monkeypatch.setattr(checks, "load_table", lambda: load_table().head(3))
+    monkeypatch.setattr(checks, "embed_dataset", lambda _, names, __: ({names[0]: embeddings}, labels))
+    monkeypatch.setattr(checks, "fingerprint", lambda _: None)
+    check, tasks = checks.schedule_check(reuse=False), checks.small_tasks(reuse=False)
+    assert check["fast"].values.tolist() == check["reference"].values.tolist() == [1, 1]
+    assert set(tasks["n_classes"].values) <= {2, 3, 4, 6} and len(set(tasks["largest_class"].values)) == 3
+
+    def counted(embeddings, *_):
+        return {"images": len(embeddings)}
+
+    assert checks.small_tasks(task=counted)["images"].values.tolist() == [300] * 3
+    assert checks.schedule_check(compare=counted)["images"].values.tolist() == [300] * 2
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -7,13 +7,9 @@ from scipy.optimize import minimize
 
 from featrace_book.isic import image_training
 from featrace_book.isic.backbones import WeightsError, classifier
-from featrace_book.isic.image_training import (
-    augment,
-    class_weights,
-    low_weights,
-    train_on_images,
-    weighted_loss,
-)
+from featrace_book.isic.image_training import augment, class_weights, low_weights, weighted_loss
+from featrace_book.isic.plan import Plan
+from featrace_book.shown_code import book_function
 
 SMALL = "test_resnet"
 
@@ -42,8 +38,8 @@ def test_low_weights_solve_the_quadratic_programme(penalty):
 
 def test_the_loss_weighs_classes():
     # Every sample's gradient is nearly 0 or the same, and the batch is large, so LOW hardly matters.
-    logits, labels = torch.tensor([[30.0, 0]]).repeat(200, 1), torch.arange(200) % 2
-    assert weighted_loss(logits, labels, torch.tensor([0.5, 1.5])) == pytest.approx(30 * 0.75, rel=1e-3)
+    logits, labels = torch.tensor([[30.0, 0]]).repeat(200, 1), np.arange(200) % 2
+    assert weighted_loss(logits, labels, np.array([0.5, 1.5])) == pytest.approx(30 * 0.75, rel=1e-3)
 
 
 def test_augmentation_turns_images_but_keeps_their_content():
@@ -85,32 +81,33 @@ def test_weights_that_cannot_be_had_are_an_error(tmp_path, monkeypatch):
         classifier(SMALL, "imagenet", size=32)
 
 
-def train(architecture=SMALL, **options):
+def train(architecture=SMALL, checkpoint=None, **settings):
+    """The logits that the chapter's own loop records."""
     labels = (np.arange(48) % 4 == 0).astype(int)
     images = np.random.default_rng(0).integers(100, 200, (48, 32, 32, 3), np.uint8)
     images[labels == 1, 8:24, 8:24] //= 4
     rows = np.arange(48)
-    model = classifier(architecture, size=32)
-    return train_on_images(
-        model, images, labels, rows=rows[:36], watch=rows[36:], batch_size=12, **options
-    ).logits
+    plan = Plan(architecture, "none", batch_size=12, size=32, **settings)
+    loop = book_function("isic", "train_classifier")
+    return np.stack(loop(plan, images, labels, rows[:36], rows[36:], checkpoint).logits)
 
 
 def test_a_rare_class_is_learned():
-    logits = train(steps=[0, 40], learning_rate=0.01)
-    assert logits.shape == (2, 12, 2)
+    logits = train(batches=40, schedule="final", learning_rate=0.01)
+    assert logits.shape == (1, 12, 2)
     assert logits[-1].argmax(axis=1).tolist() == [1, 0, 0, 0] * 3
 
 
 @pytest.mark.parametrize("architecture", ["test_efficientnet", "test_vit"])
 def test_recording_does_not_change_the_training(architecture):
-    every, final = train(architecture, steps=range(4)), train(architecture, steps=[3])
+    every, final = (train(architecture, batches=3, schedule=schedule) for schedule in ("every", "final"))
+    assert len(every) == 4
     np.testing.assert_array_equal(every[-1], final[0])
-    assert not np.array_equal(every[-1], train(architecture, steps=[3], seed=1)[0])
+    assert not np.array_equal(every[-1], train(architecture, batches=3, schedule="final", seed=1)[0])
 
 
 def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, monkeypatch):
-    whole, calls = train(steps=[0, 2, 6]), []
+    whole, calls = train(batches=6), []
 
     def fail_once(images, rng):
         calls.append(1)
@@ -121,11 +118,11 @@ def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, monkeypatch):
     monkeypatch.setattr(image_training, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(image_training, "augment", fail_once)
     with pytest.raises(KeyboardInterrupt):
-        train(steps=[0, 2, 6], checkpoint=tmp_path / "checkpoint.pt")
-    np.testing.assert_array_equal(train(steps=[0, 2, 6], checkpoint=tmp_path / "checkpoint.pt"), whole)
+        train(batches=6, checkpoint=tmp_path / "checkpoint.pt")
+    np.testing.assert_array_equal(train(batches=6, checkpoint=tmp_path / "checkpoint.pt"), whole)
     assert len(calls) == 5 + 2
 
 
 def test_divergence_is_an_error():
     with pytest.raises(FloatingPointError, match="Lower the learning rate"):
-        train(steps=[9], learning_rate=1e30)
+        train(batches=9, learning_rate=1e30)

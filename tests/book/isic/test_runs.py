@@ -1,3 +1,5 @@
+import json
+import runpy
 from dataclasses import replace
 
 import idx_files
@@ -14,7 +16,7 @@ from featrace_book.isic.backbones import classifier
 from featrace_book.isic.plan import Plan, appendix_plans, plan_of, two_arms
 from featrace_book.isic.survey import image_map, survey
 from featrace_book.isic.training import training_run, tuning_run
-from featrace_book.paths import shipped_folder
+from featrace_book.paths import PROJECT_ROOT, shipped_folder
 from featrace_book.recording import read_entry
 from featrace_book.reproduce import reproduce
 
@@ -162,9 +164,32 @@ def test_the_survey_and_the_map_count_every_readable_image(table):
     assert counts["images"].sum("part").to_series().to_dict() == {"nevus": 159, "melanoma": 80}
     assert counts["overlap_median"] > 0.6
     assert counts["patch_annotated"] == 0
-    cells = image_map()["count"]
-    assert cells.sum(["y", "x"]).equals(counts["collected"].drop_attrs())
-    assert (cells.sum("collection") > 0).all("diagnosis").sum() < 5  # dark and light drawings lie apart
+    bins = image_map()["count"]
+    assert bins.sum(["y", "x"]).equals(counts["collected"].drop_attrs())
+    assert (bins.sum("collection") > 0).all("diagnosis").sum() < 5  # dark and light drawings lie apart
+
+
+def edited_notebook(folder, old, new):
+    """The functions of a reader who has replaced ``old`` in the chapter's recipe cells."""
+    cells = json.loads((PROJECT_ROOT / "notebooks" / "isic.ipynb").read_text(encoding="utf-8"))["cells"]
+    source = "\n".join("".join(c["source"]) for c in cells if "recipe" in c["metadata"].get("tags", []))
+    assert old in source
+    (folder / "reader.py").write_text(source.replace(old, new))
+    return runpy.run_path(folder / "reader.py")
+
+
+def test_an_edited_loop_trains_anew(table, tmp_path):
+    plan, own = Plan(weights="none", **TINY), edited_notebook(tmp_path, "loss.back", "(-loss).back")
+    book, run = training_run(plan), training_run(plan, train=own["train_classifier"])
+    assert run.attrs["origin"] == "computed"
+    assert (run["log_odds"] == book["log_odds"]).all("isic_id").values.tolist() == [True, False, False, False]
+
+
+def test_edited_features_reach_the_tests(table, tmp_path):
+    run = training_run(Plan(weights="none", seed=1, schedule="final", **TINY))
+    own = edited_notebook(tmp_path, "features.join", "features.assign(age=np.nan).join")
+    result = usage.usage_at_the_end([run], analyse=own["usage_of"])
+    assert result.data["verdict"].sel(feature="age").item() == "untestable"
 
 
 def test_pair_distances():
@@ -183,7 +208,7 @@ def test_shipped_runs_hold_nothing_per_image_but_predictions():
 
 
 @needs_isic
-def test_shipped_scores_follow_from_the_predictions_and_the_labels():
+def test_shipped_metrics_follow_from_the_predictions_and_the_labels():
     runs = [read_entry(path) for path in shipped_folder().glob("isic-training-*.nc")]
     if runs[0].attrs["fingerprint"] != features.of_training_data():
         pytest.skip("the isic folder holds other images than the recorded runs saw")

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import featrace as ft
-from featrace_book.trust import methods, rates, trap_runs
+from featrace_book.trust import methods, rates
 from featrace_book.trust.problems import SCENARIOS, SHAPES, null_of, simulate
 from featrace_book.trust.runs import calibration_run
 
@@ -97,13 +97,6 @@ def test_a_peer_with_too_many_false_alarms_is_no_rival():
     table = pd.DataFrame({name: rejecting(*counts) for name, counts in columns.items()}, cases)
     best = rates.beside_the_best_peer(table.rename_axis(columns=["method", "test"]), 0.01, ["rising line"])
     assert best.loc["rising line", ["peer", "lead"]].tolist() == ["kci", pytest.approx(-0.1)]
-
-
-def test_every_trap_misleads_and_its_remedy_helps():
-    run = trap_runs.trap_run(studies=200, alpha=0.01, seed=0)
-    table = rates.trap_rates(run).unstack("outcome")
-    assert (table["low"]["misled"] > table["high"]["misled_with_remedy"]).all()
-    assert (table["rate"]["real_found"] > 0.9).all()
 
 
 @pytest.mark.parametrize(

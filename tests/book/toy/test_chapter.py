@@ -1,0 +1,43 @@
+"""The toy chapter with tiny parameters, and the training that it shows."""
+
+import json
+
+import numpy as np
+import torch
+
+from featrace.interactive.theme import PLOTLY_TYPE
+from featrace_book import training
+from featrace_book.runner.notebooks import NOTEBOOKS
+from featrace_book.toy.data import toy_problem
+
+
+def shown(cells, kind):
+    outputs = [output for cell in cells for output in cell.get("outputs", [])]
+    return ["".join(output["data"][kind]) for output in outputs if kind in output.get("data", {})]
+
+
+def test_toy(run_notebook):
+    sizes = {"dimensions": 6, "train_size": 300, "test_size": 100, "epochs": 2}
+    cells = run_notebook("toy", **sizes, tilt_seeds=2, tilt_sets=2)["cells"]
+    prose = " ".join(shown(cells, "text/markdown"))
+    assert "54 tests on 3 checkpoints" in prose
+    assert len(shown(cells, "image/png")) == 4
+    assert len(shown(cells, PLOTLY_TYPE)) == 1
+    # After two short epochs the network is still a random function of every input.
+    assert "On 10,000 rows, 4 of 4 noise inputs are dependent" in prose
+
+
+def test_the_plain_loop_trains_the_network_that_the_live_notebook_draws():
+    names = {"np": np, "torch": torch, "nn": torch.nn, "dimensions": 5}
+    for cell in json.loads((NOTEBOOKS / "toy.ipynb").read_text(encoding="utf-8"))["cells"]:
+        if cell["source"][0].startswith("def "):
+            exec("".join(cell["source"]), names)
+    x, y = toy_problem(300, 5)
+    options = {"watch": x, "epochs": 3, "seed": 4}
+    with torch.random.fork_rng(devices=[]):
+        plain = names["train"](names["make_network"](4), x, y, **options)
+    # The package trains on a GPU where there is one, which rounds otherwise.
+    np.testing.assert_allclose(
+        plain, training.train(training.mlp(5, seed=4), x, y, **options).logits, atol=1e-5
+    )
+    assert abs(plain[-1] - plain[0]).max() > 1e-3
