@@ -37,7 +37,7 @@ def test_the_report_is_one_file_in_which_names_stay_text(tmp_path):
     report = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;alert(1)" in report
     assert "<script" not in report
-    assert re.findall(r'(?:src|href)="(.{5})', report) == ["data:", "data:"]
+    assert re.findall(r'(?:src|href)="(.{5})', report) == ["data:"] * 3
     assert "looks like a saved index" in report
     written = pd.read_csv(tmp_path / "out" / "usage.csv")["feature"][:3]
     assert written.tolist() == [names["used"], "'=1+1", f"'{names['site']}"]

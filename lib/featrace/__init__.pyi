@@ -2,10 +2,15 @@ from . import features as features
 from .accuracy.predictor import AccuracyEstimate as AccuracyEstimate
 from .accuracy.predictor import OutOfRangeWarning as OutOfRangeWarning
 from .accuracy.predictor import predict_accuracy as predict_accuracy
+from .costs.result import Reliance as Reliance
+from .costs.result import reliance as reliance
 from .exploration import explore as explore
 from .independence.pair_test import IndependenceResult as IndependenceResult
 from .independence.pair_test import independence_test as independence_test
 from .jobs import cluster as cluster
+from .steering.basis import OverlapWarning as OverlapWarning
+from .steering.penalty import DependencePenalty as DependencePenalty
+from .steering.weights import balancing_weights as balancing_weights
 from .usage.analysis import feature_usage as feature_usage
 from .usage.comparison import compare as compare
 from .usage.notes import Note as Note

@@ -58,35 +58,73 @@ def _reproduce(options: argparse.Namespace) -> None:
 
 
 def _analyze(options: argparse.Namespace) -> None:
+    from featrace.costs.metrics import read_metric
     from featrace.tables.files import open_table
     from featrace.tables.selection import Request, select
 
-    outputs = [options.out / name for name in ("usage.csv", "usage.nc", "report.html")]
+    outputs = [options.out / name for name in ("usage.csv", "usage.nc", "report.html", "costs.csv")]
     if options.out.is_file() or options.table.resolve() in [path.resolve() for path in outputs]:
         raise ValueError(
             f"--out {options.out} is a file, or would overwrite the table. Choose another folder."
         )
+    metric = read_metric(options.metric)
     table = open_table(options.table, expect=options.label, encoding=options.encoding, sheet=options.sheet)
     inputs = select(table, Request(**{name: getattr(options, name) for name in Request.__annotations__}))
 
-    from featrace.report import write_csv, write_report
+    from featrace.costs.answers import NoMetricError
+    from featrace.report import as_text, write_csv, write_report
     from featrace.usage.analysis import feature_usage
     from featrace.usage.notes import Note, with_notes
 
     names = ("alpha", "protocol", "correction", "task", "seed")
     usage = feature_usage(**inputs, **{name: getattr(options, name) for name in names})
-    usage.data = with_notes(usage.data, [*(Note(text, "table") for text in table.notes), *usage.notes])
-    write_csv(usage, outputs[0])
+    notes = [*(Note(text, "table") for text in table.notes), *usage.notes]
+    try:
+        costs = usage.reliance(metric)
+        notes += [Note(text, "costs") for text in costs.notes]
+    except NoMetricError:
+        if metric:
+            raise
+        costs = None
+        notes.append(Note("Costs need the predicted classes, or a column per class (--per-class).", "costs"))
+    usage.data = with_notes(usage.data, notes)
+    write_csv(usage.to_frame(), outputs[0])
     usage.save(outputs[1], inputs=not options.without_inputs)
-    write_report(usage, outputs[2], options.table.name)
+    write_report(usage, outputs[2], options.table.name, costs)
+    if costs is None:
+        outputs.pop().unlink(missing_ok=True)  # an earlier table's costs would pass for this one's
+    else:
+        write_csv(costs.to_frame(), outputs[3])
+    _print(f"{as_text(usage, costs)}\nWrote {', '.join(map(str, outputs))}")
 
-    summary = usage.summary().drop(columns=["until", "first", "pvalue"])
-    summary = summary.astype({"onset": object}).fillna({"onset": "-"})
-    shown = summary.drop(columns=[] if summary["reason"].any() else ["reason"])
-    lines = [shown.to_string(index=False, na_rep="-", float_format="{:.2f}".format), ""]
-    lines += [f"Note: {note}" for note in usage.notes] + [f"Wrote {', '.join(map(str, outputs))}"]
+
+def _compare(options: argparse.Namespace) -> None:
+    sides = (options.runs, options.against) if options.against else (options.runs[:1], options.runs[1:])
+    if not options.against and len(options.runs) != 2:
+        raise ValueError("Give two runs, or several a side as in: featrace compare a1 a2 --against b1 b2")
+    a, b = ([run / "usage.nc" if (run / "usage.nc").is_file() else run for run in side] for side in sides)
+    if options.out and (options.out.suffix.lower() != ".csv" or options.out in a + b):
+        raise ValueError(f"--out must name a new .csv file, not {options.out}.")
+
+    from featrace.report import comparison_as_text, write_csv
+    from featrace.usage.comparison import compare
+
+    table = compare(a, b, step=options.step, seed=options.seed, metric=options.metric)
+    if options.out:
+        write_csv(table, options.out)
+    _print(comparison_as_text(table))
+
+
+def _step(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _print(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"  # a console may lack some letters of a name
-    print("\n".join(lines).encode(encoding, "replace").decode(encoding))
+    print(text.encode(encoding, "replace").decode(encoding))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -114,10 +152,32 @@ def _parser() -> argparse.ArgumentParser:
     reproduce.add_argument("only", nargs="?", default="", help="only those whose name begins so, as mnist")
     reproduce.set_defaults(command=_reproduce)
 
-    analyze = commands.add_parser("analyze", help="test the predictions in a table")
+    analyze = commands.add_parser("analyze", help="test and price the features of a table of predictions")
     _add_analyze_options(analyze)
     analyze.set_defaults(command=_analyze)
 
+    compare = commands.add_parser("compare", help="do two runs differ in their features' effects and costs?")
+    compare.add_argument(
+        "runs",
+        nargs="+",
+        type=Path,
+        metavar="RUN",
+        help="a folder from analyze or a tracker, or a saved result",
+    )
+    compare.add_argument(
+        "--against", nargs="+", type=Path, metavar="RUN", help="side b, if a side has several"
+    )
+    compare.add_argument("--step", type=_step, help="default: each run's last")
+    compare.add_argument("--seed", type=int, default=0)
+    compare.add_argument("--out", type=Path, metavar="FILE", help="also write the whole table, as CSV")
+    compare.set_defaults(command=_compare)
+
+    for command in (analyze, compare):
+        command.add_argument(
+            "--metric",
+            help="of the costs: accuracy (default), balanced_accuracy, roc_auc or log_loss; "
+            "for a regression, absolute_error (default) or squared_error",
+        )
     parser.set_defaults(cluster=None)
     for command in (run, reproduce, analyze):
         command.add_argument(
@@ -142,7 +202,7 @@ def _add_analyze_options(analyze: argparse.ArgumentParser) -> None:
     add("table", type=Path, help="CSV, TSV, Parquet or xlsx, with a row per example")
     add("--label", required=True, metavar="COLUMN", help="the true class, or the target of a regression")
     columns("--predictions", "a column per step: names, or a pattern such as 'epoch_*'", required=True)
-    add("--out", required=True, type=Path, metavar="DIR", help="gets usage.csv, usage.nc and report.html")
+    add("--out", required=True, type=Path, metavar="DIR", help="gets report.html, usage.nc and two tables")
     columns("--features", "names or patterns (default: every other column)")
     columns("--given", "features to condition on as well")
     add("--groups", metavar="COLUMN", help="ids of rows that belong together, such as patients")

@@ -4,10 +4,7 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from featrace.typing import (
-    Curve,
-    FilePath,
-)
+from featrace.typing import Curve, FilePath
 from featrace.usage.result import Usage
 from featrace.usage.tracker import load
 

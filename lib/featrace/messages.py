@@ -29,6 +29,12 @@ def nearest(name: object, choices: Iterable[object]) -> str:
 Item = TypeVar("Item")
 
 
+def shortened(text: object, longest: int) -> str:
+    """On one line, and cut to ``longest`` characters."""
+    label = " ".join(str(text).split())
+    return label if len(label) <= longest else label[: longest - 1] + "…"
+
+
 def with_progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
     """Show a bar once the work has taken two seconds. ``FEATRACE_PROGRESS=0`` turns it off."""
     hidden = os.environ.get("FEATRACE_PROGRESS") == "0"

@@ -1,28 +1,67 @@
-"""A result as files to share: one HTML page that needs nothing else, and a CSV that is safe to open."""
+"""A result to read and share: as text, as one HTML page that needs nothing else, and as a safe CSV."""
 
 import base64
 import io
 import warnings
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
 
+from featrace.costs.metrics import LOSSES, OF_REGRESSION, TITLES
+from featrace.costs.result import Reliance
 from featrace.files import replacing
 from featrace.independence.registry import title_of
+from featrace.messages import listed
 from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT
+from featrace.viz.cost_figures import plot_reliance
 from featrace.viz.style import STYLE
 from featrace.viz.usage_figures import plot_effects, plot_usage
 
-MOST_CLASS_ROWS = 200
+MOST_CLASS_ROWS, MOST_SENTENCES, MOST_RATED = 200, 10, 3
 
 
-def write_report(usage: Usage, path: Path, title: str) -> None:
-    """The summary, the notes, the figures and the effects per class."""
+def as_text(usage: Usage, costs: Reliance | None) -> str:
+    """The costliest features in a sentence each, then the summary and the notes."""
+    lines = []
+    if costs is not None:
+        sentences = costs.summary()["sentence"]
+        lines = [
+            f"What each feature costs at step {costs.steps[-1]}:",
+            *(f"- {s}" for s in sentences[:MOST_SENTENCES]),
+        ]
+        lines += [f"- {len(sentences) - MOST_SENTENCES:,} more are in costs.csv."] * (
+            len(sentences) > MOST_SENTENCES
+        ) + [""]
+    summary = usage.summary().drop(columns=["until", "first", "pvalue"])
+    summary = summary.astype({"onset": object}).fillna({"onset": "-"})
+    shown = summary.drop(columns=[] if summary["reason"].any() else ["reason"])
+    return "\n".join([*lines, _table(shown), "", *(f"Note: {note}" for note in usage.notes)])
+
+
+def comparison_as_text(table: pd.DataFrame) -> str:
+    """The table of :func:`featrace.compare`, with the largest change in cost first."""
+    table = table.sort_values("cost_difference", key=abs, ascending=False, kind="stable")
+    title, (a, b) = TITLES[table.attrs["metric"]], table[["score_a", "score_b"]].iloc[0]
+    costs = table[["feature", "cost_a", "cost_b", "cost_difference", "cost_low", "cost_high", "cost_differs"]]
+    lines = [f"The {title} is {a:.3f} for a and {b:.3f} for b.", ""] * bool(pd.notna(a - b))
+    lines += [f"Costs in {title}, a minus b, with 95% intervals:", _table(costs, 3), ""]
+    lines += ["Effects:", _table(table.loc[:, "feature":"differs"])]
+    reasons = table[table["cost_reason"] != ""].groupby("cost_reason", sort=False)["feature"]
+    return "\n".join(lines + [f"Note on the cost of {listed(names)}: {why}" for why, names in reasons])
+
+
+def _table(table: pd.DataFrame, digits: int = 2) -> str:
+    return table.to_string(index=False, na_rep="-", float_format=f"{{:z.{digits}f}}".format)
+
+
+def write_report(usage: Usage, path: Path, title: str, costs: Reliance | None = None) -> None:
+    """The costs, the summary, the notes, the figures and the effects per class."""
     summary = usage.summary().sort_values("effect", ascending=False, kind="stable")
     found = summary["feature"][summary["verdict"] == DEPENDENT]
     by_class = usage.by_class().set_index("feature").loc[found].reset_index() if len(found) else found
@@ -31,6 +70,9 @@ def write_report(usage: Usage, path: Path, title: str) -> None:
         effects = Figure()
         plot_effects(usage, ax=effects.subplots())
         pictures = {"map": _picture(plot_usage(usage, figure=Figure())), "effects": _picture(effects)}
+        if costs is not None:
+            drawn = plot_reliance(costs.summary(), costs.to_frame(), TITLES[costs.metric], figure=Figure())
+            pictures["costs"] = _picture(drawn)
     source = resources.files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
     page = template.render(
@@ -41,6 +83,7 @@ def write_report(usage: Usage, path: Path, title: str) -> None:
         summary=list(summary.itertuples()),
         by_class=list(pd.DataFrame(by_class).head(MOST_CLASS_ROWS).to_dict("records")),
         classes_cut=len(by_class) > MOST_CLASS_ROWS,
+        costs=None if costs is None else _on_costs(costs),
         pictures=pictures,
         known=pd.notna,
     )
@@ -48,12 +91,29 @@ def write_report(usage: Usage, path: Path, title: str) -> None:
         scratch.write_text(page, encoding="utf-8")
 
 
-def write_csv(usage: Usage, path: Path) -> None:
+def _on_costs(costs: Reliance) -> dict[str, Any]:
+    ranked = costs.summary()
+    first = ranked["feature"][:MOST_RATED]
+    rates = costs.by_class().set_index("feature").loc[first].reset_index()
+    return {
+        "step": costs.steps[-1],
+        "digits": costs.digits(ranked["score"][0]),
+        "metric": TITLES[costs.metric],
+        "of_groups": TITLES[costs.metric] if costs.metric in LOSSES else "accuracy",
+        "of_rates": TITLES[costs.metric] if costs.metric in OF_REGRESSION else "accuracy",
+        "sentences": ranked["sentence"][:MOST_SENTENCES].tolist(),
+        "rows": list(ranked.itertuples()),
+        "rates": rates.head(MOST_CLASS_ROWS).to_dict("records"),
+        "rates_cut": len(rates) > MOST_CLASS_ROWS,
+    }
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
     """A name that a spreadsheet would run as a formula gets an apostrophe in front."""
-    frame = usage.to_frame()
-    for column in ("step", "feature"):
+    frame = table.copy()
+    for column in {"step", "feature"} & set(frame):
         if not pd.api.types.is_numeric_dtype(frame[column]):
-            frame[column] = frame[column].str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
+            frame[column] = frame[column].astype(str).str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
     with replacing(path) as scratch:
         frame.to_csv(scratch, index=False, encoding="utf-8")
 

@@ -30,5 +30,8 @@ Correction: TypeAlias = Literal["fdr"] | None
 Task: TypeAlias = Literal["auto", "classification", "regression"]
 #: What a map shows: how many tests reject, or the effect.
 Shown: TypeAlias = Literal["tests", "effect"]
+Metric: TypeAlias = Literal[
+    "accuracy", "balanced_accuracy", "roc_auc", "log_loss", "absolute_error", "squared_error"
+]
 #: A class, several classes, ``"all"``, or None for the default.
 OutputChoice: TypeAlias = Hashable | Sequence[Hashable]

@@ -10,10 +10,7 @@ from featrace.independence.machine import cores, single_threaded_blas
 from featrace.independence.registry import REGISTERED, TestName
 from featrace.independence.settings import PROTOCOLS, Settings, check_choice, check_seed
 from featrace.independence.strata import Conditions, as_label
-from featrace.typing import (
-    ProtocolName,
-    Values,
-)
+from featrace.typing import ProtocolName, Values
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from featrace.columns import from_tensor
+from featrace.columns import check_complete, from_tensor
 from featrace.inputs.study import Study, as_tuple
 from featrace.messages import listed, nearest
+from featrace.typing import Outputs, Step
 
 SUM_TOLERANCE = 0.02  # probabilities may be in half precision, or rounded for a table
 
@@ -68,15 +69,38 @@ def _shape(values: Any) -> tuple[int, ...]:
     return tuple(values.shape) if hasattr(values, "shape") else np.array(from_tensor(values), object).shape
 
 
+def step_place(steps: np.ndarray, step: Step | None) -> int:
+    """Where a step stands among a result's. None is the last."""
+    names = steps.tolist()
+    if step is not None and step not in names:
+        raise ValueError(f"step {step!r} is not among the result's steps: {listed(names)}.")
+    return len(names) - 1 if step is None else names.index(step)
+
+
+def all_scores(steps: np.ndarray, parts: list[Outputs], study: Study, *, complete: bool = True) -> np.ndarray:
+    """(steps, n, outputs). Where they need not be ``complete``, a step may hold NaN."""
+    by_step = []
+    for step, part in zip(steps.tolist(), parts, strict=True):
+        where = f"predictions at step {step}"
+        by_step.append(scores(part, study, where))
+        if complete:
+            check_complete(np.isnan(by_step[-1]).any(axis=1), where)
+        if by_step[-1].shape != by_step[0].shape:
+            raise ValueError(
+                f"{where} has {by_step[-1].shape[1]} outputs, not {by_step[0].shape[1]} as before."
+            )
+    return np.array(by_step)
+
+
 def scores(predictions: Any, study: Study, where: str = "predictions") -> np.ndarray:
     """One step's predictions as (n, outputs) scores. They are NaN where a prediction is."""
-    values = _as_numbers(predictions, study, where)
+    values = as_numbers(predictions, study, where)[0]
     output = study.options.output
     if values.shape[1] == 1:
         if output not in (None, "all"):
             raise ValueError(f"output chooses among columns, but {where} has a single one.")
         return values
-    names = _column_names(predictions, values.shape[1], study, where)
+    names = column_names(predictions, values.shape[1], study, where)
     if isinstance(output, tuple):
         for name in output:
             if name not in names:
@@ -91,16 +115,25 @@ def scores(predictions: Any, study: Study, where: str = "predictions") -> np.nda
         place = {name: column for column, name in enumerate(names)}
         picks = [np.array([place[name] for name in study.label.levels or ()])[study.label.values.astype(int)]]
 
-    probabilities = values.min() >= 0 and np.allclose(values.sum(axis=1), 1, rtol=0, atol=SUM_TOLERANCE)
     rows = np.arange(study.n)
-    if not study.label.categorical or (probabilities and study.options.protocol == "paper"):
+    if not study.label.categorical or (study.options.protocol == "paper" and _are_probabilities(values)):
         return np.column_stack([values[rows, pick] for pick in picks])
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        logits = np.log(values) if probabilities else values
-        return np.column_stack([_log_odds(logits, pick) for pick in picks])
+    logits = logits_of(values)
+    return np.column_stack([log_odds(logits, pick) for pick in picks])
 
 
-def _log_odds(logits: np.ndarray, pick: np.ndarray) -> np.ndarray:
+def _are_probabilities(values: np.ndarray) -> bool:
+    return bool(values.min() >= 0 and np.allclose(values.sum(axis=1), 1, rtol=0, atol=SUM_TOLERANCE))
+
+
+@np.errstate(divide="ignore")
+def logits_of(values: np.ndarray) -> np.ndarray:
+    """For (n, classes) logits or probabilities."""
+    return np.log(values) if _are_probabilities(values) else values
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def log_odds(logits: np.ndarray, pick: np.ndarray) -> np.ndarray:
     """Against the sum of the other classes, which keeps its precision where the own probability is 1."""
     rows, others = np.arange(len(logits)), logits.copy()
     others[rows, pick] = -np.inf
@@ -109,8 +142,8 @@ def _log_odds(logits: np.ndarray, pick: np.ndarray) -> np.ndarray:
     return logits[rows, pick] - shift - np.log(np.exp(others - shift[:, None]).sum(axis=1))
 
 
-def _as_numbers(predictions: Any, study: Study, where: str) -> np.ndarray:
-    """(n, columns) floats. Predicted classes that are not numbers take the codes of the labels."""
+def as_numbers(predictions: Any, study: Study, where: str) -> tuple[np.ndarray, bool]:
+    """(n, columns) floats, and whether they are the labels' codes, as for predicted classes that are text."""
     is_pandas = isinstance(predictions, pd.Series | pd.DataFrame)
     array = from_tensor(predictions)
     array = np.array(array, object) if isinstance(array, list | tuple) else np.asarray(array)
@@ -127,21 +160,21 @@ def _as_numbers(predictions: Any, study: Study, where: str) -> np.ndarray:
     array = array.reshape(study.n, -1)
     if array.dtype.kind in "biufV":
         hidden = np.ma.getmaskarray(predictions).reshape(array.shape) if np.ma.isMA(predictions) else False
-        return np.where(hidden, np.nan, array.astype(float))
+        return np.where(hidden, np.nan, array.astype(float)), False
     known = ~pd.isna(array)
     numbers = np.full(array.shape, np.nan)
     if types.infer_dtype(array[known]) in ("floating", "integer", "mixed-integer-float", "boolean", "empty"):
         numbers[known] = array[known]
-        return numbers
+        return numbers, False
     codes = pd.Index(study.label.levels or (), dtype=object).get_indexer(array[known])
     if array.shape[1] > 1 or (codes < 0).any():
         odd = next((v for v in array[known][codes < 0].tolist() if not isinstance(v, float)), array[known][0])
         raise ValueError(f"{where} must hold real numbers, or a class of labels per row, but has {odd!r}.")
     numbers[known] = codes
-    return numbers
+    return numbers, True
 
 
-def _column_names(predictions: Any, count: int, study: Study, where: str) -> list[Any]:
+def column_names(predictions: Any, count: int, study: Study, where: str) -> list[Any]:
     """The class that each column stands for."""
     present, classes = study.label.levels, study.options.classes
     if classes is not None and len(classes) != count:
@@ -162,7 +195,7 @@ def _column_names(predictions: Any, count: int, study: Study, where: str) -> lis
     if named and set(present) <= set(predictions.columns):
         return list(predictions.columns)
     if len(present) == count:
-        return (named and _classes_in_names(predictions.columns, present)) or _sorted(present)
+        return (named and _classes_in_names(predictions.columns, present)) or sorted_classes(present)
     # Labels may number the columns, with some absent. If most are absent, the columns are likelier steps.
     if set(present) <= set(range(count)) and (2 * len(present) > count + 1 or count == 2):
         return list(range(count))
@@ -188,7 +221,7 @@ def _classes_in_names(columns: Sequence[Any], classes: Sequence[Any]) -> list[An
     )
 
 
-def _sorted(classes: Sequence[Any]) -> list[Any]:
+def sorted_classes(classes: Sequence[Any]) -> list[Any]:
     try:
         return sorted(classes)
     except TypeError as error:

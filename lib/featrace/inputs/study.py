@@ -14,10 +14,11 @@ from featrace.columns import Column, as_categories, as_column, as_series, check_
 from featrace.independence.chsic import PAPER_SHUFFLES
 from featrace.independence.grid import Grid, check_testable_rows
 from featrace.independence.machine import cores
-from featrace.independence.registry import REGISTERED
+from featrace.independence.registry import DEFAULT_VOTE, REGISTERED
 from featrace.independence.settings import PROTOCOLS, Settings, check_choice, check_seed
 from featrace.independence.strata import Conditions, as_label
 from featrace.messages import listed, nearest
+from featrace.typing import Features, Name, Names, Task, Values
 
 CORRECTIONS = (None, "fdr")
 TASKS = ("auto", "classification", "regression")
@@ -76,6 +77,11 @@ def read_options(
     return options
 
 
+def plain_options(seed: int, classes: Values | None = None) -> Options:
+    """For the calls that run no test."""
+    return read_options(DEFAULT_VOTE, 0.01, "robust", None, seed, None, classes)
+
+
 def read_workers(n_jobs: Any) -> int:
     if n_jobs is None or n_jobs == -1:
         return cores()
@@ -89,9 +95,6 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
     values = values.tolist() if hasattr(values, "tolist") else values
     several = isinstance(values, Iterable) and not isinstance(values, str | bytes)
     return tuple(v.item() if hasattr(v, "item") else v for v in (values if several else [values]))
-
-
-Name = str | int
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +131,17 @@ class Study:
         )
 
 
-def read_study(features: Any, labels: Any, given: Any, groups: Any, task: str, options: Options) -> Study:
+def read_study(
+    features: Features,
+    labels: Values,
+    given: Names | None,
+    groups: Values | None,
+    task: Task,
+    options: Options,
+    *,
+    tested: bool = True,
+) -> Study:
+    """A study that is to be ``tested`` must have a class that is large enough."""
     check_choice("task", task, TASKS)
     raw = _named_columns(features)
     argument = {name: f"features[{name!r}]" if isinstance(features, Mapping) else "features" for name in raw}
@@ -141,12 +154,13 @@ def read_study(features: Any, labels: Any, given: Any, groups: Any, task: str, o
     check_same_rows(inputs, lengths)
     index = next((v.index for v in inputs.values() if isinstance(v, pd.Series | pd.DataFrame)), None)
 
-    conditioned = {name: columns[name] for name in _given_names(given, columns)}
-    tested = {name: column for name, column in columns.items() if name not in conditioned}
-    if not tested:
+    conditioned = {name: columns[name] for name in column_choice(given, columns, "given")}
+    others = {name: column for name, column in columns.items() if name not in conditioned}
+    if not others:
         raise ValueError("given names every column of features, so none is left to test.")
-    study = Study(tested, conditioned, label, ids, options, index)
-    check_testable_rows(study.conditions, options.seed, "labels")
+    study = Study(others, conditioned, label, ids, options, index)
+    if tested:
+        check_testable_rows(study.conditions, options.seed, "labels")
     return study
 
 
@@ -177,15 +191,18 @@ def _named_columns(features: Any) -> dict[Name, Any]:
     return {name: values for name, (_, values) in zip(names, pairs, strict=True)}
 
 
-def _given_names(given: Any, columns: Mapping[Name, Column]) -> list[Name]:
-    if isinstance(given, Mapping | pd.DataFrame) or len(as_tuple(given)) > len(columns) + 1:
-        raise ValueError("given takes names of columns of features. Add the values to features as a column.")
+def column_choice(chosen: Names | None, columns: Mapping[Name, Column], argument: str) -> list[Name]:
+    """The columns that an argument names, in their own order."""
+    if isinstance(chosen, Mapping | pd.DataFrame) or len(as_tuple(chosen)) > len(columns) + 1:
+        raise ValueError(
+            f"{argument} takes names of columns of features. Add the values to features as a column."
+        )
     by_text = {str(name): name for name in columns}
-    names = [] if given is None else [str(name) for name in as_tuple(given)]
+    names = [] if chosen is None else [str(name) for name in as_tuple(chosen)]
     for name in names:
         if name not in by_text:
             raise ValueError(
-                f"given names {name!r}, which is no column of features. {nearest(name, columns)}"
+                f"{argument} names {name!r}, which is no column of features. {nearest(name, columns)}"
             )
     return [name for text, name in by_text.items() if text in names]
 

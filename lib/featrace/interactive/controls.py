@@ -8,9 +8,10 @@ import ipywidgets as widgets
 
 from featrace.independence.registry import title_of
 from featrace.interactive.overview import step_label
+from featrace.messages import shortened
 from featrace.usage.result import Usage
 from featrace.usage.rules import Rule
-from featrace.viz.style import PALETTE, shortened
+from featrace.viz.style import PALETTE
 
 FULL_LABEL = {"description_width": "initial"}
 

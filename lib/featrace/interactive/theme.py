@@ -9,7 +9,8 @@ from typing import Any
 from IPython.display import display
 from plotly.graph_objects import Figure
 
-from featrace.viz.style import PALETTE, shortened
+from featrace.messages import shortened
+from featrace.viz.style import PALETTE
 
 Spec = dict[str, Any]  # a trace or a part of a layout, in plotly's schema
 

@@ -1,7 +1,7 @@
 """The overview with a slider that needs no kernel: it picks the step whose effects stand beside the map."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from plotly.graph_objects import Figure

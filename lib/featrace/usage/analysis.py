@@ -2,29 +2,19 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
 
-from featrace.columns import check_complete
+from featrace.costs.answers import graded, stacked
 from featrace.independence.grid import Outcome
 from featrace.independence.machine import single_threaded_blas
 from featrace.independence.registry import DEFAULT_VOTE, TestName
-from featrace.inputs.predictions import scores, split_steps
+from featrace.inputs.predictions import all_scores, split_steps
 from featrace.inputs.study import Study, read_options, read_study, read_workers
 from featrace.jobs import cluster_threads, on_cluster, run_jobs
 from featrace.messages import with_progress
-from featrace.typing import (
-    Correction,
-    Features,
-    Names,
-    OutputChoice,
-    Predictions,
-    ProtocolName,
-    Task,
-    Values,
-)
+from featrace.typing import Correction, Features, Names, OutputChoice, Predictions, ProtocolName, Task, Values
 from featrace.usage import dataset
 from featrace.usage.notes import with_notes, write_notes
 from featrace.usage.result import Usage
@@ -112,15 +102,22 @@ def feature_usage(
     workers = read_workers(n_jobs)
     study = read_study(features, labels, given, groups, task, options)
     steps, parts = split_steps(predictions, steps, study)
-    by_step = _all_scores(steps, parts, study)
+    by_step = all_scores(steps, parts, study)
+    grades = stacked([graded(part, study, step) for part, step in zip(parts, by_step, strict=True)])
     outcomes, n = _test_on_cluster(study, by_step) if on_cluster() else _test(study, by_step, workers)
-    return assemble(study, steps, by_step, outcomes, n)
+    return assemble(study, steps, by_step, grades, outcomes, n)
 
 
 def assemble(
-    study: Study, steps: np.ndarray, by_step: np.ndarray, outcomes: Sequence[Outcome], n: np.ndarray
+    study: Study,
+    steps: np.ndarray,
+    by_step: np.ndarray,
+    grades: np.ndarray | None,
+    outcomes: Sequence[Outcome],
+    n: np.ndarray,
 ) -> Usage:
     data = dataset.result_dataset(study, steps, by_step, outcomes, n)
+    data = dataset.with_grades(data, grades)
     return Usage(with_notes(data, write_notes(study, data)))
 
 
@@ -141,16 +138,3 @@ def _test_on_cluster(study: Study, by_step: np.ndarray) -> tuple[list[Outcome], 
     stretches = np.array_split(by_step, min(len(by_step), 2 * cluster_threads()))
     parts = list(run_jobs([partial(_test, study, stretch, 1) for stretch in stretches], "Testing"))
     return [outcome for outcomes, _ in parts for outcome in outcomes], parts[0][1]
-
-
-def _all_scores(steps: np.ndarray, parts: list[Any], study: Study) -> np.ndarray:
-    by_step = []
-    for step, part in zip(steps.tolist(), parts, strict=True):
-        where = f"predictions at step {step}"
-        by_step.append(scores(part, study, where))
-        check_complete(np.isnan(by_step[-1]).any(axis=1), where)
-        if by_step[-1].shape != by_step[0].shape:
-            raise ValueError(
-                f"{where} has {by_step[-1].shape[1]} outputs, not {by_step[0].shape[1]} as before."
-            )
-    return np.array(by_step)

@@ -12,6 +12,7 @@ feature_value                feature, row            input; categories as codes,
 given_value                  given, row              input, where there are given features
 label, group                 row                     input
 prediction                   step, row[, output]     input: the score that was tested
+correct, true_log_odds       step, row               input, for costs, where the score does not tell them
 ===========================  ======================  ====================================================
 """
 
@@ -25,11 +26,13 @@ import xarray as xr
 
 from featrace import __version__
 from featrace.columns import Column
+from featrace.costs.answers import Answers, read_answers
 from featrace.independence.grid import Outcome
 from featrace.inputs.study import Options, Study
 from featrace.usage.verdicts import vote
 
-INPUTS = ("feature_value", "given_value", "given", "label", "group", "prediction")
+GRADES = ("correct", "true_log_odds")
+INPUTS = ("feature_value", "given_value", "given", "label", "group", "prediction", *GRADES)
 CELL = ("step", "feature")
 
 
@@ -80,6 +83,18 @@ def result_dataset(
         statistic=((*CELL, "test"), statistic),
         prediction=(("step", "row"), scores[..., 0]) if single else (("step", "row", "output"), scores),
     )
+
+
+def with_grades(data: xr.Dataset, grades: np.ndarray | None) -> xr.Dataset:
+    """``grades`` is (steps, 2, rows)."""
+    if grades is None:
+        return data
+    return data.assign({name: (("step", "row"), grades[:, index]) for index, name in enumerate(GRADES)})
+
+
+def answers_of(data: xr.Dataset) -> Answers:
+    grades = np.stack([data[name].values for name in GRADES], axis=1) if GRADES[0] in data else None
+    return read_answers(study_of(data), scores_of(data), grades)
 
 
 def without_inputs(data: xr.Dataset) -> xr.Dataset:

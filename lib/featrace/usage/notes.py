@@ -39,6 +39,7 @@ NoteKind = Literal[
     "tells the label",
     "only given the label",
     "table",
+    "costs",
     "unknown",
 ]
 

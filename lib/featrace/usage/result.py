@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from featrace.costs.pricing import Pricing, Together
+from featrace.costs.result import Reliance
+from featrace.inputs.predictions import step_place
 from featrace.inputs.study import Study
 from featrace.messages import listed
-from featrace.typing import (
-    Curve,
-    FilePath,
-    Shown,
-    Step,
-)
+from featrace.typing import Curve, FilePath, Metric, Shown, Step
 from featrace.usage import dataset
 from featrace.usage.notes import Note, notes_of
 from featrace.usage.storage import write_dataset
@@ -119,6 +117,12 @@ class Usage:
         """
         return effects_by_class(*self.inputs_at(step, "by_class"))
 
+    def reliance(self, metric: Metric | None = None, *, together: Together = None) -> Reliance:
+        """What each feature costs at each step: :func:`reliance` on this result's inputs and options."""
+        self._need_inputs("reliance")
+        pricing = Pricing(dataset.study_of(self.data), together)
+        return Reliance(pricing, self.data["step"].values, dataset.answers_of(self.data), metric)
+
     def plot(
         self,
         metric: Curve | None = None,
@@ -146,14 +150,14 @@ class Usage:
 
     def inputs_at(self, step: Step | None, purpose: str) -> tuple[Study, np.ndarray]:
         """The study, and the (n, outputs) scores of ``step``, or of the last one if that is None."""
+        self._need_inputs(purpose)
+        return dataset.study_of(self.data), dataset.scores_of(self.data)[
+            step_place(self.data["step"].values, step)
+        ]
+
+    def _need_inputs(self, purpose: str) -> None:
         if not self.has_inputs:
             raise ValueError(f"{purpose} needs the inputs, and this result was saved without them.")
-        steps = self.data["step"].values.tolist()
-        if step is not None and step not in steps:
-            raise ValueError(f"step {step!r} is not among the result's steps: {listed(steps)}.")
-        return dataset.study_of(self.data), dataset.scores_of(self.data)[
-            -1 if step is None else steps.index(step)
-        ]
 
     @cached_property
     def _run_pvalues(self) -> np.ndarray:

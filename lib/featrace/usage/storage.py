@@ -14,7 +14,9 @@ import json
 import shutil
 import uuid
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -84,12 +86,20 @@ STUDY_FILE = "study.nc"
 
 @dataclass(frozen=True)
 class Record:
-    """One logged step. ``scores`` is (n, outputs), and ``n`` counts each feature's rows."""
+    """One logged step. ``scores`` is (n, outputs), and ``n`` counts each feature's rows. For ``grades``,
+    see :func:`featrace.costs.answers.graded`.
+    """
 
     step: float
     scores: np.ndarray
     outcome: Outcome
     n: np.ndarray
+    grades: np.ndarray | None
+
+    @cached_property
+    def reach(self) -> float:
+        """How far the scores lie from one half: beyond 0.5 they are no probabilities."""
+        return float(np.fmax.reduce(np.abs(self.scores - 0.5), axis=None, initial=0))
 
 
 def open_folder(folder: Path, study: Study) -> list[Record]:
@@ -122,12 +132,14 @@ def write_record(folder: Path, record: Record, *, keep_old: bool) -> None:
         with replacing(folder / "replaced" / f"{path.stem}-{uuid.uuid4().hex[:8]}.npz") as scratch:
             shutil.copyfile(path, scratch)
     header = {"step": record.step, "reason": outcome.reason.tolist(), "n": record.n.tolist()}
+    grades: dict[str, Any] = {} if record.grades is None else {"grades": record.grades}
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(
             file,
             header=json.dumps({"format_version": FORMAT_VERSION, **header}).encode(),
             scores=record.scores,
             cells=np.hstack([outcome.effect, outcome.statistic, outcome.pvalue]),
+            **grades,
         )
 
 
@@ -141,7 +153,7 @@ def _read_record(path: Path, study: Study) -> Record:
         with np.load(path, allow_pickle=False) as stored:  # each part of the archive has a checksum
             header = json.loads(stored["header"].item())
             check_version(header["format_version"], path)
-            scores, cells = stored["scores"], stored["cells"]
+            scores, cells, grades = stored["scores"], stored["cells"], stored.get("grades")
         if len(scores) != study.n or cells.shape != (len(study.features), 3 + 2 * tests):
             raise ValueError("it belongs to another run")
     except StoredFileError:
@@ -152,7 +164,7 @@ def _read_record(path: Path, study: Study) -> Record:
         ) from error
     effect, statistic, pvalue = np.hsplit(cells, [3, 3 + tests])
     outcome = Outcome(statistic, pvalue, effect, np.array(header["reason"], dtype=object))
-    return Record(header["step"], scores, outcome, np.array(header["n"]))
+    return Record(header["step"], scores, outcome, np.array(header["n"]), grades)
 
 
 def _differences(stored: Study, new: Study) -> list[str]:

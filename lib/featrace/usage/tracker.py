@@ -9,6 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from featrace.costs.answers import graded, read_answers, stacked
+from featrace.costs.metrics import metric_for
+from featrace.costs.pricing import Pricing, Together
+from featrace.costs.result import Reliance
 from featrace.independence.machine import single_threaded_blas
 from featrace.independence.registry import DEFAULT_VOTE, TestName
 from featrace.inputs.predictions import scores
@@ -17,6 +21,7 @@ from featrace.typing import (
     Correction,
     Features,
     FilePath,
+    Metric,
     Names,
     OutputChoice,
     Outputs,
@@ -35,7 +40,8 @@ class Tracker:
 
     With a ``path``, every step is on disk in that folder before :meth:`log` returns. A tracker opened on
     the same path goes on from there, and refuses other features, labels or options. :func:`load` reads the
-    folder at any time. All other arguments are those of :func:`feature_usage`.
+    folder at any time. With a ``metric`` of :func:`reliance`, :meth:`log` prices each step too. All other
+    arguments are those of :func:`feature_usage`.
 
     Examples
     --------
@@ -65,10 +71,13 @@ class Tracker:
         classes: Values | None = None,
         task: Task = "auto",
         n_jobs: int | None = None,
+        metric: Metric | None = None,
     ) -> None:
         options = read_options(tests, alpha, protocol, correction, seed, output, classes)
         workers = read_workers(n_jobs)
         self._study = read_study(features, labels, given, groups, task, options)
+        self._metric = metric and metric_for(metric, regression=not self._study.label.categorical)
+        self._pricing = Pricing(self._study)
         self.path = None if path is None else Path(path).expanduser().absolute()
         stored = [] if self.path is None else open_folder(self.path, self._study)
         self._records = {record.step: record for record in stored}
@@ -83,9 +92,10 @@ class Tracker:
     def log(self, step: float, predictions: Outputs) -> dict[str, float]:
         """Test one step's predictions, (n,) or (n, classes), as an array or a tensor on any device.
 
-        Returns ``relative_usage`` and ``effect/<feature>`` as floats for a logger. A step whose predictions
-        hold NaN is stored as untestable, with NaN for its effects. Logging a step again replaces it, and
-        a differing earlier one is kept in the folder's ``replaced/``.
+        Returns ``relative_usage`` and ``effect/<feature>`` as floats for a logger, and with a ``metric``
+        also ``cost/<feature>``. A step whose predictions hold NaN is stored as untestable, with NaN for its
+        effects. Logging a step again replaces it, and a differing earlier one is kept in
+        the folder's ``replaced/``.
         """
         step, step_scores = _as_step(step), scores(predictions, self._study, f"predictions at step {step}")
         earlier = next(iter(self._records.values()), None)
@@ -94,7 +104,10 @@ class Tracker:
         old = self._records.get(step)
         replaces = old is not None and not np.array_equal(old.scores, step_scores, equal_nan=True)
         with single_threaded_blas():
-            record = Record(step, step_scores, self._grid.evaluate_all(step_scores), self._grid.ranked.n)
+            outcome = self._grid.evaluate_all(step_scores)
+        record = Record(
+            step, step_scores, outcome, self._grid.ranked.n, graded(predictions, self._study, step_scores)
+        )
         if self.path is not None:
             write_record(self.path, record, keep_old=old is None or replaces)
         self._records[step] = record
@@ -102,11 +115,27 @@ class Tracker:
             warnings.warn("A step was logged again with other predictions, which replace it.", stacklevel=2)
         dependent = vote(record.outcome.pvalue, self._study.options) == DEPENDENT
         effects = zip(self._study.features, record.outcome.effect[:, 0].tolist(), strict=True)
-        return {"relative_usage": float(dependent.mean()), **{f"effect/{name}": e for name, e in effects}}
+        scalars = {"relative_usage": float(dependent.mean()), **{f"effect/{name}": e for name, e in effects}}
+        return scalars | (self._costs(record, self._metric) if self._metric else {})
 
     def usage(self) -> Usage:
         """All steps so far as one result."""
         return usage_of(self._study, self._records.values())
+
+    def reliance(self, metric: Metric | None = None, *, together: Together = None) -> Reliance:
+        """What each feature costs at all steps so far, as :meth:`Usage.reliance` gives it."""
+        return self.usage().reliance(metric or self._metric, together=together)
+
+    def _costs(self, record: Record, metric: Metric) -> dict[str, float]:
+        # Logits can lie within 0 and 1 for a while, so the widest step so far shows how to read this one.
+        widest = max(self._records.values(), key=lambda other: other.reach)
+        answers = read_answers(
+            self._study, np.array([record.scores, widest.scores]), stacked([record.grades, widest.grades])
+        )
+        table = self._pricing.table(metric, answers, np.array([record.step]))
+        return {
+            f"cost/{name}": float(cost) for name, cost in zip(table["feature"], table["cost"], strict=True)
+        }
 
 
 def usage_of(study: Study, records: Iterable[Record]) -> Usage:
@@ -114,7 +143,8 @@ def usage_of(study: Study, records: Iterable[Record]) -> Usage:
     if not ordered:
         raise ValueError("The run has no steps yet. Call log(step, predictions) first.")
     steps, by_step = np.array([r.step for r in ordered]), np.array([r.scores for r in ordered])
-    return assemble(study, steps, by_step, [record.outcome for record in ordered], ordered[0].n)
+    grades = stacked([record.grades for record in ordered])
+    return assemble(study, steps, by_step, grades, [record.outcome for record in ordered], ordered[0].n)
 
 
 def _as_step(step: Any) -> float:

@@ -6,6 +6,8 @@ import matplotlib as mpl
 from cycler import cycler
 from matplotlib.axes import Axes
 
+from featrace.messages import shortened
+
 # Okabe and Ito's palette: blue, vermilion, green, orange, purple, sky blue, yellow, black.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#F0E442", "#000000")
 GREY = "#8C8C8C"
@@ -44,9 +46,3 @@ def axes_or_new(ax: Axes | None, **figure_options: Any) -> Axes:
 def plain(text: object, longest: int = 40) -> str:
     """A user's name as a label: short, and never read as mathematics."""
     return shortened(text, longest).replace("$", r"\$")
-
-
-def shortened(text: object, longest: int) -> str:
-    """On one line, and cut to ``longest`` characters."""
-    label = " ".join(str(text).split())
-    return label if len(label) <= longest else label[: longest - 1] + "…"

@@ -16,11 +16,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from featrace.columns import from_tensor
 from featrace.independence.registry import REGISTERED, title_of
 from featrace.independence.settings import check_choice
-from featrace.typing import (
-    Curve,
-    Name,
-    Shown,
-)
+from featrace.typing import Curve, Name, Shown
 from featrace.viz.style import GREY, PALETTE, STYLE, axes_or_new, plain
 
 PROTOCOL_NAMES = {"robust": "default protocol", "paper": "paper's protocol"}

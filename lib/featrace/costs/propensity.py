@@ -1,0 +1,99 @@
+"""How likely each class is, given some columns: by counting, or else by a model fitted on other rows."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from featrace.columns import Column
+from featrace.costs.levels import Levels, crossed, is_discrete, levels_of
+from featrace.independence.settings import stream
+
+FOLDS = 5
+ROWS_PER_COUNT = 5  # combinations of levels and classes are counted if they have this many rows on average
+MOST_FITTED_ROWS = 20_000
+MOST_CLASSES_FOR_TREES = 12  # each class has trees of its own
+FLOOR = 1e-6
+
+
+def countable(columns: Sequence[Column], classes: Levels) -> Levels | None:
+    """The columns' combinations, where those are few enough to count the classes in."""
+    if not all(map(is_discrete, columns)):
+        return None
+    n = len(classes.codes)
+    levels = crossed([levels_of(c, 0) for c in columns]) if columns else Levels(np.zeros(n, int), ["all"])
+    return levels if len(columns) < 2 or len(levels) * len(classes) * ROWS_PER_COUNT <= n else None
+
+
+def class_counts(levels: Levels, classes: Levels) -> np.ndarray:
+    """(levels, classes)."""
+    size = len(levels) * len(classes)
+    return np.bincount(levels.codes * len(classes) + classes.codes, minlength=size).reshape(len(levels), -1)
+
+
+def class_chances(columns: Sequence[Column], classes: Levels, units: np.ndarray, seed: int) -> np.ndarray:
+    """(n, classes). Rows with the same number in ``units`` stay in one fold."""
+    if (levels := countable(columns, classes)) is not None:
+        counts = class_counts(levels, classes)
+        return (counts / counts.sum(axis=1, keepdims=True))[levels.codes]
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.linear_model import LogisticRegression
+
+    folds = _folds(classes.codes, units, seed)
+    additive = sparse.hstack([_curves(column) for column in columns], format="csr")
+    fits = [_out_of_fold(LogisticRegression(C=3, max_iter=300), additive, classes, folds, seed)]
+    if len(columns) > 1 and len(classes) <= MOST_CLASSES_FOR_TREES:  # for columns that only tell together
+        trees = HistGradientBoostingClassifier(
+            learning_rate=0.2,
+            max_iter=50,
+            max_leaf_nodes=8,
+            min_samples_leaf=10,
+            l2_regularization=5,
+            early_stopping=False,
+        )
+        ranks = np.column_stack([rankdata(np.where(c.missing, -np.inf, c.values)) for c in columns])
+        fits.append(_out_of_fold(trees.set_params(random_state=seed), ranks, classes, folds, seed))
+    return max(fits, key=lambda chances: np.log(chances[np.arange(len(folds)), classes.codes]).sum())
+
+
+def _curves(column: Column) -> sparse.csr_array:
+    """Indicators of the levels, or a spline in the normal quantiles with an indicator of the gaps."""
+    n = len(column.values)
+    if is_discrete(column):
+        return sparse.csr_array((np.ones(n), (np.arange(n), levels_of(column, 0).codes)))
+    return sparse.csr_array(np.column_stack([smooth_basis(column, 5), column.missing]))
+
+
+def smooth_basis(column: Column, knots: int) -> np.ndarray:
+    """(n, functions): the normal quantiles of the ranks, and a broken line in them. Gaps get zeros."""
+    known = ~column.missing
+    quantiles = ndtri((rankdata(column.values[known]) - 0.5) / known.sum())[:, None]
+    corners, width = np.linspace(-2, 2, knots, retstep=True)
+    basis = np.zeros((len(known), 1 + knots))
+    basis[known] = np.hstack([quantiles, np.maximum(1 - np.abs(quantiles.clip(-2, 2) - corners) / width, 0)])
+    return basis
+
+
+def _folds(classes: np.ndarray, units: np.ndarray, seed: int) -> np.ndarray:
+    """Units are dealt out class by class, so that every fold has the same shares."""
+    first = np.unique(units, return_index=True)[1]
+    order = np.lexsort((stream(seed, "folds").random(len(first)), classes[first]))
+    return (np.argsort(order) % FOLDS)[units]
+
+
+def _out_of_fold(model: Any, inputs: Any, classes: Levels, folds: np.ndarray, seed: int) -> np.ndarray:
+    from sklearn.exceptions import ConvergenceWarning
+
+    chances = np.full((len(folds), len(classes)), FLOOR)
+    for fold in np.unique(folds):
+        train = stream(seed, "fitted rows").permutation(np.flatnonzero(folds != fold))[:MOST_FITTED_ROWS]
+        test, seen = np.flatnonzero(folds == fold), np.unique(classes.codes[train])
+        if len(seen) > 1:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # they only sort rows
+                model.fit(inputs[train], classes.codes[train])
+            chances[np.ix_(test, seen)] += model.predict_proba(inputs[test])
+    return chances / chances.sum(axis=1, keepdims=True)

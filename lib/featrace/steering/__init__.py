@@ -1,0 +1,1 @@
+"""Steering training away from features or toward them: row weights, and a penalty for PyTorch."""

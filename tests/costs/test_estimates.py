@@ -1,0 +1,124 @@
+"""Costs against the truth, as rates over seeded draws of simulated models."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import shortcuts
+from shortcuts import labels_for, measure, true_cost
+
+import featrace as ft
+
+
+def draws(world, metric, positives, count, n=1000):
+    rows = []
+    for seed in range(count):
+        rng = np.random.default_rng(seed)
+        y = labels_for(world, rng, n, positives)
+        features, predictions, options = world(rng, y, y)
+        rows.append(ft.reliance(features, predictions, y, metric=metric, **options).to_frame().iloc[-1])
+    return pd.DataFrame(rows)
+
+
+@pytest.mark.parametrize(
+    ("world", "metric", "positives", "count"),
+    [
+        *(
+            (world, "accuracy", 0.5, 100)
+            for world in [
+                "flag",
+                "number",
+                "u_shape",
+                "gaps",
+                "category",
+                "ignored",
+                "beyond_a_flag",
+                "patients",
+            ]
+        ),
+        *(("flag", metric, 0.2, 100) for metric in ["accuracy", "balanced_accuracy", "roc_auc", "log_loss"]),
+        *(("five_classes", metric, 0, 60) for metric in ["accuracy", "roc_auc"]),
+        ("two", "accuracy", 0.5, 12),
+        ("proxy", "accuracy", 0.5, 12),
+    ],
+)
+def test_the_estimate_is_near_the_truth_and_its_interval_covers(world, metric, positives, count):
+    world = getattr(shortcuts, world)
+    truth, found = true_cost(world, metric, positives), draws(world, metric, positives, count)
+    assert found["cost"].notna().mean() > 0.9
+    assert found["cost"].mean() == pytest.approx(truth, abs=0.025)
+    assert ((found["cost_low"] <= truth) & (truth <= found["cost_high"])).mean() >= 0.9
+    assert (found["cost_high"] - found["cost_low"]).median() < 10 * found["cost"].std()  # and is of some use
+
+
+@pytest.mark.parametrize("metric", ["absolute_error", "squared_error"])
+def test_a_regressions_cost_errs_a_little_toward_zero(metric):
+    truth, found = (
+        true_cost(shortcuts.regression, metric, 0),
+        draws(shortcuts.regression, metric, 0, 30, n=5000),
+    )
+    assert 0.75 * truth < found["cost"].mean() < truth
+    assert ((found["cost_low"] <= truth) & (truth <= found["cost_high"])).mean() >= 0.9
+    assert (found["score_without"] > found["score"]).all()
+
+
+def test_features_that_tell_only_together_cost_only_together():
+    rng = np.random.default_rng(0)
+    y = np.arange(4000) % 2
+    features, predictions, options = shortcuts.only_together(rng, y, y)
+    costs = ft.reliance(features, predictions, y, **options).to_frame()["cost"]
+    assert costs.tolist() == pytest.approx(
+        [0, 0, true_cost(shortcuts.only_together, "accuracy", 0.5)], abs=0.03
+    )
+
+
+def test_rows_of_one_patient_are_not_taken_for_independent():
+    rng = np.random.default_rng(0)
+    y = labels_for(shortcuts.patients, rng, 2000, 0.5)
+    features, predictions, options = shortcuts.patients(rng, y, y)
+    grouped, naive = (ft.reliance(features, predictions, y, **o).to_frame().iloc[0] for o in (options, {}))
+    assert grouped["cost"] == naive["cost"]
+    assert grouped["cost_high"] - grouped["cost_low"] > 2.5 * (naive["cost_high"] - naive["cost_low"])
+
+
+@pytest.mark.parametrize(
+    ("world", "metric"),
+    [
+        *(
+            (w, m)
+            for w in ["flag", "five_classes"]
+            for m in ["accuracy", "balanced_accuracy", "roc_auc", "log_loss"]
+        ),
+        ("regression", "absolute_error"),
+        ("regression", "squared_error"),
+    ],
+)
+def test_the_score_now_is_scikit_learns(world, metric):
+    rng, world = np.random.default_rng(0), getattr(shortcuts, world)
+    y = labels_for(world, rng, 500, 0.3)
+    features, predictions, _ = world(rng, y, y)
+    score = ft.reliance(features, predictions, y, metric=metric).to_frame()["score"][0]
+    assert score == pytest.approx(abs(measure(metric, y, predictions)), abs=1e-6)
+
+
+def test_the_worst_group_of_a_feature_that_is_unrelated_to_the_label():
+    covered, named = [], []
+    for seed in range(50):
+        rng, y = np.random.default_rng(seed), np.arange(1200) % 2
+        site = rng.choice(["arm", "back", "face"], 1200)
+        right = rng.random(1200) < np.where((site == "face") & (y == 1), 0.6, 0.9)
+        row = ft.reliance({"site": site}, np.where(right, y, 1 - y), y).to_frame().iloc[0]
+        assert abs(row["cost"]) < 0.02
+        named.append(row["worst_group"] == "label 1, site = face")
+        covered.append(row["worst_group_low"] <= 0.6 <= row["worst_group_high"])
+    assert min(np.mean(named), np.mean(covered)) >= 0.95
+
+
+def test_the_worst_of_many_equal_groups_does_not_look_bad():
+    worst = []
+    for seed in range(50):
+        rng, y = np.random.default_rng(seed), np.arange(1200) % 2
+        predicted = np.where(rng.random(1200) < 0.8, y, 1 - y)
+        result = ft.reliance({"site": rng.integers(20, size=1200).astype(str)}, predicted, y)
+        worst.append([result.to_frame()["worst_group_score"][0], result.by_class()["rate"].min()])
+    corrected, raw = np.mean(worst, axis=0)
+    assert raw < 0.66 and corrected > 0.74
