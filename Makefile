@@ -29,6 +29,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)  ## time featrace beside its peers, and write the book's tables; run nothing else meanwhile
 	$(INSTALL) --editable '.[bench]'
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/costs.py
 
 reproduce: $(INSTALLED)  ## make the recorded runs in data/ again from raw data; ONLY=mnist for some
 	$(BIN)/featrace reproduce $(ONLY)

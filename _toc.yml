@@ -11,6 +11,9 @@ parts:
   - caption: Your own model
     chapters:
       - file: notebooks/shortcut
+      - file: notebooks/planted
+      - file: notebooks/isic-steering
+      - file: book/how-to-steer
       - file: book/how-to-pytorch
       - file: book/how-to-explore
       - file: book/how-to-regression
@@ -28,6 +31,7 @@ parts:
     chapters:
       - file: book/comparison
       - file: book/tests
+      - file: book/costs
       - file: book/speed
       - file: book/isic-data
       - file: book/formula-reference

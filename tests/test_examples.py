@@ -33,7 +33,18 @@ def dependent(summary):
 
 
 def test_readme():
-    assert dependent(run_python("README.md")["tracker"].usage().summary()) == {"ink"}
+    names = run_python("README.md")
+    assert names["before"].summary()["cost"][0] > 0.1 and names["check"]["cost_differs"][0]
+    assert abs(names["check"]["cost_b"][0]) < 0.05
+    printed = repr(names["before"]).splitlines()[0]
+    assert re.sub(r"\d", "", printed.partition(" (")[0]) in re.sub(r"\d", "", text("README.md"))
+
+
+def test_steering():
+    names = run_python("book/how-to-steer.md")
+    assert names["check"]["cost_a"][0] > 0.15 and abs(names["check"]["cost_b"][0]) < 0.04
+    content, stamp = names["weighted"].coef_[0]
+    assert abs(stamp) < content / 4
 
 
 def test_pytorch():
@@ -48,7 +59,7 @@ def test_regression():
 
 @pytest.mark.parametrize("page", ["README.md", "book/how-to-command-line.md"])
 def test_command_line(page):
-    for command in re.findall(r"^featrace (analyze .*)", text(page), re.MULTILINE):
+    for command in re.findall(r"^featrace ((?:analyze|compare) .*)", text(page), re.MULTILINE):
         assert main(shlex.split(command)) == 0
     summary = load("runs/example/usage.nc").summary()
     assert dependent(summary) == {"size_mm", "ruler"}

@@ -78,6 +78,7 @@ MOVED = {
     "featrace.experiments.isic.results:final_scores": "featrace_book.isic.results:final_metrics",
     "featrace.formula.methods:SCORE_METHODS": "featrace_book.formula.methods:BASELINE_METHODS",
     "featrace.formula.scores:SCORES": "featrace.accuracy.baselines:BASELINES",
+    "featrace.viz.isic_findings:origins": "featrace_book.findings:origins",
     "featrace.datasets.isic:draw_lesion": "featrace_book.isic.lesion_figures:draw_lesion",
 }
 

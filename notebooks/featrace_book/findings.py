@@ -1,11 +1,15 @@
 """Computed prose and tables for notebooks, so that no result is ever typed into a page."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import pandas as pd
+import xarray as xr
 from IPython.display import HTML, Markdown, display
+
+from featrace import Usage
 
 
 class Claim(NamedTuple):
@@ -36,6 +40,14 @@ def in_words(items: Iterable[object]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
+def origins(entries: Iterable[xr.Dataset | Usage], what: str) -> str:
+    """One sentence on how many of several recorded results were loaded, and how many computed."""
+    counts = Counter((entry.data if isinstance(entry, Usage) else entry).attrs["origin"] for entry in entries)
+    words = {"shipped": "loaded from the book's recorded runs", "cached": "loaded from your cache"}
+    parts = [f"{count} {words.get(origin, 'computed now')}" for origin, count in counts.items()]
+    return f"{what}: {', '.join(parts) or 'none'}."
+
+
 def show_table(table: pd.DataFrame, *, digits: int = 2, index: bool = False) -> None:
     """Show a table with rounded numbers, and a dash for what is missing."""
     display(_as_html(table, digits, index))
@@ -56,7 +68,7 @@ def _as_html(table: pd.DataFrame, digits: int, index: bool, kind: str = "numbers
             return "\N{EN DASH}"
         if not isinstance(value, float):
             return str(value)
-        return f"{value:.0e}" if 0 < value < 1e-4 else f"{value:.{digits}f}"
+        return f"{value:.0e}" if 0 < value < 1e-4 else f"{value:z.{digits}f}"
 
     with pd.option_context("display.max_colwidth", None):
         text = table.astype(object).map(cell)

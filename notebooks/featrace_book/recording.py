@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from featrace.files import cache_folder, replacing
@@ -149,6 +150,33 @@ def describe(entry: xr.Dataset) -> str:
     data = f" Data: {attrs['data']}." if "data" in attrs else ""
     seconds = f"{attrs['seconds']:,.0f}" if attrs["seconds"] >= 1 else "under 1"
     return f"{origin}: {what}, {seconds} s on {attrs['hardware']}.{data}"
+
+
+def entry_of(tables: Mapping[str, pd.DataFrame]) -> xr.Dataset:
+    """Tables of numbers and text as a recipe's result."""
+    return xr.Dataset(
+        {
+            f"{name}: {column}": (
+                name,
+                values.to_numpy(None if pd.api.types.is_numeric_dtype(values) else str),
+            )
+            for name, table in tables.items()
+            for column, values in table.items()
+        }
+    )
+
+
+def tables_of(*entries: xr.Dataset) -> dict[str, pd.DataFrame]:
+    """The inverse of :func:`entry_of`. The tables of several entries stand one below the other."""
+
+    def table(entry: xr.Dataset, name: object) -> pd.DataFrame:
+        return pd.DataFrame(
+            {str(key).partition(": ")[2]: v.values for key, v in entry.items() if v.dims == (name,)}
+        )
+
+    return {
+        str(name): pd.concat([table(e, name) for e in entries], ignore_index=True) for name in entries[0].dims
+    }
 
 
 def fingerprint_arrays(*arrays: np.ndarray) -> str:

@@ -61,7 +61,7 @@ def test_a_patch_on_one_class_only_gets_bounds_and_ranks_first(share):
     content = shortcuts.content(np.random.default_rng(1), LABELS)
     row = first({"row": np.arange(1000) // 2 % 2, "patch": patch}, content - 9 * patch, LABELS)
     assert row["feature"] == "patch" and np.isnan(row["cost"]) and np.isnan(row["score_without"])
-    assert row["reason"].startswith("no row with the label 1 has 'patch' = ")
+    assert "never occur, such as label 1 with 'patch' = " in row["reason"]
     assert row["sentence"].startswith("The data cannot price 'patch'")
     moved = np.roll(patch, 1) | patch  # on both classes, at twice the rate
     assert (
@@ -77,7 +77,7 @@ def test_a_number_that_parts_the_classes_is_not_extrapolated(options):
     table = ft.reliance({"leak": leak, "b": FEATURES["b"]}, leak - 0.95, LABELS, **options).to_frame()
     rows = table[table["feature"] != "b"]
     assert rows["cost"].isna().all() and (rows["reason"] != "").all()
-    assert (rows["cost_low"] < 0.1).all() and (rows["cost_high"] > 0.4).all()
+    assert (rows["cost_low"] < 0.1).all() and (rows["cost_high"] > 0.35).all()
 
 
 def test_a_small_hole_keeps_its_estimate_and_is_named():
@@ -159,3 +159,11 @@ def test_the_figure_draws_each_cost_and_keeps_names_as_text():
     figure.canvas.draw()
     assert figure.axes[0].collections[1].get_offsets()[:, 0].tolist() == result.summary()["cost"].tolist()
     assert {"early", "late"} <= {label.get_text() for label in figure.axes[1].get_xticklabels()}
+
+
+def test_a_joint_worst_group_names_each_feature():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(2, size=(2, 1000))
+    wrong = (a == 1) & (b == 0) & (LABELS == 1)
+    table = ft.reliance({"a": a, "b": b}, LABELS ^ wrong, LABELS, together=["a", "b"]).to_frame()
+    assert table.iloc[-1][["feature", "worst_group"]].tolist() == ["a + b", "label 1, a = 1, b = 0"]

@@ -69,3 +69,11 @@ def test_poor_overlap_is_warned_of():
         assert np.isfinite(ft.balancing_weights({"copy": y}, y)).all()
     with pytest.warns(ft.OverlapWarning):
         assert np.isfinite(ft.balancing_weights({"leak": y + row / 4000}, y)).all()
+
+
+@pytest.mark.parametrize(
+    "call", [ft.balancing_weights, ft.DependencePenalty, lambda x, y: ft.reliance(x, y, y)]
+)
+def test_whole_prices_are_not_taken_for_classes(call):
+    with pytest.raises(ValueError, match="task='regression'"):
+        call({"x": np.arange(3000) % 2}, np.random.default_rng(0).integers(300, 5000, 3000))

@@ -88,8 +88,8 @@ def read_answers(study: Study, scores: np.ndarray, grades: np.ndarray | None) ->
         if np.isnan(grades[:, 0]).all():
             raise NoMetricError(
                 f"With {len(study.label.levels or ())} classes, a cost needs predictions with a column per "
-                "class, or the predicted classes. A result saved by featrace 0.1 did not keep them: pass "
-                "the predictions to featrace.reliance."
+                "class, or the predicted classes. If the labels are amounts, pass task='regression'. "
+                "A result saved by featrace 0.1 did not keep the columns: pass those to featrace.reliance."
             )
     return Answers(scores, grades[:, 0], grades[:, 1], notes=tuple(notes))
 

@@ -76,8 +76,9 @@ def estimate(parts: Parts, plain: np.ndarray, by: Reweighting, target: Target) -
         if by.answerable:  # small holes are taken to hold nothing worse than the worst row seen
             most = np.tile(values.max(axis=0), (size, 1))
     units = np.maximum(target.independent_rows(by.bins, size), 1)
-    unseen = ((by.carried - by.counts / n) / units) ** 2 @ spread
     holes = by.holes > 0
+    bounded = np.bincount(by.donor[holes & (by.donor >= 0)], by.holes[holes & (by.donor >= 0)], size)
+    unseen = ((by.carried - bounded - by.counts / n) / units) ** 2 @ spread
     least, most = (then + by.holes[holes] @ (end[holes] - filled[holes]) for end in (least, most))
     return Estimate(plain.mean(axis=0) / parts.copies, then, least, most, influence, unseen)
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from featrace.columns import Column
 from featrace.independence.strata import FEW_VALUES
+from featrace.messages import shortened
 
 RARE = 10  # categories with fewer rows count as one
 MISSING, POOLED = "missing", "rare categories"
@@ -52,13 +53,19 @@ def levels_of(column: Column, ranges: int, *, pool: bool = True) -> Levels:
 
 
 def crossed(parts: Sequence[Levels]) -> Levels:
-    """A level for each combination that occurs, named by its parts."""
+    """A level for each combination that occurs, named by a tuple of its parts."""
     if len(parts) == 1:
         return parts[0]
     codes = np.zeros(len(parts[0].codes), np.int64)
     for part in parts:
         _, rows, codes = np.unique(codes * len(part) + part.codes, return_index=True, return_inverse=True)
-    return Levels(codes, [" and ".join(str(part.names[part.codes[row]]) for part in parts) for row in rows])
+    return Levels(codes, [tuple(part.names[part.codes[row]] for part in parts) for row in rows])
+
+
+def described(features: Sequence[object], level: object) -> str:
+    """As in "age = 20 to 35, sex = female"."""
+    parts = level if len(features) > 1 and isinstance(level, tuple) else (level,)
+    return ", ".join(f"{name} = {shortened(part, 60)}" for name, part in zip(features, parts, strict=True))
 
 
 def classes_of(label: Column, ranges: int) -> Levels:

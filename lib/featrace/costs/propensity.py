@@ -39,13 +39,14 @@ def class_chances(columns: Sequence[Column], classes: Levels, units: np.ndarray,
     """(n, classes). Rows with the same number in ``units`` stay in one fold."""
     if (levels := countable(columns, classes)) is not None:
         counts = class_counts(levels, classes)
-        return (counts / counts.sum(axis=1, keepdims=True))[levels.codes]
+        shares = counts / counts.sum(axis=1, keepdims=True)
+        return shares[levels.codes] if columns else np.broadcast_to(shares, (len(units), len(classes)))
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.linear_model import LogisticRegression
 
     folds = _folds(classes.codes, units, seed)
     additive = sparse.hstack([_curves(column) for column in columns], format="csr")
-    fits = [_out_of_fold(LogisticRegression(C=3, max_iter=300), additive, classes, folds, seed)]
+    fits = [_out_of_fold(LogisticRegression(C=3, max_iter=100), additive, classes, folds, seed)]
     if len(columns) > 1 and len(classes) <= MOST_CLASSES_FOR_TREES:  # for columns that only tell together
         trees = HistGradientBoostingClassifier(
             learning_rate=0.2,

@@ -166,8 +166,12 @@ class Reliance:
         numbers = row.score, row.score_without, row.cost_low, row.cost_high
         title, (now, then, low, high) = TITLES[self.metric], (f"{number:z,.{digits}f}" for number in numbers)
         if np.isnan(row.cost):
-            bounds = f"{low} or more" if np.isinf(row.cost_high) else f"anything from {low} to {high}"
-            return f"The data cannot price {subject}: {row.reason}. It could cost {bounds} in {title}."
+            bounds = (
+                f"at least {low}, with no upper bound"
+                if np.isinf(row.cost_high)
+                else f"anything from {low} to {high}"
+            )
+            return f"The data cannot price {subject}: {row.reason}. Its cost in {title} is {bounds}."
         moves = "fall" if row.score_without < row.score else "rise"
         change = f"stay at {now}" if now == then else f"{moves} from {now} to {then}"
         caveat = f"; {row.reason}" if row.reason else ""

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from featrace.columns import Column
-from featrace.costs.levels import POOLED, Levels, classes_of, is_discrete, levels_of
+from featrace.costs.levels import POOLED, Levels, classes_of, described, is_discrete, levels_of
 from featrace.costs.propensity import FLOOR, class_chances, class_counts, countable
 from featrace.inputs.study import Study
 from featrace.messages import shortened
@@ -24,7 +24,7 @@ from featrace.typing import Name
 LOG_WEIGHT_EDGES = np.arange(-6.125, 6.2, 0.25)  # of the bins of fitted weights
 # No estimate is given where holes have more than this of all mass, or of the mass that has to move. An
 # empty range may be larger than an empty level, since its neighbour hints at how the model does there.
-MOST_IN_LEVELS, MOST_IN_RANGES = (0.05, 0.25), (0.12, 0.5)
+MOST_IN_LEVELS, MOST_IN_RANGES = (0.05, 0.25), (0.2, 0.55)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,10 +183,18 @@ def _lacking(
     if not holes.any():
         return ""
     level, label = np.unravel_index(holes.argmax(), holes.shape)
-    names = " and ".join(repr(name) for name in [*features, *target.study.given])
-    where = f"some values of {names}" if levels is None else f"{names} = {shortened(levels.names[level], 60)}"
-    share = "under 0.1%" if holes.sum() < 0.001 else f"{holes.sum():.1%}"
-    return (
-        f"no row with the label {shortened(target.classes.names[label], 60)} has {where}, "
-        f"so {share} of the rows that it takes are absent"
-    )
+    names = [repr(name) for name in [*features, *target.study.given]]
+    where = f"some values of {' and '.join(names)}"
+    if levels is not None:
+        name = levels.names[level]
+        if level < levels.ordered:  # the whole run of empty ranges
+            run = np.flatnonzero(
+                np.cumsum(holes[: levels.ordered, label] == 0) == np.sum(holes[:level, label] == 0)
+            )
+            run = run[holes[run, label] > 0]
+            ends = [str(levels.names[each]).split(" to ") for each in run]
+            name = f"{ends[0][0]} to {ends[-1][-1]}"
+        where = described(names, name)
+    share = f"{holes.sum():.0%}" if holes.sum() >= 0.01 else "under 1%"
+    of_class = shortened(target.classes.names[label], 60)
+    return f"{share} of the needed cases never occur, such as label {of_class} with {where}"

@@ -8,7 +8,7 @@ from scipy.special import ndtri, stdtrit
 
 from featrace.columns import Column
 from featrace.costs.estimate import sums
-from featrace.costs.levels import classes_of, crossed, levels_of
+from featrace.costs.levels import classes_of, crossed, described, levels_of
 from featrace.costs.reweighting import Target
 from featrace.messages import shortened
 from featrace.typing import Name
@@ -27,12 +27,10 @@ class Subgroups:
     levels: list[object]
     rows: np.ndarray
     units: np.ndarray
-    title: str
+    features: list[Name]
 
     def name(self, index: int) -> str:
-        return (
-            f"label {shortened(self.labels[index], 60)}, {self.title} = {shortened(self.levels[index], 60)}"
-        )
+        return f"label {shortened(self.labels[index], 60)}, {described(self.features, self.levels[index])}"
 
 
 def subgroups(features: Mapping[Name, Column], target: Target) -> Subgroups:
@@ -44,7 +42,7 @@ def subgroups(features: Mapping[Name, Column], target: Target) -> Subgroups:
     label, level = np.divmod(found, len(levels))
     names = [classes.names[c] for c in label], [levels.names[c] for c in level]
     units = target.independent_rows(codes, len(found))
-    return Subgroups(codes, label, *names, rows, units, " and ".join(map(str, features)))
+    return Subgroups(codes, label, *names, rows, units, list(features))
 
 
 def group_means(groups: Subgroups, values: np.ndarray, *, shares: bool, miss: float = 0.05) -> np.ndarray:

@@ -161,7 +161,23 @@ def read_study(
     study = Study(others, conditioned, label, ids, options, index)
     if tested:
         check_testable_rows(study.conditions, options.seed, "labels")
+    elif task == "auto":
+        _refuse_amounts(label)
     return study
+
+
+def _refuse_amounts(label: Column) -> None:
+    """Prices in whole dollars would pass for thousands of classes. Classes are numbered with few gaps."""
+    levels = label.levels or ()
+    if (
+        len(levels) > 100
+        and all(isinstance(level, int | float) for level in levels)
+        and np.ptp(levels) > 1.2 * len(levels)
+    ):
+        raise ValueError(
+            f"labels holds {len(levels):,} different numbers, which could be amounts or classes. "
+            "Pass task='regression' or task='classification'."
+        )
 
 
 def _named_columns(features: Any) -> dict[Name, Any]:

@@ -61,16 +61,16 @@ def balancing_weights(
     """
     study = read_study(features, labels, given, None, task, plain_options(seed), tested=False)
     target, columns = Target(study), list(study.features.values())
-    prior, levels = target.prior, target.levels(columns)
+    levels = target.levels(columns)
     if levels is None:
-        chances = target.chances(columns)
+        profile, prior, chances = np.arange(study.n), target.prior, target.chances(columns)
     else:
-        counts = class_counts(levels, target.classes)
-        chances = (np.maximum(counts, 0.5) / counts.sum(axis=1, keepdims=True))[levels.codes]
+        profile, counts = levels.codes, class_counts(levels, target.classes)
+        prior = target.prior[np.unique(profile, return_index=True)[1]]
+        chances = np.maximum(counts, 0.5) / counts.sum(axis=1, keepdims=True)
     ratios = prior / chances
-    weights = ratios[np.arange(study.n), target.classes.codes]
-    damping = np.minimum(MOST_SQUARED_WEIGHT / (prior * ratios).sum(axis=1), 1)
-    weights *= damping
+    damping = np.minimum(MOST_SQUARED_WEIGHT / (prior * ratios).sum(axis=1), 1)[profile]
+    weights = ratios[profile, target.classes.codes] * damping
 
     absent = {
         name: rows for name, column in study.features.items() if (rows := _one_sided(column, target)).any()

@@ -141,7 +141,8 @@ def _cost_columns(runs: list[Run], in_a: int, names: list[Name], metric: Metric)
                     sign * (result.now - result.then)[0] if priced.weights.answerable else np.nan
                 )
                 influence[at] += contrast[index] * result.influence[:, 0]
-                unseen[at] += abs(contrast[index]) * result.unseen[0]
+                in_holes = (result.most - result.least)[0] ** 2 / 12  # as if anywhere between the bounds
+                unseen[at] += abs(contrast[index]) * (result.unseen[0] + in_holes)
             reasons[at] = problem or reasons[at] or priced.reason
     reach = _reach(((influence**2).sum(axis=1) + unseen, max(units - 1, 1)), costs[:in_a], costs[in_a:])
     sides = [part.mean(axis=0) for values in (scores, costs) for part in (values[:in_a], values[in_a:])]

@@ -13,9 +13,10 @@ from typing import Any
 
 import pandas as pd
 
+from featrace import __version__
 from featrace.accuracy import mnist
 from featrace.features.lesion_shape import digit_classifier
-from featrace.files import data_folder
+from featrace.files import cache_folder, data_folder, replacing
 from featrace_book import isic
 from featrace_book.shown_code import Function, book_function, edits
 
@@ -78,6 +79,19 @@ def measured_test_images(measure: Function | None = None) -> pd.DataFrame:
     book = book_function(*MEASURE)
     edited = edits(measure or book, book)
     return _measure(measure if edited else book, of_data_with_sources(), edited).copy()
+
+
+def measured_images() -> pd.DataFrame:
+    """Like :func:`measured_test_images` for all parts, with ``part`` and without ``mnist_class``.
+
+    That takes minutes, so it is kept in the cache folder.
+    """
+    path = cache_folder() / "features" / f"isic-{__version__}-{of_data_with_sources()}.parquet"
+    if not path.exists():
+        table = readable_images()
+        with replacing(path) as scratch:
+            book_function(*MEASURE)(table).drop(columns="mnist_class").join(table["part"]).to_parquet(scratch)
+    return pd.read_parquet(path)
 
 
 @lru_cache(maxsize=1)

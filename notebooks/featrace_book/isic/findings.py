@@ -1,6 +1,5 @@
 """The melanoma chapter's tables and computed prose. The figures of the paper's Table 3 are typed in here."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
@@ -19,14 +18,6 @@ TABLE_3 = {
     ("efficientnet_b0", PRETRAINED): (0.924, 0.829),
     ("efficientnet_b0", SCRATCH): (0.905, 0.785),
 }
-
-
-def origins(entries: Iterable[xr.Dataset | Usage], what: str) -> str:
-    """One sentence on how many of several recorded results were loaded, and how many computed."""
-    counts = Counter((entry.data if isinstance(entry, Usage) else entry).attrs["origin"] for entry in entries)
-    words = {"shipped": "loaded from the book's recorded runs", "cached": "loaded from your cache"}
-    parts = [f"{count} {words.get(origin, 'computed now')}" for origin, count in counts.items()]
-    return f"{what}: {', '.join(parts) or 'none'}."
 
 
 def table_3(scores: pd.DataFrame) -> pd.DataFrame:

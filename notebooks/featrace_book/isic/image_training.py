@@ -141,13 +141,20 @@ def _project_on_simplex(values: torch.Tensor, total: float) -> torch.Tensor:
 class Progress:
     """How far a loop has come, and the ``logits`` that it has recorded: a (rows, classes) array each.
 
-    Where the file ``checkpoint`` exists, the network, the optimiser and the logits are restored from it.
+    Where the file ``checkpoint`` exists, the network, the optimiser and the logits are restored from it, and
+    so are ``more`` things with a ``state_dict``.
     """
 
-    def __init__(self, model: Any, optimizer: torch.optim.Optimizer, checkpoint: Path | None = None) -> None:
+    def __init__(
+        self, model: Any, optimizer: torch.optim.Optimizer, checkpoint: Path | None = None, **more: Any
+    ) -> None:
         self.logits: list[np.ndarray] = []
         self.precision = "bfloat16" if _trains_faster_in_bfloat16(model) else "float32"
-        self._parts: dict[str, Any] = {"model": model, "optimizer": optimizer}
+        self._parts: dict[str, Any] = {
+            "model": model,
+            "optimizer": optimizer,
+            **{name: part for name, part in more.items() if part},
+        }
         self._checkpoint, self._done, self._started = checkpoint, -1, time.perf_counter()
         if checkpoint is not None and checkpoint.exists():
             state = torch.load(checkpoint, weights_only=True, map_location="cpu")

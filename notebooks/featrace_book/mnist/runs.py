@@ -120,15 +120,13 @@ def data_name(source: mnist.Source, data: mnist.ImageSet) -> str:
     )
 
 
-def _fingerprint(*sources: mnist.Source) -> str | None:
+def fingerprint(*sources: mnist.Source) -> str | None:
     if not all(mnist.is_present(source) for source in sources):
         return None
     return "-".join(mnist.load(source).fingerprint for source in sources)
 
 
-TRAINING = Recipe(
-    "mnist-training", 1, _train, lambda: _fingerprint(mnist.MNIST), ("mnist", "record_log_odds")
-)
+TRAINING = Recipe("mnist-training", 1, _train, lambda: fingerprint(mnist.MNIST), ("mnist", "record_log_odds"))
 FEATURES = Recipe(
-    "mnist-features", 1, _measure, lambda: _fingerprint(*_BOTH_SETS), ("mnist", "measure_distances")
+    "mnist-features", 1, _measure, lambda: fingerprint(*_BOTH_SETS), ("mnist", "measure_distances")
 )

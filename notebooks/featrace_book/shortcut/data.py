@@ -23,3 +23,17 @@ def split_digits(seed: int = 0) -> list[np.ndarray]:
 def stamp(images: np.ndarray, darkness: ArrayLike) -> np.ndarray:
     """A copy with two corners set to ``darkness``, which is one value or one per image."""
     return np.where(_CORNERS.ravel(), np.reshape(darkness, (-1, 1)), images)
+
+
+def scan(
+    images: np.ndarray, labels: np.ndarray, rng: np.random.Generator, times: int = 4
+) -> list[np.ndarray]:
+    """Each image several times, with a poor scanner's noise: the scans, their labels, and each one's
+    original.
+    """
+    originals = np.repeat(np.arange(len(images)), times)
+    return [
+        images[originals] + rng.normal(0, 0.3, (len(originals), images.shape[1])),
+        labels[originals],
+        originals,
+    ]

@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 from featrace.features.lesions import LESION_FEATURES, LESION_GROUPS
+from featrace_book.findings import origins
 from featrace_book.isic import claims, findings, results
 from featrace_book.isic.plan import Plan, two_arms
 
@@ -160,7 +161,7 @@ def test_the_sentences_on_the_extractors():
 
 def test_the_sentence_on_origins():
     entries = [xr.Dataset(attrs={"origin": origin}) for origin in ("shipped", "cached", "cached", "computed")]
-    assert findings.origins(entries, "Runs") == (
+    assert origins(entries, "Runs") == (
         "Runs: 1 loaded from the book's recorded runs, 2 loaded from your cache, 1 computed now."
     )
-    assert findings.origins([], "Runs") == "Runs: none."
+    assert origins([], "Runs") == "Runs: none."

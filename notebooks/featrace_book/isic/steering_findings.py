@@ -1,0 +1,140 @@
+"""Tables, figures and answers of the chapter on steering melanoma classifiers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib import pyplot as plt
+from matplotlib.figure import Figure
+
+from featrace.viz.usage_figures import plot_differences
+from featrace_book.findings import in_words
+from featrace_book.isic.gains import METRICS
+
+Tables = dict[str, pd.DataFrame]
+
+
+def plot_changes(changes: pd.DataFrame) -> Figure:
+    return _side_by_side(dict(iter(changes.groupby("arm", sort=False))), "change in effect")
+
+
+def plot_gains(gains: pd.DataFrame) -> Figure:
+    named = gains.assign(feature=gains["metric"] + ", " + gains["part"], differs=_differs(gains))
+    return _side_by_side(dict(iter(named.groupby("arm", sort=False))), "change")
+
+
+def _side_by_side(tables: Tables, label: str) -> Figure:
+    height = 1 + 0.27 * max(map(len, tables.values()))
+    figure, axes = plt.subplots(
+        1, len(tables), figsize=(7.5, height), sharex=True, sharey=True, squeeze=False
+    )
+    for ax, (arm, table) in zip(axes.flat, tables.items(), strict=True):
+        plot_differences(table, ax=ax).set(title=arm, xlabel=label)
+    return figure
+
+
+def effect_table(changes: pd.DataFrame) -> pd.DataFrame:
+    effects = changes.pivot_table("effect_a", "arm", "feature", sort=False)
+    plain = changes.groupby("feature", sort=False)["effect_b"].first().to_frame("plain").T
+    return pd.concat([plain, effects]).rename_axis(index="effect", columns=None)
+
+
+def cost_table(costs: pd.DataFrame) -> pd.DataFrame:
+    means = costs.groupby(["feature", "arm"], sort=False)[["cost", "cost_low", "cost_high"]].mean()
+    texts = [
+        f"{low:z.2f} to {high:z.2f}" if np.isnan(cost) else f"{cost:z.3f}"
+        for cost, low, high in means.to_numpy()
+    ]
+    table = pd.Series(texts, means.index).unstack(sort=False)
+    return table.rename_axis(index="cost", columns=None)
+
+
+def on_unpriced(costs: pd.DataFrame) -> str:
+    reasons = costs[costs["cost"].isna()].groupby("feature", sort=False)["reason"].first()
+    return (
+        " ".join(f"For `{name}`, {reason}." for name, reason in reasons.items())
+        or "Every feature could be priced."
+    )
+
+
+def worst_groups(costs: pd.DataFrame, bias: Sequence[str]) -> pd.DataFrame:
+    """A row per arm and seed."""
+    rows = costs[costs["feature"].isin(bias)].dropna(subset="worst_group_score")
+    return rows.loc[rows.groupby(["arm", "seed"], sort=False)["worst_group_score"].idxmin()]
+
+
+def metric_table(tables: Tables, bias: Sequence[str]) -> pd.DataFrame:
+    """The mean over the seeds, with their standard deviation."""
+
+    def spread(values: pd.Series) -> str:
+        return f"{values.mean():.3f}" + (f" ± {values.std():.3f}" if len(values) > 1 else "")
+
+    by_part = tables["metrics"].groupby("part", sort=False)
+    columns = {
+        f"{metric}, {part}": rows.groupby("arm", sort=False)[metric].agg(spread)
+        for part, rows in by_part
+        for metric in METRICS
+    }
+    worst = worst_groups(tables["costs"], bias).groupby("arm", sort=False)
+    return pd.DataFrame({**columns, "worst group": worst["worst_group_score"].agg(spread)})
+
+
+def answers(tables: Tables, bias: Sequence[str], abcd: Sequence[str]) -> str:
+    changes, gains = tables["changes"], tables["gains"]
+    lines = [
+        f"**Away from the bias features:** {_moved(changes, 'away', bias, -1)}",
+        f"**Toward the ABCD features:** {_moved(changes, 'toward', abcd, 1)}",
+        f"**Both at once:** for the bias features, {_moved(changes, 'both', bias, -1)} "
+        f"For the ABCD features, {_moved(changes, 'both', abcd, 1)}",
+        f"**On the test images,** {_gained(gains[gains['part'] == 'test'])}",
+        f"**On the held-out collections,** {_gained(gains[gains['part'] == 'held out'])}",
+    ]
+    worst = worst_groups(tables["costs"], bias).groupby("arm", sort=False)
+    each = [
+        f"{rows['worst_group_score'].mean():.2f} for *{arm}* (`{rows['worst_group'].mode()[0]}`)"
+        for arm, rows in worst
+    ]
+    width = (tables["costs"]["worst_group_high"] - tables["costs"]["worst_group_low"])[
+        worst.obj.index
+    ].median()
+    lines.append(
+        f"**The worst group's accuracy** is {in_words(each)}. The group that is named is the worst in most "
+        "seeds, and the label True is melanoma. Such groups are small: one network's interval is about "
+        f"{width:.2f} wide."
+    )
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _moved(changes: pd.DataFrame, arm: str, features: Sequence[str], sign: int) -> str:
+    rows = changes[(changes["arm"] == arm) & changes["feature"].isin(features)]
+    way = np.where(rows["differs"], np.sign(rows["difference"]) * sign, 0)
+    meant, opposite = ("rises", "falls")[::sign]
+
+    def named(chosen: pd.DataFrame) -> str:
+        return in_words(
+            f"`{row.feature}` ({row.effect_b:.2f} to {row.effect_a:.2f})" for row in chosen.itertuples()
+        )
+
+    verbs = {1: meant, -1: f"*{opposite}*", 0: "shows no clear change"}
+    parts = [f"{verb} for {named(rows[way == key])}" for key, verb in verbs.items() if key in way]
+    return f"the effect {'; it '.join(parts)}."
+
+
+def _gained(gains: pd.DataFrame) -> str:
+    clear = [
+        f"*{row.arm}* changes the {row.metric} by {row.difference:+.3f}"
+        for row in gains[_differs(gains)].itertuples()
+    ]
+    unclear = gains[~_differs(gains)]
+    if unclear.empty:
+        return f"{in_words(clear)}."
+    reach = f"The intervals allow {unclear['low'].min():+.3f} to {unclear['high'].max():+.3f}."
+    return (
+        f"{in_words(clear)}. No other change is clear. {reach}"
+        if clear
+        else f"no arm differs clearly from plain training. {reach}"
+    )
+
+
+def _differs(gains: pd.DataFrame) -> pd.Series:
+    return (gains["low"] > 0) | (gains["high"] < 0)

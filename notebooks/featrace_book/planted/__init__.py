@@ -1,0 +1,1 @@
+"""The chapter that checks costs and steering against shortcuts planted in Fashion-MNIST."""
