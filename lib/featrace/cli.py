@@ -60,7 +60,7 @@ def _reproduce(options: argparse.Namespace) -> None:
 def _analyze(options: argparse.Namespace) -> None:
     from featrace.costs.metrics import read_metric
     from featrace.tables.files import open_table
-    from featrace.tables.selection import Request, select
+    from featrace.tables.selection import Request, select, step_name
 
     outputs = [options.out / name for name in ("usage.csv", "usage.nc", "report.html", "costs.csv")]
     if options.out.is_file() or options.table.resolve() in [path.resolve() for path in outputs]:
@@ -69,7 +69,8 @@ def _analyze(options: argparse.Namespace) -> None:
         )
     metric = read_metric(options.metric)
     table = open_table(options.table, expect=options.label, encoding=options.encoding, sheet=options.sheet)
-    inputs = select(table, Request(**{name: getattr(options, name) for name in Request.__annotations__}))
+    request = Request(**{name: getattr(options, name) for name in Request.__annotations__})
+    inputs = select(table, request)
 
     from featrace.costs.answers import NoMetricError
     from featrace.report import as_text, write_csv, write_report
@@ -87,15 +88,15 @@ def _analyze(options: argparse.Namespace) -> None:
             raise
         costs = None
         notes.append(Note("Costs need the predicted classes, or a column per class (--per-class).", "costs"))
-    usage.data = with_notes(usage.data, notes)
+    usage.data, unit = with_notes(usage.data, notes), step_name(table, request)
     write_csv(usage.to_frame(), outputs[0])
     usage.save(outputs[1], inputs=not options.without_inputs)
-    write_report(usage, outputs[2], options.table.name, costs)
+    write_report(usage, outputs[2], options.table.name, costs, unit)
     if costs is None:
         outputs.pop().unlink(missing_ok=True)  # an earlier table's costs would pass for this one's
     else:
         write_csv(costs.to_frame(), outputs[3])
-    _print(f"{as_text(usage, costs)}\nWrote {', '.join(map(str, outputs))}")
+    _print(f"{as_text(usage, costs, unit)}\nWrote {', '.join(map(str, outputs))}")
 
 
 def _compare(options: argparse.Namespace) -> None:
@@ -109,7 +110,15 @@ def _compare(options: argparse.Namespace) -> None:
     from featrace.report import comparison_as_text, write_csv
     from featrace.usage.comparison import compare
 
-    table = compare(a, b, step=options.step, seed=options.seed, metric=options.metric)
+    table = compare(
+        a,
+        b,
+        step=options.step,
+        seed=options.seed,
+        metric=options.metric,
+        correction=options.correction,
+        paired=options.paired,
+    )
     if options.out:
         write_csv(table, options.out)
     _print(comparison_as_text(table))
@@ -168,6 +177,10 @@ def _parser() -> argparse.ArgumentParser:
         "--against", nargs="+", type=Path, metavar="RUN", help="side b, if a side has several"
     )
     compare.add_argument("--step", type=_step, help="default: each run's last")
+    compare.add_argument(
+        "--correction", choices=["bonferroni", "fdr"], help="allow for the number of features"
+    )
+    compare.add_argument("--paired", action="store_true", help="the sides' runs share their seeds, in order")
     compare.add_argument("--seed", type=int, default=0)
     compare.add_argument("--out", type=Path, metavar="FILE", help="also write the whole table, as CSV")
     compare.set_defaults(command=_compare)

@@ -26,22 +26,31 @@ from featrace.viz.usage_figures import plot_effects, plot_usage
 MOST_CLASS_ROWS, MOST_SENTENCES, MOST_RATED = 200, 10, 3
 
 
-def as_text(usage: Usage, costs: Reliance | None) -> str:
+def as_text(usage: Usage, costs: Reliance | None, step_name: str = "step") -> str:
     """The costliest features in a sentence each, then the summary and the notes."""
     lines = []
     if costs is not None:
         sentences = costs.summary()["sentence"]
         lines = [
-            f"What each feature costs at step {costs.steps[-1]}:",
+            f"What each feature costs at {step_name} {costs.steps[-1]}:",
             *(f"- {s}" for s in sentences[:MOST_SENTENCES]),
         ]
         lines += [f"- {len(sentences) - MOST_SENTENCES:,} more are in costs.csv."] * (
             len(sentences) > MOST_SENTENCES
         ) + [""]
-    summary = usage.summary().drop(columns=["until", "first", "pvalue"])
-    summary = summary.astype({"onset": object}).fillna({"onset": "-"})
-    shown = summary.drop(columns=[] if summary["reason"].any() else ["reason"])
-    return "\n".join([*lines, _table(shown), "", *(f"Note: {note}" for note in usage.notes)])
+    summary = usage.summary(step_name=step_name)
+    shown = summary[
+        ["feature", "verdict", "onset", "peak_effect", "effect", "effect_low", "effect_high", "n", "reason"]
+    ]
+    shown = (
+        shown.astype({"onset": object})
+        .fillna({"onset": "-"})
+        .rename(columns={"onset": f"onset ({step_name})"})
+    )
+    lines += [_table(shown.drop(columns=[] if summary["reason"].any() else ["reason"])), ""]
+    strongest = summary.sort_values(["peak_effect", "largest_allowed"], ascending=False, kind="stable")
+    lines += [f"- {sentence}" for sentence in strongest["sentence"][:MOST_SENTENCES]]
+    return "\n".join([*lines, "", *(f"Note: {note}" for note in usage.notes)])
 
 
 def comparison_as_text(table: pd.DataFrame) -> str:
@@ -60,23 +69,33 @@ def _table(table: pd.DataFrame, digits: int = 2) -> str:
     return table.to_string(index=False, na_rep="-", float_format=f"{{:z.{digits}f}}".format)
 
 
-def write_report(usage: Usage, path: Path, title: str, costs: Reliance | None = None) -> None:
+def write_report(
+    usage: Usage, path: Path, title: str, costs: Reliance | None = None, step_name: str = "step"
+) -> None:
     """The costs, the summary, the notes, the figures and the effects per class."""
-    summary = usage.summary().sort_values("effect", ascending=False, kind="stable")
+    summary = usage.summary(step_name=step_name).sort_values(
+        ["peak_effect", "effect"], ascending=False, kind="stable"
+    )
     found = summary["feature"][summary["verdict"] == DEPENDENT]
     by_class = usage.by_class().set_index("feature").loc[found].reset_index() if len(found) else found
     with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the tables still show such names in full
         effects = Figure()
-        plot_effects(usage, ax=effects.subplots())
-        pictures = {"map": _picture(plot_usage(usage, figure=Figure())), "effects": _picture(effects)}
+        plot_effects(usage, ax=effects.subplots(), step_name=step_name)
+        pictures = {
+            "map": _picture(plot_usage(usage, figure=Figure(), step_name=step_name)),
+            "effects": _picture(effects),
+        }
         if costs is not None:
-            drawn = plot_reliance(costs.summary(), costs.to_frame(), TITLES[costs.metric], figure=Figure())
+            drawn = plot_reliance(
+                costs.summary(), costs.to_frame(), TITLES[costs.metric], figure=Figure(), step_name=step_name
+            )
             pictures["costs"] = _picture(drawn)
     source = resources.files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
     page = template.render(
         title=title,
+        unit=step_name,
         usage=usage,
         tests=[title_of(test) for test in usage.options.tests],
         found=found.tolist(),

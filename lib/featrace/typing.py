@@ -27,7 +27,7 @@ FilePath: TypeAlias = str | PathLike[str]
 
 ProtocolName: TypeAlias = Literal["robust", "paper"]
 Correction: TypeAlias = Literal["fdr"] | None
-Task: TypeAlias = Literal["auto", "classification", "regression"]
+Task: TypeAlias = Literal["auto", "classification", "regression", "multilabel"]
 #: What a map shows: how many tests reject, or the effect.
 Shown: TypeAlias = Literal["tests", "effect"]
 Metric: TypeAlias = Literal[

@@ -185,10 +185,11 @@ def test_shortcut(run_notebook):
 
 
 def test_trust(run_notebook):
-    notebook = run_notebook("trust", peers=[], null_draws=2, power_draws=1, studies=2, rows=160)
+    notebook = run_notebook("trust", peers=[], null_draws=2, power_draws=1, studies=2, case_draws=1, rows=160)
     text = prose(notebook)
     assert "Computed now: calibration-traps" in text
     assert "No peer was run" in text
+    assert "featrace has at most 3% false alarms in" in text
     assert "Of featrace's 84 rates" in text
     assert len(shown(notebook, "image/png")) == 5
     # The studies that the chapter has just computed are the first of the shipped run.

@@ -153,7 +153,7 @@ def test_each_output_has_its_scatter():
 def test_rows_that_are_left_out_are_counted():
     explorer = ft.explore(analyse(MISSING, given=["noise"]))
     assert "missing in 30 rows" in (notes := explorer.panes[0].cell_view.notes.value) and "noise" in notes
-    explorer = ft.explore(analyse(groups=np.arange(200) // 2))
+    explorer = ft.explore(analyse(groups=np.arange(200) // 2, protocol="paper"))
     assert "100 of 200 rows" in explorer.panes[0].cell_view.notes.value
     assert sum(len(trace.x) for trace in scatter(explorer).values()) == 100
 

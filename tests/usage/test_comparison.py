@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scenarios
+from scipy.stats import false_discovery_control
 from studies import small_study
 
 import featrace as ft
@@ -81,3 +82,41 @@ def test_classes_too_small_to_halve_leave_the_difference_open():
     x, noise = np.random.default_rng(0).standard_normal((2, 120))
     a, b = (ft.feature_usage(x, s, np.arange(120) // 6, tests=["rcot"]) for s in (x + noise, x - noise))
     assert ft.compare(a, b)[["low", "high", "differs"]].values.tolist() == [[-1, 1, False]]
+
+
+def seeded_runs(rng, x, seeds):
+    """Each seed weighs the features in its own way. With one seed a side, only the rows are left to vary."""
+    weights = 0.3 + 0.08 * rng.standard_normal((seeds, x.shape[1])) * (seeds > 1)
+    return [run(x, x @ own + rng.standard_normal(300)) for own in weights]
+
+
+@pytest.mark.parametrize("seeds", [1, 2, 3, 5])
+def test_the_level_holds_with_any_number_of_seeds(seeds):
+    differs = []
+    for draw in range(10):
+        rng = np.random.default_rng([draw, seeds])
+        x = rng.standard_normal((300, 20))
+        differs += ft.compare(seeded_runs(rng, x, seeds), seeded_runs(rng, x, seeds))["differs"].tolist()
+    assert np.mean(differs) <= 0.09
+
+
+def test_a_correction_allows_for_the_number_of_features():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((300, 20))
+    a, b = run(x, 2 * x[:, 0] + x[:, 1:].sum(axis=1) / 4), run(x, x[:, 1:].sum(axis=1) + rng.normal(size=300))
+    plain, strict, fdr = (ft.compare(a, b, correction=each) for each in (None, "bonferroni", "fdr"))
+    np.testing.assert_allclose(strict["pvalue"], np.minimum(20 * plain["pvalue"], 1))
+    np.testing.assert_allclose(fdr["pvalue"], false_discovery_control(plain["pvalue"]))
+    assert (strict["differs"] == ((strict["low"] > 0) | (strict["high"] < 0))).all()
+    assert strict["differs"][0]
+
+
+def test_pairing_by_seed_finds_what_the_seeds_spread_hides():
+    found = []
+    for draw in range(6):
+        x, noise = np.random.default_rng(draw).standard_normal((2, 300))
+        a, b = ([run(x, gain * slope * x + noise) for slope in (0.4, 0.7, 1, 1.4)] for gain in (1.3, 1))
+        found.append([ft.compare(a, b, paired=paired)["differs"][0] for paired in (False, True)])
+    assert np.mean(found, axis=0).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="as many runs on each side"):
+        ft.compare(a, b[:2], paired=True)

@@ -156,7 +156,7 @@ def test_the_global_random_state_and_the_inputs_are_untouched():
 
 def test_rows_without_an_id_are_groups_of_their_own():
     ids = [None, np.nan, "", " "] * 25 + [f"patient {row // 5}" for row in range(100)]
-    usage = analyse(groups=ids)
+    usage = analyse(groups=ids, protocol="paper")  # which takes one row of each
     assert (usage.data["n"] == 120).all()
     assert "120 of 200 rows" in notes(usage)
     np.testing.assert_array_equal(pvalues(analyse(groups=np.arange(200))), pvalues(analyse()))

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from studies import small_study
+from studies import CHANGED_METHODS, small_study
 
 import featrace as ft
 
@@ -72,8 +72,8 @@ def test_damage_anywhere_is_refused_and_left_untouched(saved):
 
 
 def test_a_newer_or_foreign_file_is_refused(saved):
-    xr.load_dataset(saved).assign_attrs(format_version=2).to_netcdf(saved)
-    with pytest.raises(ValueError, match=r"format version 2.*newer featrace"):
+    xr.load_dataset(saved).assign_attrs(format_version=3).to_netcdf(saved)
+    with pytest.raises(ValueError, match=r"format version 3.*newer featrace"):
         ft.load(saved)
     xr.Dataset({"rain": ("day", [1, 2])}).to_netcdf(saved)
     with pytest.raises(ValueError, match="not saved by featrace"):
@@ -88,7 +88,9 @@ def test_a_failed_save_keeps_the_old_file(saved):
     assert [path.read_bytes() for path in saved.parent.iterdir()] == [before]
 
 
-@pytest.mark.parametrize("name", ["usage-1.nc", "usage-1-without-inputs.nc", "tracker-1"])
+@pytest.mark.parametrize(
+    "name", ["usage-1.nc", "usage-1-without-inputs.nc", "tracker-1", "usage-2.nc", "tracker-2"]
+)
 def test_every_released_format_opens(name):
     usage = ft.load(STORED / name)
     assert usage.summary()["onset"].fillna(-1).tolist() == [2, -1, -1]
@@ -102,3 +104,19 @@ def test_a_released_tracker_folder_resumes(tmp_path):
     tracker = ft.Tracker(features, labels, shutil.copytree(STORED / "tracker-1", tmp_path / "run"))
     tracker.log(4, predictions[3])
     assert tracker.steps == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("name", CHANGED_METHODS)
+def test_a_folder_of_the_first_release_keeps_its_method(name, tmp_path):
+    """Step 0 of each folder was logged by featrace 0.1."""
+    features, predictions, labels, options = CHANGED_METHODS[name]()
+    folder = shutil.copytree(STORED / f"tracker-1-{name}", tmp_path / "run")
+    stored = ft.load(folder).data
+    ft.Tracker(features, labels, folder, **options).log(1, predictions)
+    resumed, today = ft.load(folder), ft.feature_usage(features, predictions, labels, **options)
+    np.testing.assert_array_equal(resumed.data["pvalue"][0], stored["pvalue"][0])
+    # Another processor may round a shuffle across the statistic.
+    np.testing.assert_allclose(resumed.data["pvalue"][1], stored["pvalue"][0], rtol=0.05, atol=1e-4)
+    assert not np.allclose(today.data["pvalue"], stored["pvalue"], rtol=0.05, atol=1e-4)
+    assert {note.kind for note in resumed.notes} & {"earlier method", "many classes"}
+    assert resumed.summary()["verdict"][0] == "dependent"

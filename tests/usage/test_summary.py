@@ -128,3 +128,80 @@ def test_a_weak_dependence_that_flickers_keeps_its_onset():
         row = ft.feature_usage(x, predictions, scenarios.balanced(500)).summary().iloc[0]
         late.append(row["onset"] > row["first"])
     assert np.mean(late) <= 0.1
+
+
+@pytest.mark.parametrize(("groups", "studies"), [(None, 300), (np.arange(240) % 80, 100)])
+def test_the_level_holds_at_the_default_alpha(groups, studies):
+    rows, flagged = np.arange(80) if groups is None else groups, []
+    for seed in range(studies):
+        rng = np.random.default_rng(seed)
+        x, predictions = rng.standard_normal((80, 8))[rows], drifting(rng, 80)[:4, rows]
+        x, predictions = (values + 0.7 * rng.standard_normal(values.shape) for values in (x, predictions))
+        usage = ft.feature_usage(x, predictions, rows % 2, groups=groups, tests=["rcot"], seed=seed, n_jobs=1)
+        flagged.append((usage.summary()["verdict"] == "dependent").any())
+    assert np.mean(flagged) <= 0.03
+
+
+@pytest.fixture(scope="module")
+def histories():
+    rng = np.random.default_rng(0)
+    names = ["early", "late", "both", "always", "idle"]
+    x, step = dict(zip(names, rng.standard_normal((5, 2000)), strict=True)), np.arange(10)[:, None]
+    x["sex"], labels = rng.choice(["male", "female"], 2000), rng.choice(["nevus", "tumour"], 2000)
+    predictions = (
+        x["early"] * np.array([0, 0.5, 1.5, 0, 0, 0, 0, 0, 0, 0])[:, None]
+        - x["late"] * (step >= 6)
+        + x["both"] * (0.4 * (step < 2) + (step >= 7))
+        + 0.5 * x["always"] * np.where(step == 0, 1.5, 1)
+        - (x["sex"] == "male")
+    )
+    usage = ft.feature_usage(x, predictions + rng.standard_normal((10, 2000)), labels)
+    return usage.summary(step_name="epoch").set_index("feature")
+
+
+def test_an_early_dependence_shows_its_peak_and_its_end(histories):
+    early = histories.loc["early"]
+    assert early[["verdict", "peak", "ended", "stretches"]].tolist() == ["dependent", 2, True, "1 to 2"]
+    assert early["peak_effect"] > 0.5 > 0.1 > early["effect"]
+    assert "at epoch 2, and it has ended" in early["sentence"]
+    assert not histories.loc["late", "ended"]
+
+
+def test_an_earlier_stretch_is_not_hidden(histories):
+    assert histories.loc["both", ["onset", "stretches"]].tolist() == [7, "0 to 1, 7 to 9"]
+
+
+def test_what_was_learned_is_told_from_what_was_there(histories):
+    assert histories["origin"][["late", "both", "always"]].tolist() == ["learned", "grew", "from the start"]
+
+
+def test_the_summary_says_which_way_and_toward_which_class(histories):
+    assert histories["toward"][["early", "late", "idle"]].tolist() == ["tumour", "nevus", ""]
+    assert histories.loc["sex", ["level", "direction", "toward"]].tolist() == ["male", "decreasing", "nevus"]
+    assert histories.loc["sex", "shift"] == pytest.approx(-1, abs=0.2)
+
+
+def test_not_detected_says_what_the_data_still_allow(histories):
+    x, noise = np.random.default_rng(0).standard_normal((2, 40))
+    few = ft.feature_usage(x, noise, scenarios.balanced(40)).summary().iloc[0]
+    assert few["largest_allowed"] > 0.25 > 0.12 > histories.loc["idle", "largest_allowed"] > 0
+    assert f"up to {few['largest_allowed']:.2f}" in few["sentence"]
+
+
+@pytest.mark.parametrize("share", [0.5, 0.02, 0.005])
+def test_the_shift_of_a_flag_does_not_depend_on_how_rare_it_is(share):
+    shifts = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        labels, flag = rng.integers(2, size=5000), rng.random(5000) < share
+        usage = ft.feature_usage(flag, labels + 3 * flag + rng.normal(size=5000), labels, tests=["rcot"])
+        shifts.append(usage.shifts()["shift"].item())
+    assert np.mean(shifts) == pytest.approx(3, abs=0.2)
+
+
+def test_the_usage_of_a_diverged_step_is_unknown():
+    features, predictions, labels = small_study()
+    tracker = ft.Tracker(features, labels)
+    tracker.log(0, predictions[3])
+    assert np.isnan(tracker.log(1, np.full(200, np.nan))["relative_usage"])
+    assert tracker.usage().relative_usage.isna().tolist() == [False, True]

@@ -104,8 +104,8 @@ def test_a_damaged_file_is_named_and_left_untouched(folder, name, damage):
 
 
 def test_a_newer_step_or_a_lost_study_is_refused(folder):
-    np.savez(folder / "steps" / "5.npz", header=json.dumps({"format_version": 2}).encode())
-    with pytest.raises(ValueError, match="format version 2"):
+    np.savez(folder / "steps" / "5.npz", header=json.dumps({"format_version": 3}).encode())
+    with pytest.raises(ValueError, match="format version 3"):
         ft.load(folder)
     (folder / "study.nc").unlink()
     with pytest.raises(ValueError, match=r"has no study\.nc"):

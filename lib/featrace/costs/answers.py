@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logit
 
 from featrace.inputs.predictions import as_numbers, column_names, log_odds, logits_of, sorted_classes
-from featrace.inputs.study import Study
+from featrace.inputs.study import ONE_LABEL_AT_A_TIME, Study
 from featrace.typing import Outputs
 
 
@@ -37,7 +37,7 @@ def graded(predictions: Outputs, study: Study, scores: np.ndarray) -> np.ndarray
     It is None for a regression, and for one column of numbers: only a whole run tells whether those are
     logits or probabilities. ``scores`` are the tested ones, which may spare computing the log-odds again.
     """
-    if not study.label.categorical:
+    if not study.label.categorical or study.multilabel:
         return None
     values, are_classes = as_numbers(predictions, study, "predictions")
     if are_classes:
@@ -74,6 +74,8 @@ def stacked(grades: Sequence[np.ndarray | None]) -> np.ndarray | None:
 
 def read_answers(study: Study, scores: np.ndarray, grades: np.ndarray | None) -> Answers:
     """From (steps, n, outputs) scores and (steps, 2, n) grades. Steps without grades go by their scores."""
+    if study.multilabel:
+        raise NoMetricError(ONE_LABEL_AT_A_TIME)
     if not study.label.categorical:
         if scores.shape[2] > 1:
             raise NoMetricError("A regression's error needs one prediction per row. Choose it with output=.")

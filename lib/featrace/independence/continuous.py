@@ -1,88 +1,136 @@
 """Conditioning on continuous variables, by replacing a variable with its rank given them.
 
 If x and s are independent given z, then F(x | z) and F(s | z) are independent outright, so the tests for
-classes apply to those. Each is estimated in two stages: a smoothing spline removes the trend in z, and
-ranking the residuals among neighbouring rows removes changes in spread and shape.
+classes apply to those. Each is estimated in two stages: the trend in z is removed, and ranking the residuals
+among neighbouring rows removes changes in spread and shape.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from scipy.special import ndtri
+from scipy.special import logit, ndtri
+from scipy.stats import rankdata
 
 from featrace.independence.settings import stream
-from featrace.independence.strata import Strata, slices
+from featrace.independence.strata import FEW_VALUES, Strata, center_classes, slices
+from featrace.independence.trend import Trend
 from featrace.independence.variables import Variable, as_variable
 
-KNOTS_PER_AXIS = 30
-JOINT_KNOTS = 100
-PENALTIES = np.logspace(-14, 2, 49)
+# Shares of an output's variance, given the label, that the given features leave. Below the first nothing but
+# rounding is left. Below the second, the rest may be mere error of the trend, which noise then dilutes.
+NOTHING_LEFT, LITTLE_LEFT = 1e-12, 0.02
+CLOSELY = 0.01  # the median squared residual of normal quantiles below which their roughness matters
 
 
-@dataclass(frozen=True)
-class Smoother:
-    """A penalised spline on one class's conditions: orthonormal ``basis`` columns, each of which is
-    shrunk by ``shrinkage[penalty]``."""
+class Ranker:
+    """For (rows, d) ``conditions`` on the strata's rows. In a ``regression``, the first is the label."""
 
-    conditions: np.ndarray
-    basis: np.ndarray
-    shrinkage: np.ndarray
+    def __init__(self, conditions: np.ndarray, strata: Strata, *, regression: bool) -> None:
+        # Ranks stand in for infinite values, and for those whose squares would be.
+        tame = [z if np.abs(z).max() < 1e100 else rankdata(z) for z in conditions.T]
+        self.conditions, self.strata = np.column_stack(tame), strata
+        self.trend = Trend(self.conditions, strata)
+        self._of_label = Trend(self.conditions[:, :1], strata) if regression and len(tame) > 1 else None
+        large = np.flatnonzero(self.trend.splines.large)
+        self._pools = [np.arange(*strata.bounds[c : c + 2]) for c in large]
+        self._pools += [np.flatnonzero(~np.isin(strata.classes, large))] * (len(large) < len(strata.sizes))
 
-    def fit(self, target: np.ndarray) -> np.ndarray:
-        """Fitted values, at the penalty that generalised cross-validation prefers."""
-        coefficients = target @ self.basis
-        unexplained = max(target @ target - coefficients @ coefficients, 0)
-        errors = unexplained + (1 - self.shrinkage) ** 2 @ coefficients**2
-        # Counting each degree of freedom 1.4 times is the usual guard against this criterion's overfitting.
-        freedom = np.maximum(len(target) - 1.4 * self.shrinkage.sum(axis=1), 1e-6)
-        return self.basis @ (self.shrinkage[np.argmin(errors / freedom**2)] * coefficients)
+    def ranks(self, variable: Variable, *, is_output: bool) -> Variable:
+        """The variable's ranks given the conditions. It no longer ``varies`` in a class where they fix it."""
+        strata, varies = self.strata, variable.varies.copy()
+        for index, part in enumerate(slices(strata.bounds)):
+            varies[index] &= not any(
+                is_function_of(variable.values[part], z) for z in self.conditions[part].T
+            )
+        rng = stream(strata.seed, "conditional ranks", is_output)
+        target = self._on_best_scale(variable, rng)
+        trend = self.trend.fit(target)
+        residuals, noise = target - trend, rng.random(len(target))
+        whole, unexplained = (
+            self._beyond_label(target).var(),
+            float(np.mean(varies[strata.classes] * residuals**2)),
+        )
+        left = residuals.var() / max(whole, 1e-300)
+        varies &= left > NOTHING_LEFT
+        if is_output and left < LITTLE_LEFT and self.conditions.shape[1] > 1:
+            residuals += np.sqrt(2 * (LITTLE_LEFT - left) * whole) * rng.standard_normal(len(target))
+        ranks = noise.copy()
+        for rows in self._neighbourhoods(trend, residuals, varies[strata.classes]):
+            # Full sets of ranks on both sides would vary more than independent draws do, and raise the level.
+            # So the output takes the order statistics of uniform noise, which are independent draws.
+            uniform = (
+                np.sort(noise[rows])
+                if is_output
+                else (np.arange(len(rows)) + noise[rows]) / max(len(rows), 1)
+            )
+            ranks[rows[np.argsort(residuals[rows])]] = uniform
+        return replace(
+            as_variable(ranks, strata, categorical=False, is_output=is_output),
+            varies=varies,
+            unexplained=unexplained,
+        )
+
+    def _beyond_label(self, target: np.ndarray) -> np.ndarray:
+        if self._of_label is not None:
+            return target - self._of_label.smooth(target)
+        return center_classes(target, self.strata.bounds)
+
+    def _on_best_scale(self, variable: Variable, rng: np.random.Generator) -> np.ndarray:
+        """The variable, standardised, on the scale that the conditions predict best.
+
+        Normal quantiles are safe from outliers. But they are as rough as the sample, and where a variable
+        follows a condition closely, that roughness outweighs what is left of it. A smooth scale must serve
+        then.
+        """
+        values, n = variable.values, len(variable.values)
+        order, quantiles = np.lexsort((rng.random(n), values)), np.empty(n)
+        quantiles[order] = ndtri((np.arange(n) + 0.5) / n)
+        if (
+            variable.pattern.categorical
+            or np.abs(values).max() > 1e100
+            or len(np.unique(values)) <= FEW_VALUES
+        ):
+            return quantiles
+        scales = [quantiles, values]
+        if values.min() > 0:
+            scales += [np.log(values), logit(values)] if values.max() < 1 else [np.log(values)]
+        scales = [(scale - scale.mean()) / max(scale.std(), 1e-300) for scale in scales]
+        residuals = np.array([(scale - self.trend.smooth(scale))[order] for scale in scales])
+        # Errors in the values' own units, as a geometric mean, so that every part of their range counts.
+        ends = order[np.clip(np.arange(n) + np.array([[-1], [1]]) * int(np.sqrt(n)), 0, n - 1)]
+        stretches = np.array([scale[ends[1]] - scale[ends[0]] for scale in scales])
+        rising = (stretches > 0).all(axis=0)
+        errors = np.log((np.abs(residuals[:, rising]) + 1e-12) / stretches[:, rising]).sum(axis=1) / n
+        errors[0] += np.inf if np.median(residuals[0] ** 2) < CLOSELY else -0.15
+        return scales[errors.argmin()]
+
+    def _neighbourhoods(
+        self, trend: np.ndarray, residuals: np.ndarray, varies: np.ndarray
+    ) -> list[np.ndarray]:
+        single, found = self.conditions.shape[1] == 1, []
+        spread = residuals if single else self.trend.smooth(np.abs(residuals))
+        for pool in self._pools:
+            pool = pool[varies[pool]]
+            count = max(1, round(np.sqrt(len(pool)) / 1.2))
+            if single:
+                found += split(pool, self.conditions[:, 0], count)
+            else:
+                # Boxes in many dimensions are too wide. Rows with a like trend and spread are the useful
+                # ones.
+                across = round(np.sqrt(count))
+                found += [
+                    box
+                    for band in split(pool, trend, across)
+                    for box in split(band, spread, round(count / across))
+                ]
+        return found
 
 
-def smoothers(conditions: np.ndarray, strata: Strata) -> list[Smoother]:
-    """One smoother per class, for (rows, d) conditions that follow the strata's rows."""
-    return [_smoother(conditions[rows]) for rows in slices(strata.bounds)]
-
-
-def conditional_ranks(
-    variable: Variable, strata: Strata, by_class: list[Smoother], *, is_output: bool
-) -> Variable:
-    """The variable's ranks given the conditions. It no longer ``varies`` in a class where they fix it."""
-    rng = stream(strata.seed, "conditional ranks", is_output)
-    quantiles = ndtri(strata.ranks[variable.places])
-    ranks, varies = np.empty(len(quantiles)), variable.varies.copy()
-    for index, (rows, smoother) in enumerate(zip(slices(strata.bounds), by_class, strict=True)):
-        noise = rng.random(rows.stop - rows.start)
-        varies[index] &= not any(_is_function_of(variable.values[rows], z) for z in smoother.conditions.T)
-        ranks[rows] = _local_ranks(quantiles[rows], smoother, noise, is_output) if varies[index] else noise
-    return replace(as_variable(ranks, strata, categorical=False, is_output=is_output), varies=varies)
-
-
-def _local_ranks(quantiles: np.ndarray, smoother: Smoother, noise: np.ndarray, is_output: bool) -> np.ndarray:
-    trend = smoother.fit(quantiles)
-    residuals = quantiles - trend
-    count = max(1, round(np.sqrt(len(quantiles)) / 1.2))
-    if smoother.conditions.shape[1] == 1:
-        neighbourhoods = _split(np.arange(len(quantiles)), smoother.conditions[:, 0], count)
-    else:
-        # Boxes in many dimensions are too wide. Rows with a like trend and spread are the useful neighbours.
-        spread, across = smoother.fit(np.abs(residuals)), round(np.sqrt(count))
-        bands = _split(np.arange(len(quantiles)), trend, across)
-        neighbourhoods = [box for band in bands for box in _split(band, spread, round(count / across))]
-    ranks = np.empty(len(quantiles))
-    for rows in neighbourhoods:
-        # Full sets of ranks on both sides would vary more than independent draws do, and raise the level.
-        # So the output takes the order statistics of uniform noise, which are independent draws.
-        uniform = np.sort(noise[rows]) if is_output else (np.arange(len(rows)) + noise[rows]) / len(rows)
-        ranks[rows[np.argsort(residuals[rows])]] = uniform
-    return ranks
-
-
-def _split(rows: np.ndarray, by: np.ndarray, count: int) -> list[np.ndarray]:
+def split(rows: np.ndarray, by: np.ndarray, count: int) -> list[np.ndarray]:
     return np.array_split(rows[np.argsort(by[rows], kind="stable")], count)
 
 
-def _is_function_of(values: np.ndarray, condition: np.ndarray) -> bool:
+def is_function_of(values: np.ndarray, condition: np.ndarray) -> bool:
     """Along the condition, noise reverses direction at two rows in three, and a smooth function rarely."""
     order = np.argsort(condition, kind="stable")
     before, after = values[order[:-1]], values[order[1:]]
@@ -91,38 +139,3 @@ def _is_function_of(values: np.ndarray, condition: np.ndarray) -> bool:
         return False
     rises = (after > before)[changes]
     return bool(np.count_nonzero(rises[1:] != rises[:-1]) < 0.05 * len(rises))
-
-
-def _smoother(conditions: np.ndarray) -> Smoother:
-    n, dimensions = conditions.shape
-    quantiles = np.column_stack([_normal_quantiles(column) for column in conditions.T])
-    curves = [
-        _radial_basis(axis[:, None], np.unique(np.quantile(axis, np.linspace(0, 1, KNOTS_PER_AXIS)))[:, None])
-        for axis in quantiles.T
-    ]
-    if dimensions > 1:
-        curves.append(_radial_basis(quantiles, np.unique(quantiles[:JOINT_KNOTS], axis=0)))
-    lines, _ = _orthonormal(np.column_stack([np.ones(n), quantiles]))
-    curved = np.hstack(curves)
-    curved, strength = _orthonormal(curved - lines @ (lines.T @ curved))
-    shrinkage = strength**2 / (strength**2 + PENALTIES[:, None] * strength.max(initial=0) ** 2)
-    unpenalised = np.ones((len(PENALTIES), lines.shape[1]))
-    return Smoother(quantiles, np.hstack([lines, curved]), np.hstack([unpenalised, shrinkage]))
-
-
-def _normal_quantiles(values: np.ndarray) -> np.ndarray:
-    _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return ndtri((np.cumsum(counts) - counts / 2) / len(values))[levels]
-
-
-def _radial_basis(points: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    """Cubic radial functions, scaled so that a ridge penalty on them is a penalty on roughness."""
-    roughness, directions = np.linalg.eigh(cdist(knots, knots) ** 3)
-    kept = np.abs(roughness) > 1e-10
-    return cdist(points, knots) ** 3 @ (directions[:, kept] / np.sqrt(np.abs(roughness[kept])))
-
-
-def _orthonormal(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    basis, strength, _ = np.linalg.svd(columns, full_matrices=False)
-    kept = strength > 1e-7 * max(strength.max(initial=0), 1)
-    return basis[:, kept], strength[kept]

@@ -63,12 +63,12 @@ def effect_estimator(features: Sequence[Variable]) -> Callable[[Variable], np.nd
         known = (unbiased > 1e-4 * plug_in) & (b.unbiased > 1e-4 * b.plug_in)
         norm = np.sqrt(np.where(known, unbiased * b.unbiased, 1))
         floor = (norms * b.norms * 2 * sizes / (sizes - 3)).sum(axis=1) / bounds[-1] ** 2 / norm**2
-        return np.where(known, _with_interval(hsic / norm, slope, floor), [[0.0], [0.0], [1.0]])
+        return np.where(known, with_interval(hsic / norm, slope, floor), [[0.0], [0.0], [1.0]])
 
     return estimate
 
 
-def _with_interval(square: np.ndarray, slope: np.ndarray, floor: np.ndarray) -> np.ndarray:
+def with_interval(square: np.ndarray, slope: np.ndarray, floor: np.ndarray) -> np.ndarray:
     """The estimate of effect^2 has variance floor + slope * effect^2. The interval holds every value that
     lies within 1.96 of its own standard deviations of the estimate, which also works next to 0."""
     square = np.clip(square, 0, 1)

@@ -4,20 +4,22 @@ Every output is shuffled in the same way, so the null keeps the likeness of neig
 copies of one step cost no more power than one. The statistics are the default protocol's four views of cHSIC.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
 
 from featrace.columns import Column
 from featrace.independence.chsic import robust_factor
-from featrace.independence.grid import Block, RankedFeatures
+from featrace.independence.grid import Block, RankedFeatures, rank_features
+from featrace.independence.groups import SAMPLED_SHARE, Clusters, Sums
 from featrace.independence.kernel_test import VIEWS, TwoKernels, pooling_weight, with_trend
 from featrace.independence.kernels import by_pattern, stack
 from featrace.independence.nulls import beyond_draws, shuffles
 from featrace.independence.settings import Settings, stream
-from featrace.independence.strata import slices
+from featrace.independence.strata import Conditions, slices
 from featrace.independence.variables import Pattern
 from featrace.messages import with_progress
 
@@ -27,12 +29,25 @@ CHUNK_FLOATS = 2**23
 
 
 def familywise_pvalues(
-    ranked: RankedFeatures, outputs: Sequence[np.ndarray], settings: Settings
+    features: Sequence[Column], conditions: Conditions, outputs: Sequence[np.ndarray], settings: Settings
 ) -> np.ndarray:
-    """(outputs, features). Were all cells null, the least would be below alpha with chance alpha.
+    """(outputs, features). Were all cells null, the least would be below alpha with chance alpha."""
+    ranked = rank_features(features, conditions, settings.seed)
+    pvalues, favoured = _by_block(ranked, outputs, settings), []
+    for block in ranked.blocks:
+        favoured += block.members[
+            block.favour_sampling(block.rows.variable(Column(outputs[-1]), is_output=True))
+        ].tolist()
+    if favoured:
+        share = SAMPLED_SHARE * len(favoured) / len(features)
+        sampled = rank_features([features[index] for index in favoured], replace(conditions, sampled=True), 0)
+        pvalues = np.minimum(pvalues / (1 - share), 1)
+        pvalues[:, favoured] = np.minimum(pvalues[:, favoured], _by_block(sampled, outputs, settings) / share)
+    return pvalues
 
-    Features that are known on different rows cannot share shuffles, so their blocks divide alpha.
-    """
+
+def _by_block(ranked: RankedFeatures, outputs: Sequence[np.ndarray], settings: Settings) -> np.ndarray:
+    """Features that are known on different rows cannot share shuffles, so their blocks divide alpha."""
     pvalues = np.ones((len(outputs), len(ranked.n)))
     testable = sum(len(block.members) for block in ranked.blocks)
     for block in ranked.blocks:
@@ -42,6 +57,40 @@ def familywise_pvalues(
 
 
 def _block_pvalues(block: Block, outputs: Sequence[np.ndarray], settings: Settings) -> np.ndarray:
+    observed, maxima = [], np.full(DRAWS, -np.inf)
+    for statistics in (_shuffled if block.rows.strata.units is None else _flipped)(block, outputs, settings):
+        quantiles = _normal_quantiles(statistics).max(axis=1)
+        observed.append(quantiles[..., 0])
+        maxima = np.maximum(maxima, quantiles[..., 1:].max(axis=(0, 1)))
+    cells, maxima = np.concatenate(observed), np.sort(maxima)
+    hits = DRAWS - np.searchsorted(maxima, cells - 1e-3)  # single precision must not break a true tie
+    pvalues = (1 + hits) / (1 + DRAWS)
+    # The square of a normal quantile has the exponential tail that the extrapolation assumes.
+    pvalues[hits == 0] = beyond_draws(cells[hits == 0] ** 2, np.maximum(maxima, 0) ** 2)
+    return pvalues
+
+
+def _flipped(block: Block, outputs: Sequence[np.ndarray], settings: Settings) -> Iterator[np.ndarray]:
+    """Like :func:`_shuffled`, for groups. Every output gets the same flips of their signs."""
+    clusters, make_factor = Clusters(block.rows.strata), lru_cache(maxsize=2)(_factor)
+    signs = stream(settings.seed, "flips").choice([-1.0, 1.0], (DRAWS, clusters.groups))
+    features = [clusters.split(make_factor(v.pattern).of(v)) for v in block.variables]
+
+    def draws(view: Sums | None) -> np.ndarray:
+        return (
+            np.r_[view.statistic, np.square(signs @ view.by_group).sum(axis=1)]
+            if view
+            else np.zeros(1 + DRAWS)
+        )
+
+    for output in with_progress(outputs, "Flipping the whole run"):
+        variable = block.rows.variable(Column(output), is_output=True)
+        b = clusters.split(make_factor(variable.pattern).of(variable))
+        yield np.array([list(map(draws, clusters.views(a, b))) for a in features]).transpose(1, 0, 2)[None]
+
+
+def _shuffled(block: Block, outputs: Sequence[np.ndarray], settings: Settings) -> Iterator[np.ndarray]:
+    """(outputs, views, features, 1 + draws), a few outputs at a time, with the observed value first."""
     bounds, n = block.rows.strata.bounds, len(block.rows.strata.rows)
     make_factor = lru_cache(maxsize=2)(_factor)
     features, offsets = stack(block.variables, by_pattern(block.variables, make_factor))
@@ -56,7 +105,6 @@ def _block_pvalues(block: Block, outputs: Sequence[np.ndarray], settings: Settin
         orders = np.arange(n)[:, None] if index < 0 else np.ascontiguousarray(shuffles(bounds, batch, rng).T)
         return np.array([_statistics(features, offsets, factor, orders, bounds) for factor in factors])
 
-    observed, maxima = [], np.full(DRAWS, -np.inf)
     with ThreadPoolExecutor(settings.workers) as pool:
         for start in with_progress(range(0, len(outputs), chunk), "Shuffling the whole run"):
             variables = [
@@ -64,15 +112,7 @@ def _block_pvalues(block: Block, outputs: Sequence[np.ndarray], settings: Settin
             ]
             factors = [np.ascontiguousarray(make_factor(v.pattern).of(v).T) for v in variables]
             parts = pool.map(partial(statistics, factors), range(-1, DRAWS // batch))
-            quantiles = _normal_quantiles(np.concatenate(list(parts), axis=-1)).max(axis=1)
-            observed.append(quantiles[..., 0])
-            maxima = np.maximum(maxima, quantiles[..., 1:].max(axis=(0, 1)))
-    cells, maxima = np.concatenate(observed), np.sort(maxima)
-    hits = DRAWS - np.searchsorted(maxima, cells - 1e-3)  # single precision must not break a true tie
-    pvalues = (1 + hits) / (1 + DRAWS)
-    # The square of a normal quantile has the exponential tail that the extrapolation assumes.
-    pvalues[hits == 0] = beyond_draws(cells[hits == 0] ** 2, np.maximum(maxima, 0) ** 2)
-    return pvalues
+            yield np.concatenate(list(parts), axis=-1)
 
 
 def _factor(pattern: Pattern) -> TwoKernels:
@@ -82,7 +122,7 @@ def _factor(pattern: Pattern) -> TwoKernels:
 def _statistics(
     features: np.ndarray, offsets: np.ndarray, output: np.ndarray, orders: np.ndarray, bounds: np.ndarray
 ) -> np.ndarray:
-    """The statistic of :mod:`classwise` as (views, features, draws), with one matrix product per class."""
+    """The statistic of :mod:`kernel_test` as (views, features, draws), with one matrix product per class."""
     draws = orders.shape[1]
     squares, pooled = np.zeros((2, len(features), draws * COMPONENTS), np.float32)
     for rows in slices(bounds):

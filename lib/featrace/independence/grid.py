@@ -1,18 +1,20 @@
 """Testing many features against one output after another. The features are factored once."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from featrace.columns import Column
-from featrace.independence import continuous
+from featrace.independence import continuous_v1
+from featrace.independence.continuous import Ranker
 from featrace.independence.effect import effect_estimator
+from featrace.independence.groups import SAMPLED_SHARE, favours_sampling, grouped_effects, sampling_signs
 from featrace.independence.nulls import SMALLEST_PVALUE
-from featrace.independence.registry import prepare_test
+from featrace.independence.registry import prepare_test, takes_groups
 from featrace.independence.settings import Settings
-from featrace.independence.strata import SMALLEST_CLASS, Conditions, Strata, independent_rows, stratify
+from featrace.independence.strata import SMALLEST_CLASS, Conditions, Strata, class_sizes, stratify, used_rows
 from featrace.independence.variables import Variable, as_variable
 
 
@@ -29,7 +31,7 @@ class Rows:
         variable = as_variable(values, self.strata, categorical=column.categorical, is_output=is_output)
         if not self.conditions.continuous.size:
             return variable
-        return continuous.conditional_ranks(variable, self.strata, self._smoothers, is_output=is_output)
+        return self._given_continuous(variable, is_output=is_output)
 
     def why_fixed(self, column: Column) -> str:
         """The end of a sentence on a column that varies in no class."""
@@ -43,8 +45,15 @@ class Rows:
         return FIXED_BY_GIVEN if alone.variable(column, is_output=True).varies.any() else "fixed by the label"
 
     @cached_property
-    def _smoothers(self) -> list[continuous.Smoother]:
-        return continuous.smoothers(self.conditions.continuous[self.strata.rows], self.strata)
+    def _given_continuous(self) -> Callable[..., Variable]:
+        values, strata = self.conditions.continuous[self.strata.rows], self.strata
+        if self.conditions.revision == 1:
+            return partial(
+                continuous_v1.conditional_ranks,
+                strata=strata,
+                by_class=continuous_v1.smoothers(values, strata),
+            )
+        return Ranker(values, strata, regression=not self.conditions.label.categorical).ranks
 
 
 FIXED_BY_GIVEN = "fixed by the label and the given features"
@@ -58,6 +67,14 @@ class Block:
     members: np.ndarray
     variables: list[Variable]
 
+    def favour_sampling(self, output: Variable) -> np.ndarray:
+        """Which of them are also tested on one row of each group, as :mod:`groups` explains."""
+        return favours_sampling(self._signs, output, self.rows.strata)
+
+    @cached_property
+    def _signs(self) -> np.ndarray:
+        return np.array([sampling_signs(variable, self.rows.strata) for variable in self.variables])
+
 
 @dataclass(frozen=True)
 class RankedFeatures:
@@ -69,16 +86,20 @@ class RankedFeatures:
 
 
 def rank_features(features: Sequence[Column], conditions: Conditions, seed: int) -> RankedFeatures:
-    usable = independent_rows(conditions, seed)
+    usable = used_rows(conditions, seed)
     same_rows: dict[bytes, list[int]] = {}
     for index, feature in enumerate(features):
         same_rows.setdefault(np.packbits(usable & ~feature.missing).tobytes(), []).append(index)
     ranked = RankedFeatures([], np.zeros(len(features), int), np.full(len(features), "", object))
     for members in same_rows.values():
-        rows = Rows(conditions, stratify(conditions.classes, usable & ~features[members[0]].missing, seed))
+        rows = Rows(
+            conditions,
+            stratify(conditions.classes, usable & ~features[members[0]].missing, seed, conditions.units),
+        )
         ranked.n[members] = len(rows.strata.rows)
         if not len(rows.strata.rows):
-            ranked.reasons[members] = f"no class has {SMALLEST_CLASS} rows in which the feature is known"
+            unit = "rows" if conditions.units is None else "groups"
+            ranked.reasons[members] = f"no class has {SMALLEST_CLASS} {unit} in which the feature is known"
             continue
         testable = {}
         for index in members:
@@ -96,8 +117,7 @@ def rank_features(features: Sequence[Column], conditions: Conditions, seed: int)
 
 def check_testable_rows(conditions: Conditions, seed: int, argument: str) -> None:
     """Refuse conditions that leave no class large enough to test."""
-    usable = independent_rows(conditions, seed)
-    largest = np.bincount(conditions.classes[usable]).max(initial=0)
+    largest = class_sizes(conditions.classes, used_rows(conditions, seed), conditions.units).max(initial=0)
     if largest < SMALLEST_CLASS:
         crossed = ", crossed with `given`," if conditions.given else ""
         unit = "rows" if conditions.groups is None else "groups"
@@ -114,13 +134,14 @@ class Outcome:
     """One output against every feature. What could not be tested is NaN, and ``reason`` says why.
 
     ``statistic`` and ``pvalue`` are (features, tests). ``effect`` is (features, 3), with its lower and
-    upper limit.
+    upper limit. Of several outputs, ``strongest`` is the place of the one that depends on each feature most.
     """
 
     statistic: np.ndarray
     pvalue: np.ndarray
     effect: np.ndarray
     reason: np.ndarray
+    strongest: np.ndarray
 
 
 class Grid:
@@ -129,19 +150,29 @@ class Grid:
     def __init__(
         self, features: Sequence[Column], conditions: Conditions, settings: Settings, *, effects: bool = True
     ) -> None:
+        if settings.protocol == "paper" and conditions.units is not None:
+            conditions = replace(conditions, sampled=True)
         self.features, self.settings = features, settings
         self.ranked = rank_features(features, conditions, settings.seed)
+        self._conditions = conditions
+        self._ungrouped = np.array(
+            [conditions.units is not None and not takes_groups(t) for t in settings.tests]
+        )
         self._prepared = [
             (
                 np.array([variable.varies for variable in block.variables]),
-                [prepare_test(name, block.variables, block.rows.strata, settings) for name in settings.tests],
-                effect_estimator(block.variables) if effects else None,
+                {
+                    index: prepare_test(name, block.variables, block.rows.strata, settings)
+                    for index, name in enumerate(settings.tests)
+                    if not self._ungrouped[index]
+                },
+                _effects_of(block) if effects else None,
             )
             for block in self.ranked.blocks
         ]
 
     def evaluate(self, output: Column) -> Outcome:
-        outcome = self._untested("")
+        outcome, favoured = self._untested(""), np.zeros(len(self.features), bool)
         for block, (varies, tests, effects) in zip(self.ranked.blocks, self._prepared, strict=True):
             variable = block.rows.variable(output, is_output=True)
             if not variable.varies.any():
@@ -151,33 +182,70 @@ class Grid:
                     outcome.pvalue[block.members] = 1
                     outcome.statistic[block.members] = outcome.effect[block.members] = 0
                 continue
+            favoured[block.members] = block.favour_sampling(variable)
             testable = (varies & variable.varies).any(axis=1)
             members = block.members[testable]
             outcome.reason[block.members[~testable]] = (
                 "the feature and the predictions vary in no common class"
             )
-            for index, test in enumerate(tests):
+            for index, test in tests.items():
                 statistics, pvalues = test(variable)
                 outcome.statistic[members, index] = statistics[testable]
                 outcome.pvalue[members, index] = np.maximum(pvalues[testable], SMALLEST_PVALUE)
             if effects is not None:
                 outcome.effect[members] = effects(variable).T[testable]
+        if self.settings.tests and (self._ungrouped.any() or favoured.any()):
+            self._add_sampled(outcome, output, favoured)
         return outcome
 
-    def evaluate_all(self, outputs: np.ndarray) -> Outcome:
-        """One outcome for (rows, outputs) scores: Bonferroni's p-value, and the mean of the effects."""
+    def _add_sampled(self, outcome: Outcome, output: Column, favoured: np.ndarray) -> None:
+        """The tests on one row of each group: those that know no groups, and all for ``favoured`` cells."""
+        sampled, tested = self._sampled.evaluate(output), (outcome.reason == "")[:, None]
+        pvalues, alone = np.nan_to_num(sampled.pvalue, nan=1), tested & self._ungrouped
+        np.copyto(
+            outcome.pvalue, np.fmin(outcome.pvalue, pvalues / SAMPLED_SHARE), where=tested & favoured[:, None]
+        )
+        np.copyto(outcome.pvalue, pvalues, where=alone)
+        np.copyto(outcome.statistic, np.nan_to_num(sampled.statistic), where=alone)
+
+    @cached_property
+    def _sampled(self) -> "Grid":
+        """Its seed is fixed, so that no verdict can be had by trying seeds."""
+        return Grid(
+            self.features,
+            replace(self._conditions, sampled=True),
+            replace(self.settings, seed=0),
+            effects=False,
+        )
+
+    def evaluate_all(
+        self, outputs: np.ndarray, shares: np.ndarray | None = None, alpha: float = 0
+    ) -> Outcome:
+        """One outcome for (rows, outputs) scores, which have ``shares`` of alpha (Bonferroni).
+
+        With equal shares the effect is the outputs' mean. Otherwise it is the largest among those that most
+        tests reject, or else the first output's.
+        """
         if np.isnan(outputs).any():
             return self._untested("the predictions hold NaN")
         outcomes = [self.evaluate(Column(output)) for output in outputs.T]
         if len(outcomes) == 1:
             return outcomes[0]
-        tested = np.sum([~np.isnan(outcome.effect[:, :1]) for outcome in outcomes], axis=0)
-        count = np.where(tested > 0, tested, np.nan)
+        effects, pvalues = (
+            np.array([getattr(each, name) for each in outcomes]) for name in ("effect", "pvalue")
+        )
+        tested, equal = ~np.isnan(effects[..., :1]), shares is None or np.ptp(shares) == 0
+        held = tested * (1 if shares is None or equal else shares[:, None, None])
+        total = np.where(tested.any(axis=0), held.sum(axis=0), np.nan)
+        pvalues = pvalues * total / np.where(tested, held, np.nan)
+        rejected = 2 * (pvalues < alpha).sum(axis=2) > pvalues.shape[2]
+        strongest = np.where(rejected, effects[..., 0], np.where(tested[..., 0], -1, -2)).argmax(axis=0)
         return Outcome(
             np.fmax.reduce([outcome.statistic for outcome in outcomes]),
-            np.minimum(np.fmin.reduce([outcome.pvalue for outcome in outcomes]) * count, 1),
-            np.nansum([outcome.effect for outcome in outcomes], axis=0) / count,
-            np.where(tested[:, 0] > 0, "", outcomes[0].reason).astype(object),
+            np.minimum(np.fmin.reduce(pvalues), 1),
+            np.nansum(effects, axis=0) / total if equal else effects[strongest, np.arange(len(strongest))],
+            np.where(tested.any(axis=0)[:, 0], _shared_reason(outcomes), outcomes[0].reason).astype(object),
+            strongest,
         )
 
     def _untested(self, reason: str) -> Outcome:
@@ -185,4 +253,26 @@ class Grid:
         reasons = self.ranked.reasons
         statistic, pvalue = np.full((2, len(reasons), len(self.settings.tests)), np.nan)
         effect = np.full((len(reasons), 3), np.nan)
-        return Outcome(statistic, pvalue, effect, np.where(reasons == "", reason, reasons).astype(object))
+        return Outcome(
+            statistic,
+            pvalue,
+            effect,
+            np.where(reasons == "", reason, reasons).astype(object),
+            np.zeros(len(reasons), int),
+        )
+
+
+def _effects_of(block: Block) -> Callable[[Variable], np.ndarray]:
+    strata = block.rows.strata
+    return (
+        effect_estimator(block.variables)
+        if strata.units is None
+        else grouped_effects(block.variables, strata)
+    )
+
+
+def _shared_reason(outcomes: Sequence[Outcome]) -> np.ndarray:
+    """As where the given features explain every output."""
+    return np.where(
+        np.all([each.reason == outcomes[0].reason for each in outcomes], axis=0), outcomes[0].reason, ""
+    )

@@ -9,11 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
+from featrace.independence.groups import grouped_test
 from featrace.independence.kernel_test import classwise_test
 from featrace.independence.kernels import (
     QUANTILE_BANDWIDTH,
     QUANTILES,
     Factor,
+    MakeFactor,
     centred_factor,
     class_products,
     in_bandwidths,
@@ -36,14 +38,22 @@ ROBUST_COMPONENTS = 4
 
 def robust(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
     """On normal quantiles within classes: the leading components of 32 Fourier features, standardised."""
-    phases = np.outer(frequencies(settings.seed), QUANTILES).astype(np.float32)  # as the factors will be
+    return classwise_test(features, _factor_maker(settings.seed), settings)
+
+
+def grouped(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
+    return grouped_test(features, strata, _factor_maker(settings.seed))
+
+
+def _factor_maker(seed: int) -> MakeFactor:
+    phases = np.outer(frequencies(seed), QUANTILES).astype(np.float32)  # as the factors will be
     waves = np.vstack([np.cos(phases), np.sin(phases)])
     functions = standardised(principal_functions(waves, ROBUST_COMPONENTS))
 
     def make_factor(pattern: Pattern) -> Factor:
         return centred_factor(rank_factor(pattern, functions), pattern.bounds)
 
-    return classwise_test(features, make_factor, settings)
+    return make_factor
 
 
 def frequencies(seed: int) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 A test's module has a ``TITLE`` and a function ``robust(features, strata, settings)``. That prepares the
 features once, and returns a function from one output to a statistic and a p-value per feature. A function
-``paper``, where there is one, takes its place under the paper's protocol.
+``paper``, where there is one, takes its place under the paper's protocol. Where rows come in groups, a
+function ``grouped`` gets them all, and a test without one gets one row of each group.
 """
 
 from collections.abc import Callable, Sequence
@@ -25,7 +26,12 @@ Test = Callable[[Variable], tuple[np.ndarray, np.ndarray]]
 
 def prepare_test(name: str, features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
     module = import_module(f"{__package__}.{name}")
-    return getattr(module, settings.protocol, module.robust)(features, strata, settings)
+    kind = settings.protocol if strata.units is None else "grouped"
+    return getattr(module, kind, module.robust)(features, strata, settings)
+
+
+def takes_groups(name: str) -> bool:
+    return hasattr(import_module(f"{__package__}.{name}"), "grouped")
 
 
 def title_of(name: str) -> str:

@@ -14,26 +14,38 @@ from featrace.independence.settings import stream
 
 SMALLEST_CLASS = 4
 FEW_VALUES = 10
+MOST_ROWS_LOST = 0.2
 PAPER_ROWS = 1000
+# Of the methods for continuous conditions, groups and many classes. A stored run keeps the one it began with.
+REVISION = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Conditions:
-    """The label, further variables to condition on, and ids of rows that belong together."""
+    """The label, further variables to condition on, and ids of rows that belong together.
+
+    Where ``sampled``, one row stands for each group.
+    """
 
     label: Column
     given: Sequence[Column] = ()
     groups: Column | None = None
+    revision: int = REVISION
+    sampled: bool = False
+
+    @cached_property
+    def units(self) -> np.ndarray | None:
+        """A number for each row's group, or None where every row that is used stands alone."""
+        if self.groups is None or self.sampled or self.revision == 1:
+            return None
+        rows = np.arange(len(self.groups.values))
+        units = pd.factorize(np.where(self.groups.missing, -1 - rows, self.groups.values))[0]
+        return units if units.max(initial=0) + 1 < len(units) else None
 
     @cached_property
     def classes(self) -> np.ndarray:
         """A number for each combination of the label's class and the discrete conditions."""
-        codes = np.zeros(len(self.label.values), np.int64)
-        for column, discrete in self._kinds:
-            if discrete:
-                values, distinct = pd.factorize(column.values, use_na_sentinel=False)
-                codes = pd.factorize(codes * len(distinct) + values)[0] if codes.any() else values
-        return codes
+        return _crossed([column for column, discrete in self._kinds if discrete], len(self.label.values))
 
     @cached_property
     def continuous(self) -> np.ndarray:
@@ -48,20 +60,29 @@ class Conditions:
 
     @cached_property
     def _kinds(self) -> list[tuple[Column, bool]]:
-        return [(self.label, self.label.categorical), *((c, _is_discrete(c)) for c in self.given)]
+        """Numbers with few values split the classes too, unless that would leave many rows in tiny ones."""
+        kinds = [(self.label, self.label.categorical), *((c, _is_discrete(c)) for c in self.given)]
+        for index in range(len(kinds) - 1, 0, -1) if self.revision > 1 else ():
+            classes = _crossed([column for column, discrete in kinds if discrete], len(self.label.values))
+            if np.mean(np.bincount(classes)[classes] < SMALLEST_CLASS) <= MOST_ROWS_LOST:
+                break
+            if len(kinds[index][0].levels or ()) <= 2:
+                kinds[index] = kinds[index][0], False
+        return kinds
 
 
 @dataclass(frozen=True, eq=False)
 class Strata:
     """``rows[bounds[c]:bounds[c + 1]]`` are the rows of class c, sorted by their random ``keys``.
 
-    Any first rows of a class are therefore a random sample of it.
+    Any first rows of a class are therefore a random sample of it. ``units`` numbers their groups, if any.
     """
 
     rows: np.ndarray
     bounds: np.ndarray
     keys: np.ndarray
     seed: int
+    units: np.ndarray | None = None
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -110,8 +131,9 @@ def as_label(values: Any, argument: str, task: str = "auto") -> Column:
 def independent_rows(conditions: Conditions, seed: int) -> np.ndarray:
     """The complete rows, and of each group a single one, as a mask.
 
-    Rows of one group may depend on each other in any way, so only one of them is new evidence. It is drawn
-    without a look at features or outputs, and favours rare classes. A row with no id is its own group.
+    Rows of one group may depend on each other in any way, so a test that knows nothing of groups gets one. It
+    is drawn without a look at features or outputs, and favours rare classes. A row with no id is its own
+    group.
     """
     if conditions.groups is None:
         return conditions.complete
@@ -123,13 +145,27 @@ def independent_rows(conditions: Conditions, seed: int) -> np.ndarray:
     return chosen & conditions.complete
 
 
-def stratify(classes: np.ndarray, usable: np.ndarray, seed: int) -> Strata:
+def used_rows(conditions: Conditions, seed: int) -> np.ndarray:
+    """The rows that the tests start from, as a mask."""
+    return independent_rows(conditions, seed) if conditions.units is None else conditions.complete
+
+
+def class_sizes(classes: np.ndarray, usable: np.ndarray, units: np.ndarray | None = None) -> np.ndarray:
+    """How many usable rows each class has, or how many groups."""
+    size, members = classes.max(initial=0) + 1, classes[usable]
+    return np.bincount(
+        members if units is None else pd.unique(units[usable] * size + members) % size, minlength=size
+    )
+
+
+def stratify(classes: np.ndarray, usable: np.ndarray, seed: int, units: np.ndarray | None = None) -> Strata:
     """Lay out the usable rows by class, leaving out classes that are too small to test."""
-    counts = np.bincount(classes[usable], minlength=classes.max(initial=0) + 1)
-    rows = np.flatnonzero(usable & (counts >= SMALLEST_CLASS)[classes])
+    large = class_sizes(classes, usable, units) >= SMALLEST_CLASS
+    rows = np.flatnonzero(usable & large[classes])
     keys = stream(seed, "rows").random(len(classes))
     rows = rows[np.lexsort((keys[rows], classes[rows]))]
-    return Strata(rows, bounds_of(counts[counts >= SMALLEST_CLASS]), keys[rows], seed)
+    bounds = bounds_of(class_sizes(classes, usable)[large])
+    return Strata(rows, bounds, keys[rows], seed, None if units is None else units[rows])
 
 
 def random_sample_sizes(strata: Strata, rows: int = PAPER_ROWS) -> np.ndarray:
@@ -158,6 +194,14 @@ def class_means(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 def center_classes(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Subtract each class's mean along the last axis."""
     return values - np.repeat(class_means(values, bounds), np.diff(bounds), axis=-1)
+
+
+def _crossed(columns: Sequence[Column], n: int) -> np.ndarray:
+    codes = np.zeros(n, np.int64)
+    for column in columns:
+        values, distinct = pd.factorize(column.values, use_na_sentinel=False)
+        codes = pd.factorize(codes * len(distinct) + values)[0] if codes.any() else values
+    return codes
 
 
 def _is_discrete(column: Column) -> bool:

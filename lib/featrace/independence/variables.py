@@ -33,13 +33,15 @@ class Pattern:
 class Variable:
     """``values`` follow the strata's rows. ``order`` sorts them within classes, with ties in random order.
 
-    ``varies`` says for each class whether the variable takes more than one value there.
+    ``varies`` says for each class whether the variable takes more than one value there. Under continuous
+    conditions, ``unexplained`` is the share of its variance that all conditions leave.
     """
 
     values: np.ndarray
     order: np.ndarray
     varies: np.ndarray
     pattern: Pattern
+    unexplained: float = 1.0
 
     @cached_property
     def places(self) -> np.ndarray:

@@ -14,6 +14,9 @@ from featrace.messages import listed, nearest
 from featrace.typing import Outputs, Step
 
 SUM_TOLERANCE = 0.02  # probabilities may be in half precision, or rounded for a table
+# By default each class's score is tested too, up to so many classes and so many values a step.
+MOST_CLASSES, MOST_VALUES = 100, 1_000_000
+TRUE_CLASS = "the true class"
 
 
 def split_steps(predictions: Any, steps: Any, study: Study) -> tuple[np.ndarray, list[Any]]:
@@ -78,11 +81,13 @@ def step_place(steps: np.ndarray, step: Step | None) -> int:
 
 
 def all_scores(steps: np.ndarray, parts: list[Outputs], study: Study, *, complete: bool = True) -> np.ndarray:
-    """(steps, n, outputs). Where they need not be ``complete``, a step may hold NaN."""
+    """(steps, n, outputs). Scores for costs need not be ``complete``: they may hold NaN, and skip the single
+    classes.
+    """
     by_step = []
     for step, part in zip(steps.tolist(), parts, strict=True):
         where = f"predictions at step {step}"
-        by_step.append(scores(part, study, where))
+        by_step.append(scores(part, study, where, each_class=complete))
         if complete:
             check_complete(np.isnan(by_step[-1]).any(axis=1), where)
         if by_step[-1].shape != by_step[0].shape:
@@ -92,10 +97,14 @@ def all_scores(steps: np.ndarray, parts: list[Outputs], study: Study, *, complet
     return np.array(by_step)
 
 
-def scores(predictions: Any, study: Study, where: str = "predictions") -> np.ndarray:
+def scores(
+    predictions: Any, study: Study, where: str = "predictions", *, each_class: bool = True
+) -> np.ndarray:
     """One step's predictions as (n, outputs) scores. They are NaN where a prediction is."""
     values = as_numbers(predictions, study, where)[0]
     output = study.options.output
+    if study.multilabel:
+        return _by_label(predictions, values, study, where)
     if values.shape[1] == 1:
         if output not in (None, "all"):
             raise ValueError(f"output chooses among columns, but {where} has a single one.")
@@ -110,7 +119,8 @@ def scores(predictions: Any, study: Study, where: str = "predictions") -> np.nda
         # One log-odds says it all. The second class's is what a single column holds by convention.
         picks = [np.ones(study.n, int)]
     elif output == "all":
-        picks = [np.full(study.n, column) for column in range(len(names))]
+        in_order = names if study.options.revision == 1 else _all_in_order(names, study)
+        picks = [np.full(study.n, names.index(name)) for name in in_order]
     else:
         place = {name: column for column, name in enumerate(names)}
         picks = [np.array([place[name] for name in study.label.levels or ()])[study.label.values.astype(int)]]
@@ -119,7 +129,72 @@ def scores(predictions: Any, study: Study, where: str = "predictions") -> np.nda
     if not study.label.categorical or (study.options.protocol == "paper" and _are_probabilities(values)):
         return np.column_stack([values[rows, pick] for pick in picks])
     logits = logits_of(values)
-    return np.column_stack([log_odds(logits, pick) for pick in picks])
+    found = [log_odds(logits, pick) for pick in picks]
+    if each_class and len(names) > 2 and tests_each_class(study):
+        found += list(_each_log_odds(logits)[:, [names.index(name) for name in study.label.levels or ()]].T)
+    return np.column_stack(found)
+
+
+def tests_each_class(study: Study) -> bool:
+    """The true class's log-odds hides what a feature does among the other classes."""
+    options, classes = study.options, len(study.label.levels or ())
+    usual = options.output is None and options.protocol == "robust" and options.revision > 1
+    return usual and classes <= MOST_CLASSES and classes * study.n <= MOST_VALUES
+
+
+def output_names(study: Study, count: int) -> list[str]:
+    """The class that each of so many scores speaks for, or "" where none is known."""
+    options, levels = study.options, study.label.levels or ()
+    names: Sequence[Any] = ()
+    if isinstance(options.output, tuple):
+        names = options.output
+    elif options.output is None and count > 1 and not study.multilabel:
+        names = [TRUE_CLASS, *levels]
+    elif count > 1 or study.multilabel:
+        names = options.classes or (_all_in_order(levels, study) if options.revision > 1 else ())
+    elif len(options.classes or levels) == 2:
+        names = _all_in_order(levels, study)[-1:] if options.classes is None else options.classes[-1:]
+    elif len(levels) > 2 and options.output is None:
+        names = [TRUE_CLASS]
+    return (
+        list(map(str, names)) if len(names) == count else [f"column {i}" * (count > 1) for i in range(count)]
+    )
+
+
+def _all_in_order(names: Sequence[Any], study: Study) -> Sequence[Any]:
+    """Sorted, where the columns are just the labels' classes, so that a stored result can name them."""
+    if study.options.classes is not None or set(names) != set(study.label.levels or ()):
+        return names
+    return sorted(names, key=lambda name: (isinstance(name, str), name))
+
+
+def _by_label(predictions: Any, values: np.ndarray, study: Study, where: str) -> np.ndarray:
+    """A column for each of several labels. Named columns may come in any order."""
+    names, output = list(study.options.classes or ()), study.options.output
+    if values.shape[1] != len(names):
+        raise ValueError(f"{where} has {values.shape[1]} columns, but labels has {len(names)}.")
+    if isinstance(predictions, pd.DataFrame):
+        named = (
+            list(predictions.columns)
+            if set(predictions.columns) == set(names)
+            else _classes_in_names(predictions.columns, names)
+        )
+        values = values[:, [(named or names).index(name) for name in names]]
+    for name in output if isinstance(output, tuple) else ():
+        if name not in names:
+            raise ValueError(f"output names {name!r}, which is no label. {nearest(name, names)}")
+    return values[:, [names.index(name) for name in output]] if isinstance(output, tuple) else values
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def _each_log_odds(logits: np.ndarray) -> np.ndarray:
+    """:func:`log_odds` of every column. Only the largest would be imprecise as a part of the total."""
+    rows, top = np.arange(len(logits)), logits.argmax(axis=1)
+    shifted = np.where(logits == logits[rows, top, None], 0, logits - logits[rows, top, None])
+    powers = np.exp(shifted)
+    odds = shifted - np.log(powers.sum(axis=1, keepdims=True) - powers)
+    odds[rows, top] = log_odds(logits, top)
+    return odds
 
 
 def _are_probabilities(values: np.ndarray) -> bool:

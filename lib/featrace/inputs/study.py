@@ -5,24 +5,30 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from featrace.columns import Column, as_categories, as_column, as_series, check_same_rows, from_tensor
 from featrace.independence.chsic import PAPER_SHUFFLES
-from featrace.independence.grid import Grid, check_testable_rows
+from featrace.independence.grid import Grid, Outcome, check_testable_rows
 from featrace.independence.machine import cores
 from featrace.independence.registry import DEFAULT_VOTE, REGISTERED
 from featrace.independence.settings import PROTOCOLS, Settings, check_choice, check_seed
-from featrace.independence.strata import Conditions, as_label
+from featrace.independence.strata import REVISION, Conditions, as_label
 from featrace.messages import listed, nearest
 from featrace.typing import Features, Name, Names, Task, Values
 
 CORRECTIONS = (None, "fdr")
-TASKS = ("auto", "classification", "regression")
+TASKS = get_args(Task)
 SMALLEST_ALPHA = 1e-6
+ONE_LABEL_AT_A_TIME = (
+    "Costs and steering take one of several labels at a time. Pass the others as given features."
+)
+TRUE_CLASS_SHARE = (
+    0.8  # of alpha, where each class's score is tested too; it costs the true class's little power
+)
 
 
 @dataclass(frozen=True)
@@ -36,10 +42,12 @@ class Options:
     seed: int
     output: str | tuple[Any, ...] | None
     classes: tuple[Any, ...] | None
+    revision: int = REVISION
+    multilabel: bool = False
 
     def settings(self, *, workers: int = 1, eager: bool = False) -> Settings:
         # The paper's p-values end at one over the number of shuffles. Only a correction needs smaller ones.
-        several_outputs = self.output == "all" or len(self.output or ()) > 1
+        several_outputs = self.output == "all" or len(self.output or ()) > 1 or self.multilabel
         extrapolate = self.protocol == "robust" or self.correction is not None or several_outputs
         return Settings(self.tests, self.protocol, self.seed, extrapolate, eager, workers)
 
@@ -114,11 +122,39 @@ class Study:
 
     @cached_property
     def conditions(self) -> Conditions:
-        return Conditions(self.label, list(self.given.values()), self.groups)
+        label, *others = self._findings() if self.multilabel else [self.label]
+        given, options = [*self.given.values(), *others], self.options
+        return Conditions(label, given, self.groups, options.revision, options.protocol == "paper")
+
+    @property
+    def multilabel(self) -> bool:
+        """Then each of the label's levels is a row of the matrix of labels, and ``classes`` names its
+        columns.
+        """
+        return self.options.multilabel
+
+    def output_shares(self, count: int) -> np.ndarray:
+        """Of alpha, for so many scores."""
+        if count == 1 or self.options.output is not None or self.multilabel:
+            return np.full(count, 1 / count)
+        return np.r_[TRUE_CLASS_SHARE, np.full(count - 1, (1 - TRUE_CLASS_SHARE) / (count - 1))]
+
+    def main_scores(self, scores: np.ndarray) -> np.ndarray:
+        """Of (..., outputs) scores, all but those that the default adds for each of many classes."""
+        return scores if self.options.output is not None or self.multilabel else scores[..., :1]
 
     def grid(self, *, workers: int = 1, eager: bool = False) -> Grid:
         settings = self.options.settings(workers=workers, eager=eager)
         return Grid(list(self.features.values()), self.conditions, settings)
+
+    def evaluate(self, grid: Grid, scores: np.ndarray) -> Outcome:
+        """One step's (n, outputs) scores on this study's ``grid``."""
+        return grid.evaluate_all(scores, self.output_shares(scores.shape[1]), self.options.alpha)
+
+    def _findings(self) -> list[Column]:
+        """The most even comes first, since the last ones may be left to a regression."""
+        matrix = np.array(self.label.levels, float)[self.label.values.astype(int)]
+        return [Column(matrix[:, at], (0, 1)) for at in np.argsort(-matrix.var(axis=0), kind="stable")]
 
     def effects_only(self, rows: np.ndarray) -> "Study":
         """The study on some of its rows, with no tests to run."""
@@ -146,7 +182,16 @@ def read_study(
     raw = _named_columns(features)
     argument = {name: f"features[{name!r}]" if isinstance(features, Mapping) else "features" for name in raw}
     columns = {name: as_column(values, f"features[{name!r}]") for name, values in raw.items()}
-    label, ids = as_label(labels, "labels", task), None if groups is None else _group_ids(groups)
+    if task == "multilabel":
+        label, options = _label_matrix(labels, options, tested)
+    elif len(shape := tuple(getattr(labels, "shape", ()))) == 2 and 1 not in shape:
+        raise ValueError(
+            f"labels has shape {shape}. For several labels per row, pass task='multilabel'. "
+            "For one-hot classes, pass each row's class."
+        )
+    else:
+        label = as_label(labels, "labels", task)
+    ids = None if groups is None else _group_ids(groups)
 
     inputs = {**{argument[name]: values for name, values in raw.items()}, "labels": labels, "groups": groups}
     lengths = {argument[name]: len(column.values) for name, column in columns.items()}
@@ -164,6 +209,26 @@ def read_study(
     elif task == "auto":
         _refuse_amounts(label)
     return study
+
+
+def _label_matrix(labels: Any, options: Options, tested: bool) -> tuple[Column, Options]:
+    if not tested:
+        raise ValueError(ONE_LABEL_AT_A_TIME)
+    table = labels if isinstance(labels, pd.DataFrame) else np.asarray(from_tensor(labels))
+    if table.ndim != 2:
+        raise ValueError(f"For task='multilabel', labels must be (n, labels), but has shape {table.shape}.")
+    table = pd.DataFrame(table)
+    odd = table.to_numpy()[~table.isin([0, 1]).to_numpy(bool)].tolist()
+    if odd:
+        raise ValueError(f"For task='multilabel', labels must hold 0 and 1 alone, but has {odd[0]!r}.")
+    names = options.classes or as_tuple(table.columns)
+    if len(set(names)) != table.shape[1]:
+        raise ValueError(
+            f"Each of the {table.shape[1]} columns of labels needs a name of its own, not {listed(names)}."
+        )
+    rows, codes = np.unique(table.to_numpy(int), axis=0, return_inverse=True)
+    label = Column(codes.ravel().astype(float), tuple(map(tuple, rows.tolist())))
+    return label, replace(options, classes=names, multilabel=True)
 
 
 def _refuse_amounts(label: Column) -> None:

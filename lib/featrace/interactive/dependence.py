@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from featrace.independence.settings import stream
-from featrace.independence.strata import independent_rows
+from featrace.independence.strata import used_rows
+from featrace.inputs.predictions import output_names
 from featrace.interactive.overview import spread
 from featrace.interactive.theme import SYMBOLS, TEMPLATE, Spec, literal
 from featrace.messages import listed
@@ -36,17 +37,13 @@ class Dependence:
     def __init__(self, usage: Usage) -> None:
         self.study, self.scores = dataset.study_of(usage.data), dataset.scores_of(usage.data)
         rng = stream(usage.options.seed, "scatter")
-        self._rows = rng.permutation(
-            np.flatnonzero(independent_rows(self.study.conditions, usage.options.seed))
-        )
+        self._rows = rng.permutation(np.flatnonzero(used_rows(self.study.conditions, usage.options.seed)))
         self._jitter = rng.uniform(-0.3, 0.3, self.study.n)
 
     @property
     def output_names(self) -> list[str]:
         """A name for each score that was tested."""
-        options, count = self.study.options, self.scores.shape[2]
-        names = options.output if isinstance(options.output, tuple) else options.classes or ()
-        return list(map(str, names)) if len(names) == count else [f"column {i}" for i in range(count)]
+        return output_names(self.study, self.scores.shape[2])
 
     def figure(self) -> Spec:
         """Without points: a trace per colour."""
@@ -126,7 +123,11 @@ class Dependence:
         if study.given:
             notes.append(f"The tests also condition on {listed(study.given)}, and this scatter does not.")
         if usable < study.n:
-            why = "a given value is missing" if study.groups is None else "one row stands for each group"
+            why = (
+                "a given value is missing"
+                if study.groups is None or study.conditions.units is not None
+                else "one row stands for each group"
+            )
             notes.append(f"As in the tests, {usable:,} of {study.n:,} rows are used, because {why}.")
         if known < usable:
             notes.append(f"The feature is missing in {usable - known:,} rows.")

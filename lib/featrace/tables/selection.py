@@ -85,6 +85,13 @@ def select(table: Table, request: Request) -> dict[str, Any]:
     }
 
 
+def step_name(table: Table, request: Request) -> str:
+    """The unit of training that the predictions' columns name, such as "epoch"."""
+    names = " ".join(_match(table, request.predictions, "--predictions")).lower()
+    units = set(re.findall(r"(epoch|batch|iteration|iter|checkpoint|round)[\W_]*\d", names))
+    return units.pop() if len(units) == 1 else "step"
+
+
 def _match(table: Table, patterns: Sequence[str], option: str) -> list[str]:
     """Names, lists with commas and patterns with * or ?. A column's own name always means that column."""
     found: list[str] = []

@@ -51,7 +51,8 @@ def feature_usage(
     predictions : (n,), (n, classes), (steps, n) or (steps, n, classes), or a dict of step to predictions
         Logits or probabilities, as arrays or tensors. Prefer logits: probabilities round to 0 and 1.
     labels : (n,)
-        Classes of any type, or floats for regression.
+        Classes of any type, or floats for regression. For ``task="multilabel"``, an (n, labels) matrix of 0
+        and 1, with predictions of the same shape.
     steps : (steps,), optional
         The steps' names, such as epochs. The default is 0, 1, 2, ...
     tests : some of "chsic", "rcot" and "cmiknn"
@@ -65,18 +66,19 @@ def feature_usage(
     given : names of columns of ``features``, optional
         Condition on these as well. They are not tested themselves.
     groups : (n,) ids, optional
-        Rows with one id (a patient, a lesion) are not independent, so one of them, drawn at random, stands
-        for all. A row with no id is its own group.
+        Rows with one id (a patient, a lesion) are not independent, and the tests allow for that. Under the
+        paper's protocol one of them, drawn at random, stands for all. A row with no id is its own group.
     seed : int
         Fixes every random choice. The global random state is not used.
     output : None, a class, a list of classes, or "all"
-        What to test where predictions have a column per class. None is the log-odds of each row's true
-        class (with two classes, of the second one). Several outputs are each tested, with Bonferroni's
-        correction, and their effects are averaged. The paper's protocol leaves probabilities as they are.
+        What to test where predictions have a column per class. With two classes, None is the log-odds of
+        the second. With more, it is that of each row's true class and, up to 100 classes and a million values
+        a step, that of every class too. Outputs that you name are each tested, with Bonferroni's correction,
+        and their effects are averaged. The paper's protocol leaves probabilities as they are.
     classes : list, optional
         The class of each column of the predictions. The default is the sorted labels, or the classes that
         a DataFrame's columns name, as ``cat`` or ``p_cat`` does.
-    task : "auto", "classification" or "regression"
+    task : "auto", "classification", "regression" or "multilabel"
         "auto" takes floats as regression unless they repeat as classes do, and all else as classes.
     n_jobs : int, optional
         Threads; all cores by default. Results do not depend on it, nor on a :func:`cluster`.
@@ -126,9 +128,9 @@ def _test(study: Study, by_step: np.ndarray, workers: int) -> tuple[list[Outcome
     with single_threaded_blas():
         grid = study.grid(workers=workers)
         # The first step goes alone, so that all threads help to draw the nulls that the others share.
-        outcomes = [grid.evaluate_all(by_step[0])]
+        outcomes = [study.evaluate(grid, by_step[0])]
         threads = Parallel(workers, "threading", return_as="generator")
-        later = threads(delayed(grid.evaluate_all)(step) for step in by_step[1:])
+        later = threads(delayed(study.evaluate)(grid, step) for step in by_step[1:])
         outcomes += with_progress(later, "Testing", len(by_step) - 1)
     return outcomes, grid.ranked.n
 

@@ -2,12 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from featrace.costs.answers import Answers, NoMetricError
 from featrace.costs.estimate import Estimate
@@ -16,18 +16,18 @@ from featrace.costs.pricing import Pricing
 from featrace.costs.result import Reliance
 from featrace.independence.grid import Grid
 from featrace.independence.machine import single_threaded_blas
-from featrace.independence.settings import check_seed, stream
-from featrace.independence.strata import independent_rows
+from featrace.independence.settings import check_choice, check_seed, stream
+from featrace.independence.strata import REVISION, independent_rows
 from featrace.inputs.predictions import step_place
 from featrace.inputs.study import Study
 from featrace.messages import with_progress
 from featrace.typing import FilePath, Metric, Name, Step
 from featrace.usage import dataset
+from featrace.usage.differences import Design
 from featrace.usage.result import Usage
 from featrace.usage.tracker import Tracker, load
 
 SPLITS = 40
-OF_COST = ("score_a", "score_b", "cost_a", "cost_b", "cost_difference", "cost_low", "cost_high")
 
 Source = Usage | Reliance | Tracker | FilePath
 
@@ -49,6 +49,8 @@ def compare(
     step: Step | None = None,
     seed: int = 0,
     metric: Metric | None = None,
+    correction: Literal["bonferroni", "fdr"] | None = None,
+    paired: bool = False,
 ) -> pd.DataFrame:
     """The differences in effect and in cost per feature, a minus b, with 95% intervals.
 
@@ -66,14 +68,20 @@ def compare(
         The step to compare. The default is each run's last.
     metric : optional
         Of the costs, as for :func:`reliance`. The default is that of the first run, if it has one.
+    correction : None, "bonferroni" or "fdr"
+        Allows for the number of features. With "bonferroni", all intervals of the effects hold at once, and
+        so do those of the costs. "fdr" changes only the p-values and what differs (Benjamini-Hochberg).
+    paired : bool
+        The runs of the two sides come in pairs, in order, that share a seed. What a seed does to both then
+        cancels.
 
     Returns
     -------
     DataFrame
         A row per feature, with ``effect_a``, ``effect_b``, ``difference``, ``low``, ``high``, and
-        ``differs``, which says whether the interval leaves out 0. It is not corrected for the number of
-        features. The metric now is ``score_a`` and ``score_b``. The costs have ``cost_a``, ``cost_b``,
-        ``cost_difference``, ``cost_low``, ``cost_high`` and ``cost_differs``, or else a ``cost_reason``.
+        ``differs``, which says whether its ``pvalue`` is below 0.05. The metric now is ``score_a`` and
+        ``score_b``. The costs have ``cost_a``, ``cost_b``, ``cost_difference``, ``cost_low``, ``cost_high``,
+        ``cost_differs`` and ``cost_pvalue``, or else a ``cost_reason``.
 
     Examples
     --------
@@ -88,42 +96,46 @@ def compare(
     0    size     True          True
     """
     a, b = _read_side(runs_a, step, "runs_a"), _read_side(runs_b, step, "runs_b")
+    check_choice("correction", correction, (None, "bonferroni", "fdr"))
+    if paired and len(a) != len(b):
+        raise ValueError(f"paired needs as many runs on each side, not {len(a)} and {len(b)}.")
+    if len({(run.study.options.revision, run.study.options.protocol) for run in a + b}) > 1:
+        a, b = ([_with_current_method(run) for run in side] for side in (a, b))
+    design = Design(len(a), len(b), paired, correction)
     names = _common_features([run.study for run in a + b])
     metric = metric_for(
         metric or getattr(a[0].result, "metric", None), regression=not a[0].study.label.categorical
     )
     with single_threaded_blas():
-        effects = _effect_columns(a + b, len(a), names, check_seed(seed))
-        table = pd.DataFrame({"feature": names, **effects, **_cost_columns(a + b, len(a), names, metric)})
+        effects = _effect_columns(a + b, design, names, check_seed(seed))
+        table = pd.DataFrame({"feature": names, **effects, **_cost_columns(a + b, design, names, metric)})
     table.attrs["metric"] = metric
     return table
 
 
-def _effect_columns(runs: list[Run], in_a: int, names: list[Name], seed: int) -> dict[str, np.ndarray]:
-    study, rng, contrast = runs[0].study, stream(seed, "halves"), _contrast(len(runs), in_a)
+def _effect_columns(runs: list[Run], design: Design, names: list[Name], seed: int) -> dict[str, np.ndarray]:
+    study, rng, contrast = runs[0].study, stream(seed, "halves"), design.contrast
     rows = np.flatnonzero(independent_rows(study.conditions, study.options.seed))
-    effects, deviations = _effects(runs, names, np.arange(study.n)), []
+    effects, deviations, units = _effects(runs, names, np.arange(study.n)), [], study.conditions.units
     for _ in with_progress(range(SPLITS), "Comparing"):
         dealt = rows[np.lexsort((rng.random(len(rows)), study.conditions.classes[rows]))]
-        first, second = (_effects(runs, names, dealt[i::2]) for i in (0, 1))
+        halves = [
+            dealt[i::2] if units is None else np.flatnonzero(np.isin(units, units[dealt[i::2]]))
+            for i in (0, 1)
+        ]
+        first, second = (_effects(runs, names, half) for half in halves)
         # Half the gap between two halves varies as much as an estimate from all rows does.
         deviations.append(contrast @ (first - second) / 2)
-    reach = _reach((_row_variance(np.array(deviations)), SPLITS), effects[:in_a], effects[in_a:])
-    effect_a, effect_b = effects[:in_a].mean(axis=0), effects[in_a:].mean(axis=0)
-    difference = effect_a - effect_b
-    return {
-        "effect_a": effect_a,
-        "effect_b": effect_b,
-        "difference": difference,
-        "low": np.maximum(difference - reach, -1),
-        "high": np.minimum(difference + reach, 1),
-        "differs": np.abs(difference) > reach + 1e-12,
-    }
+    found = design.judge(effects, _row_variance(np.array(deviations)), SPLITS)
+    found["low"], found["high"] = np.maximum(found["low"], -1), np.minimum(found["high"], 1)
+    return {"effect_a": found.pop("a"), "effect_b": found.pop("b"), **found}
 
 
-def _cost_columns(runs: list[Run], in_a: int, names: list[Name], metric: Metric) -> dict[str, np.ndarray]:
+def _cost_columns(
+    runs: list[Run], design: Design, names: list[Name], metric: Metric
+) -> dict[str, np.ndarray]:
     """Each row's influence on the difference is the difference of its influences on the runs."""
-    sign, contrast = -1 if metric in LOSSES else 1, _contrast(len(runs), in_a)
+    sign, contrast = -1 if metric in LOSSES else 1, design.contrast
     scores, costs = np.full((2, len(runs), len(names)), np.nan)
     unseen, reasons = np.zeros(len(names)), np.full(len(names), "", object)
     pricings = {run.alike: Pricing(run.study) for run in runs}
@@ -144,14 +156,9 @@ def _cost_columns(runs: list[Run], in_a: int, names: list[Name], metric: Metric)
                 in_holes = (result.most - result.least)[0] ** 2 / 12  # as if anywhere between the bounds
                 unseen[at] += abs(contrast[index]) * (result.unseen[0] + in_holes)
             reasons[at] = problem or reasons[at] or priced.reason
-    reach = _reach(((influence**2).sum(axis=1) + unseen, max(units - 1, 1)), costs[:in_a], costs[in_a:])
-    sides = [part.mean(axis=0) for values in (scores, costs) for part in (values[:in_a], values[in_a:])]
-    difference = sides[2] - sides[3]
-    return {
-        **dict(zip(OF_COST, [*sides, difference, difference - reach, difference + reach], strict=True)),
-        "cost_differs": np.abs(difference) > reach + 1e-12,
-        "cost_reason": reasons,
-    }
+    found = design.judge(costs, (influence**2).sum(axis=1) + unseen, max(units - 1, 1))
+    sides = {"score_a": scores[: design.a].mean(axis=0), "score_b": scores[design.a :].mean(axis=0)}
+    return {**sides, **{f"cost_{name}": values for name, values in found.items()}, "cost_reason": reasons}
 
 
 def _estimates(run: Run, pricing: Pricing, metric: Metric) -> tuple[dict[Name, Estimate], str]:
@@ -165,20 +172,6 @@ def _estimates(run: Run, pricing: Pricing, metric: Metric) -> tuple[dict[Name, E
         return {name: each for name, _, each in pricing.estimates(metric, answers, np.array([run.place]))}, ""
     except NoMetricError as error:
         return {}, str(error)
-
-
-def _contrast(runs: int, in_a: int) -> np.ndarray:
-    return np.r_[np.full(in_a, 1 / in_a), np.full(runs - in_a, -1 / (runs - in_a))]
-
-
-def _reach(of_rows: tuple[np.ndarray, int], a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Half the interval, from the rows' variance with its degrees of freedom, and each side's (runs,
-    features).
-    """
-    parts = [of_rows, *_seed_variances(a, b)]
-    variance = sum(part for part, _ in parts)
-    noise = sum(part**2 / freedom for part, freedom in parts)
-    return np.sqrt(variance) * stdtrit(np.maximum(variance**2 / np.maximum(noise, 1e-300), 1), 0.975)
 
 
 def _read_side(sources: Source | Sequence[Source], step: Step | None, argument: str) -> list[Run]:
@@ -198,6 +191,12 @@ def _read_side(sources: Source | Sequence[Source], step: Step | None, argument: 
     if not side:
         raise ValueError(f"{argument} holds no run.")
     return side
+
+
+def _with_current_method(run: Run) -> Run:
+    """Effects are computed anew here, and must be so in one way for all runs."""
+    options = replace(run.study.options, revision=REVISION, protocol="robust")
+    return run._replace(study=replace(run.study, options=options))
 
 
 def _common_features(studies: list[Study]) -> list[Name]:
@@ -232,7 +231,13 @@ def _effects(runs: list[Run], names: list[Name], rows: np.ndarray) -> np.ndarray
     for _, study, scores, _, key in runs:
         if key not in grids:
             grids[key] = study.effects_only(rows).grid()
-        by_name = dict(zip(study.features, grids[key].evaluate_all(scores[rows]).effect[:, 0], strict=True))
+        by_name = dict(
+            zip(
+                study.features,
+                grids[key].evaluate_all(scores[rows]).effect[:, 0],
+                strict=True,
+            )
+        )
         effects.append([by_name[name] for name in names])
     return np.array(effects)
 
@@ -241,10 +246,3 @@ def _row_variance(deviations: np.ndarray) -> np.ndarray:
     """Where the halves are mostly too small to have an effect, nothing is known, and the variance is huge."""
     known = np.isfinite(deviations).sum(axis=0)
     return np.where(known >= SPLITS / 2, np.nansum(deviations**2, axis=0) / np.maximum(known, 1), 4.0)
-
-
-def _seed_variances(a: np.ndarray, b: np.ndarray) -> list[tuple[np.ndarray, int]]:
-    """What the choice of seeds adds to the variance, each part with its degrees of freedom."""
-    several = [side for side in (a, b) if len(side) > 1]
-    borrowed = 2 - len(several)
-    return [(side.var(axis=0, ddof=1) * (1 / len(side) + borrowed), len(side) - 1) for side in several]

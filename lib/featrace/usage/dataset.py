@@ -12,6 +12,8 @@ feature_value                feature, row            input; categories as codes,
 given_value                  given, row              input, where there are given features
 label, group                 row                     input
 prediction                   step, row[, output]     input: the score that was tested
+class_prediction             step, row, class        input: of many classes, each one's score
+strongest                    step, feature           of several outputs, the one that depends most
 correct, true_log_odds       step, row               input, for costs, where the score does not tell them
 ===========================  ======================  ====================================================
 """
@@ -32,7 +34,16 @@ from featrace.inputs.study import Options, Study
 from featrace.usage.verdicts import vote
 
 GRADES = ("correct", "true_log_odds")
-INPUTS = ("feature_value", "given_value", "given", "label", "group", "prediction", *GRADES)
+INPUTS = (
+    "feature_value",
+    "given_value",
+    "given",
+    "label",
+    "group",
+    "prediction",
+    "class_prediction",
+    *GRADES,
+)
 CELL = ("step", "feature")
 
 
@@ -71,7 +82,11 @@ def result_dataset(
         for field in ("statistic", "pvalue", "effect", "reason")
     )
     data = study_dataset(study).assign_coords(step=steps, test=list(study.options.tests))
-    single = scores.shape[2] == 1
+    if scores.shape[2] > 1:
+        data["strongest"] = CELL, np.array([outcome.strongest for outcome in outcomes])
+    main = study.main_scores(scores)
+    if main.shape != scores.shape:
+        data["class_prediction"] = ("step", "row", "class"), scores[..., 1:]
     return data.assign(
         verdict=(CELL, vote(pvalue, study.options)),
         reason=(CELL, reason),
@@ -81,7 +96,9 @@ def result_dataset(
         effect_high=(CELL, effect[..., 2]),
         pvalue=((*CELL, "test"), pvalue),
         statistic=((*CELL, "test"), statistic),
-        prediction=(("step", "row"), scores[..., 0]) if single else (("step", "row", "output"), scores),
+        prediction=(("step", "row"), main[..., 0])
+        if main.shape[2] == 1
+        else (("step", "row", "output"), main),
     )
 
 
@@ -94,7 +111,7 @@ def with_grades(data: xr.Dataset, grades: np.ndarray | None) -> xr.Dataset:
 
 def answers_of(data: xr.Dataset) -> Answers:
     grades = np.stack([data[name].values for name in GRADES], axis=1) if GRADES[0] in data else None
-    return read_answers(study_of(data), scores_of(data), grades)
+    return read_answers(study_of(data), np.atleast_3d(data["prediction"].values), grades)
 
 
 def without_inputs(data: xr.Dataset) -> xr.Dataset:
@@ -104,7 +121,7 @@ def without_inputs(data: xr.Dataset) -> xr.Dataset:
 
 
 def options_of(data: xr.Dataset) -> Options:
-    stored: dict[str, Any] = json.loads(data.attrs["options"])
+    stored: dict[str, Any] = {"revision": 1} | json.loads(data.attrs["options"])  # format 1 had no other
     return Options(**{name: _as_tuples(value) for name, value in stored.items()})
 
 
@@ -124,7 +141,8 @@ def study_of(data: xr.Dataset) -> Study:
 
 def scores_of(data: xr.Dataset) -> np.ndarray:
     """(steps, rows, outputs)."""
-    return np.atleast_3d(data["prediction"].values)
+    main = np.atleast_3d(data["prediction"].values)
+    return np.dstack([main, data["class_prediction"].values]) if "class_prediction" in data else main
 
 
 def as_json(value: Any) -> str:

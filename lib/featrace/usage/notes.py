@@ -10,17 +10,28 @@ import xarray as xr
 from scipy.special import entr
 
 from featrace.columns import Column
-from featrace.independence.grid import Grid
+from featrace.independence.continuous import LITTLE_LEFT
+from featrace.independence.grid import Grid, Rows
 from featrace.independence.machine import single_threaded_blas
-from featrace.independence.strata import SMALLEST_CLASS, Conditions, independent_rows
+from featrace.independence.strata import (
+    SMALLEST_CLASS,
+    Conditions,
+    center_classes,
+    class_sizes,
+    stratify,
+    used_rows,
+)
 from featrace.independence.variables import MOST_LEVELS
+from featrace.inputs.predictions import tests_each_class
 from featrace.inputs.study import Study
 from featrace.messages import listed
 from featrace.typing import Name
 from featrace.usage.dataset import as_json, scores_of
-from featrace.usage.verdicts import DEPENDENT
+from featrace.usage.verdicts import DEPENDENT, UNTESTABLE
 
 TIED_SHARE = 0.02
+FEW_GROUPS = 20
+ROUNDING_SHARE = 0.05  # of the variance of the predictions' errors
 FLAT_PROBABILITY = 0.01
 LABEL_SHARE = 0.5  # of the label's entropy; with two even classes, that is an accuracy of 0.89
 
@@ -31,6 +42,10 @@ NoteKind = Literal[
     "regression",
     "one class",
     "whole-number labels",
+    "rounded label",
+    "many classes",
+    "earlier method",
+    "explained",
     "given",
     "groups",
     "rows left out",
@@ -82,6 +97,9 @@ def write_notes(study: Study, data: xr.Dataset) -> list[Note]:
     return [
         *_on_predictions(study, data),
         *_on_label(study),
+        *_on_method(study, data),
+        *_on_rounding(study, data),
+        *_on_explained(study, data),
         *_on_rows(study),
         *_on_features(study),
         *_on_dependence_given_label_only(study, data),
@@ -90,7 +108,9 @@ def write_notes(study: Study, data: xr.Dataset) -> list[Note]:
 
 def _on_predictions(study: Study, data: xr.Dataset) -> Iterator[Note]:
     diverged, hard, tied, flat = [], [], {}, []
-    for step, scores in zip(data["step"].values.tolist(), scores_of(data), strict=True):
+    for step, scores in zip(
+        data["step"].values.tolist(), np.atleast_3d(data["prediction"].values), strict=True
+    ):
         low, high = scores.min(), scores.max()
         at_ends = np.count_nonzero((scores == low) | (scores == high))
         if np.isnan(low):
@@ -152,9 +172,87 @@ def _on_label(study: Study) -> Iterator[Note]:
         )
 
 
+def _on_method(study: Study, data: xr.Dataset) -> Iterator[Note]:
+    conditions, options = study.conditions, study.options
+    if options.revision == 1 and (conditions.continuous.size or study.groups is not None):
+        yield Note(
+            "This run was begun by featrace 0.1, and keeps that release's tests. They can raise false alarms "
+            "given continuous values, and use one row of each group. A new folder gets today's.",
+            "earlier method",
+        )
+    many = len(study.label.levels or ()) > 2 and not study.multilabel and "true_log_odds" in data
+    if many and options.output is None and options.protocol == "robust" and not tests_each_class(study):
+        yield Note(
+            "Only the true class's score is tested, which can hide what a feature does to other classes. "
+            "Name those with output=.",
+            "many classes",
+        )
+
+
+def _last_scores(study: Study, data: xr.Dataset) -> tuple[object, np.ndarray] | None:
+    """The last step that could be tested, and its main scores."""
+    tested = np.flatnonzero((data["verdict"].values != UNTESTABLE).any(axis=1))
+    if not len(tested):
+        return None
+    return data["step"].values[tested[-1]], data["prediction"].values[tested[-1]].reshape(study.n, -1)
+
+
+def _on_rounding(study: Study, data: xr.Dataset) -> Iterator[Note]:
+    """Rows with one recorded label then differ in the true one, which moves feature and score together."""
+    levels, last = study.label.levels, _last_scores(study, data)
+    amounts = levels is None or (len(levels) >= 5 and all(isinstance(level, int | float) for level in levels))
+    if not amounts or last is None or "true_log_odds" in data or not np.abs(last[1]).max() < 1e100:
+        return
+    label = study.label.values if levels is None else np.array(levels, float)[study.label.values.astype(int)]
+    values, counts = np.unique(label, return_counts=True)
+    scores = last[1][:, 0]
+    if len(values) < 5 or np.ptp(scores) == 0 or np.ptp(values) > 1e100 or _are_classes(scores, study):
+        return
+    usual = max(counts[1:4].max(), counts[-4:-1].max(), np.median(counts))
+    capped = [values[end] for end in (0, -1) if counts[end] >= max(5, 0.01 * study.n, 3 * usual)]
+    step, explained = np.median(np.diff(values)), np.corrcoef(scores, label)[0, 1] ** 2
+    rounded = len(values) < study.n / 3 and step**2 / 12 > ROUNDING_SHARE * (1 - explained) * label.var()
+    if capped or (rounded and explained > 0.3):
+        what = (
+            f"capped at {' and '.join(f'{end:g}' for end in capped)}"
+            if capped
+            else f"rounded to steps of {step:g}"
+        )
+        remedy = "Leave those rows out" if capped else "Use the exact values if you have them"
+        yield Note(
+            f"The label looks {what}. Any feature that follows the exact value is then flagged, even if the "
+            f"model never sees it. {remedy}.",
+            "rounded label",
+        )
+
+
+def _on_explained(study: Study, data: xr.Dataset) -> Iterator[Note]:
+    conditions, last = study.conditions, _last_scores(study, data)
+    if not study.given or last is None or conditions.revision == 1 or not np.abs(last[1]).max() < 1e100:
+        return
+    label = replace(study, given={}).conditions
+
+    def unexplained(given: Conditions, scores: np.ndarray) -> float:
+        strata = stratify(given.classes, conditions.complete, study.options.seed)
+        if given.continuous.size:
+            return Rows(given, strata).variable(Column(scores), is_output=True).unexplained
+        return center_classes(scores[strata.rows], strata.bounds).var() / max(scores.var(), 1e-300)
+
+    with single_threaded_blas():
+        shares = [(unexplained(conditions, scores), unexplained(label, scores)) for scores in last[1].T[:10]]
+    if all(left < LITTLE_LEFT * before for left, before in shares):
+        most = max(left / before for left, before in shares)
+        yield Note(
+            f"At step {last[0]}, {listed(study.given)} explain {'all' if most < 5e-4 else f'{1 - most:.1%}'} "
+            "of the score's variance, given the label. Little or nothing is left for any other feature.",
+            "explained",
+            study.given,
+        )
+
+
 def _on_rows(study: Study) -> Iterator[Note]:
     conditions = study.conditions
-    usable = independent_rows(conditions, study.options.seed)
+    usable = used_rows(conditions, study.options.seed)
     if not conditions.complete.all():
         yield Note(
             f"{np.count_nonzero(~conditions.complete):,} rows lack a given feature and are left out.",
@@ -166,11 +264,16 @@ def _on_rows(study: Study) -> Iterator[Note]:
             f"One random row stands for each group: {usable.sum():,} of {conditions.complete.sum():,} rows.",
             "groups",
         )
-    counts = np.bincount(conditions.classes[usable], minlength=conditions.classes.max() + 1)
+    counts = class_sizes(conditions.classes, usable, conditions.units)
+    if conditions.units is not None and (groups := conditions.units.max() + 1) < FEW_GROUPS:
+        yield Note(
+            f"The evidence is that of {groups} groups, however many rows they have, so little can be found.",
+            "groups",
+        )
     small = counts[conditions.classes] < SMALLEST_CLASS
     if (small & conditions.complete).any():
         unit = "rows" if study.groups is None else "groups"
-        if study.given or study.label.levels is None:
+        if study.given or study.label.levels is None or study.multilabel:
             what = "Combinations of label and given values"
         else:
             what = (
@@ -250,11 +353,14 @@ def _on_dependence_given_label_only(study: Study, data: xr.Dataset) -> Iterator[
         return
     step = np.flatnonzero(dependent.any(axis=1))[-1]
     flagged = {n: c for (n, c), hit in zip(study.features.items(), dependent[step], strict=True) if hit}
-    conditions = Conditions(Column(np.zeros(study.n), ("all",)), study.conditions.given, study.groups)
+    conditions = replace(
+        study.conditions, label=Column(np.zeros(study.n), ("all",)), given=list(study.given.values())
+    )
+    outputs = scores_of(data)[step][:, np.unique(data["strongest"][step]) if "strongest" in data else [0]]
     settings = replace(study.options.settings(), tests=("rcot",), protocol="robust")
     with single_threaded_blas():
         grid = Grid(list(flagged.values()), conditions, settings, effects=False)
-        pvalues = np.fmin.reduce([grid.evaluate(Column(s)).pvalue[:, 0] for s in scores_of(data)[step].T])
+        pvalues = np.fmin.reduce([grid.evaluate(Column(s)).pvalue[:, 0] for s in outputs.T])
     unseen = {name: p for name, p in zip(flagged, pvalues, strict=True) if p >= study.options.alpha}
     if unseen:
         shown = ", ".join(f"{p:.2f}" for p in list(unseen.values())[:5])

@@ -14,11 +14,11 @@ from featrace.inputs.predictions import step_place
 from featrace.inputs.study import Study
 from featrace.messages import listed
 from featrace.typing import Curve, FilePath, Metric, Shown, Step
-from featrace.usage import dataset
+from featrace.usage import dataset, directions
 from featrace.usage.notes import Note, notes_of
 from featrace.usage.storage import write_dataset
 from featrace.usage.summary import effects_by_class, run_pvalues, summarise
-from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, adjusted
+from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, adjusted, share_found
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,15 +63,19 @@ class Usage:
 
     @property
     def relative_usage(self) -> pd.Series:
-        """The share of the features that are dependent, per step."""
-        share = (self.data["verdict"].values == DEPENDENT).mean(axis=1)
+        """The share of the features that are dependent, per step. NaN where nothing could be tested."""
+        share = share_found(self.data["verdict"].values == DEPENDENT, self.data["verdict"].values)
         return pd.Series(share, self.data.indexes["step"], name="relative_usage")
 
     @property
     def usage_by_test(self) -> pd.DataFrame:
         """The share of the features that each test alone finds, per step."""
         rejected = adjusted(self.data["pvalue"].values, self.options.correction) < self.options.alpha
-        return pd.DataFrame(rejected.mean(axis=1), self.data.indexes["step"], list(self.options.tests))
+        return pd.DataFrame(
+            share_found(np.moveaxis(rejected, 2, 0), self.data["verdict"].values).T,
+            self.data.indexes["step"],
+            list(self.options.tests),
+        )
 
     @property
     def rejections(self) -> pd.DataFrame:
@@ -97,23 +101,46 @@ class Usage:
                 frame[f"{prefix}_{test}"] = values[..., index].ravel()
         return frame
 
-    def summary(self) -> pd.DataFrame:
-        """A row per feature, with a verdict for the whole run.
+    def shifts(self) -> pd.DataFrame:
+        """A row per step and feature: how far the feature moves the score, and toward which class.
+
+        The effect is small for a rare feature, however hard that pushes. ``shift`` is not. It is how far the
+        score differs, in its own units and given the label, between a flag's two values, between one
+        ``level`` of a category and the others, or between a number's quartiles. ``output`` names the class
+        whose score that is. Where a dependence is mostly such a shift, it has a ``direction``, and ``toward``
+        names the class that it favours.
+        """
+        return (
+            self._directions.assign_coords(self.data["verdict"].coords)
+            .to_dataframe(dataset.CELL)
+            .reset_index()
+        )
+
+    def summary(self, *, step_name: str = "step") -> pd.DataFrame:
+        """A row per feature, with a verdict for the whole run and a ``sentence`` on it.
 
         With no dependence anywhere, the chance that any feature is flagged is at most alpha, however many
-        features and steps there are. ``pvalue`` is adjusted likewise. ``onset`` and ``until`` are the
-        first and last step that stand out at that level, within the stretch of the run where the feature is
-        strongest. ``first`` is the first such step of all: an untrained network depends on most features
-        for a while. ``effect`` is that of the last testable step. The first call shuffles the run 500 times.
+        features and steps there are. ``pvalue`` is adjusted likewise. The first call shuffles the run 500
+        times. ``step_name`` is the steps' unit in the sentences, such as "epoch".
+
+        - ``stretches`` lists the steps that stand out at that level, and ``first`` is the first of them.
+        - ``onset`` and ``until`` bound the stretch that holds the ``peak``, the step of the ``peak_effect``.
+        - ``effect`` is that of the last testable step. The dependence has ``ended`` if it is not found there,
+          and is clearly below its peak.
+        - ``origin`` sets the peak against the first step, so log that one before training. It is "learned",
+          "grew", "from the start" or "unclear".
+        - ``largest_allowed`` is the highest upper limit of the effect at any step. It says how little "not
+          detected" rules out.
+        - ``shift``, ``level``, ``direction``, ``output`` and ``toward`` are from :meth:`shifts`, at the peak.
         """
-        return summarise(self.data, self._run_pvalues)
+        return summarise(self.data, self._run_pvalues, self._directions, step_name)
 
     def by_class(self, step: Step | None = None) -> pd.DataFrame:
         """A row per feature and class: the effect at ``step`` (by default the last) with its interval.
 
-        ``correlation`` is Spearman's, between the feature and the tested score. ``direction`` is
-        ``"increasing"`` or ``"decreasing"`` where that is significant and carries most of the effect, and
-        otherwise ``"none"``.
+        ``correlation`` is Spearman's, between the feature and the tested score, which for many classes is the
+        true one's. Two categories count in the order of their names. ``direction`` is ``"increasing"`` or
+        ``"decreasing"`` where that is significant and carries most of the effect, and otherwise ``"none"``.
         """
         return effects_by_class(*self.inputs_at(step, "by_class"))
 
@@ -142,7 +169,8 @@ class Usage:
 
     def without_inputs(self) -> "Usage":
         """The results alone, with no value of any row. :meth:`summary` still works."""
-        return Usage(dataset.without_inputs(self.data).assign(run_pvalue=(dataset.CELL, self._run_pvalues)))
+        data = dataset.without_inputs(self.data).assign(self._directions)
+        return Usage(data.assign(run_pvalue=(dataset.CELL, self._run_pvalues)))
 
     def save(self, path: FilePath, *, inputs: bool = True) -> None:
         """Write a netCDF file for :func:`load`. With ``inputs=False`` it holds no value of any row."""
@@ -151,13 +179,16 @@ class Usage:
     def inputs_at(self, step: Step | None, purpose: str) -> tuple[Study, np.ndarray]:
         """The study, and the (n, outputs) scores of ``step``, or of the last one if that is None."""
         self._need_inputs(purpose)
-        return dataset.study_of(self.data), dataset.scores_of(self.data)[
-            step_place(self.data["step"].values, step)
-        ]
+        scores = np.atleast_3d(self.data["prediction"].values)
+        return dataset.study_of(self.data), scores[step_place(self.data["step"].values, step)]
 
     def _need_inputs(self, purpose: str) -> None:
         if not self.has_inputs:
             raise ValueError(f"{purpose} needs the inputs, and this result was saved without them.")
+
+    @cached_property
+    def _directions(self) -> xr.Dataset:
+        return directions.of_result(self.data)
 
     @cached_property
     def _run_pvalues(self) -> np.ndarray:

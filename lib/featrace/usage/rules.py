@@ -7,7 +7,7 @@ import numpy as np
 from featrace.independence.chsic import PAPER_SHUFFLES
 from featrace.independence.nulls import ENOUGH_HITS, STAGES
 from featrace.usage.result import Usage
-from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, adjusted, vote
+from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, adjusted, share_found, vote
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Judgement:
             found = self.verdicts == DEPENDENT
         else:
             found = self.pvalues[..., self.rule.tests.index(test)] < self.rule.alpha
-        return np.where((self.verdicts == UNTESTABLE).all(axis=1), np.nan, found.mean(axis=1))
+        return share_found(found, self.verdicts)
 
 
 def own_rule(usage: Usage) -> Rule:

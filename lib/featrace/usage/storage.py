@@ -13,7 +13,7 @@ import io
 import json
 import shutil
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from featrace.inputs.study import Study
 from featrace.messages import listed
 from featrace.usage import dataset
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds optional variables, and the revision of the methods; version 1 reads as it is
 _SEAL = b"featrace sha256 "
 _SEAL_LENGTH = len(_SEAL) + hashlib.sha256().digest_size
 _REQUIRED = {
@@ -74,9 +74,9 @@ def read_dataset(path: Path, kind: str) -> xr.Dataset:
 def check_version(version: object, path: Path) -> None:
     if version is None:
         raise StoredFileError(f"{path} was not saved by featrace: it has no format version.")
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise StoredFileError(
-            f"{path} has format version {version}, and this featrace reads version {FORMAT_VERSION}. "
+            f"{path} has format version {version}, and this featrace reads up to {FORMAT_VERSION}. "
             "Open it with a newer featrace."
         )
 
@@ -102,21 +102,25 @@ class Record:
         return float(np.fmax.reduce(np.abs(self.scores - 0.5), axis=None, initial=0))
 
 
-def open_folder(folder: Path, study: Study) -> list[Record]:
-    """Start a run in ``folder``, or check that the one there is the same and return its steps."""
+def open_folder(folder: Path, study: Study) -> tuple[Study, list[Record]]:
+    """Start a run in ``folder``, or check that the one there is the same and return its steps.
+
+    The study comes back with the revision of the methods that the run began with.
+    """
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"path must be a folder for the tracker to fill, but {folder} is a file.")
     if not (folder / STUDY_FILE).exists() and not _step_files(folder):
         write_dataset(dataset.study_dataset(study), folder / STUDY_FILE, "study")
-        return []
+        return study, []
     stored, records = read_folder(folder)
+    study = replace(study, options=replace(study.options, revision=stored.options.revision))
     differences = _differences(stored, dataset.study_of(dataset.study_dataset(study)))
     if differences:
         raise ValueError(
             f"{folder} holds a run with other {' and '.join(differences)}. Resume with the same ones, or "
             "choose another path. Nothing was changed."
         )
-    return records
+    return study, records
 
 
 def read_folder(folder: Path) -> tuple[Study, list[Record]]:
@@ -131,7 +135,12 @@ def write_record(folder: Path, record: Record, *, keep_old: bool) -> None:
     if keep_old and path.exists():
         with replacing(folder / "replaced" / f"{path.stem}-{uuid.uuid4().hex[:8]}.npz") as scratch:
             shutil.copyfile(path, scratch)
-    header = {"step": record.step, "reason": outcome.reason.tolist(), "n": record.n.tolist()}
+    header = {
+        "step": record.step,
+        "reason": outcome.reason.tolist(),
+        "n": record.n.tolist(),
+        "strongest": outcome.strongest.tolist(),
+    }
     grades: dict[str, Any] = {} if record.grades is None else {"grades": record.grades}
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(
@@ -163,7 +172,13 @@ def _read_record(path: Path, study: Study) -> Record:
             f"{path} is damaged ({error}). It was left as it is; move it away to open the other steps."
         ) from error
     effect, statistic, pvalue = np.hsplit(cells, [3, 3 + tests])
-    outcome = Outcome(statistic, pvalue, effect, np.array(header["reason"], dtype=object))
+    outcome = Outcome(
+        statistic,
+        pvalue,
+        effect,
+        np.array(header["reason"], dtype=object),
+        np.array(header.get("strongest", [0] * len(cells))),
+    )
     return Record(header["step"], scores, outcome, np.array(header["n"]), grades)
 
 

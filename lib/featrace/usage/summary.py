@@ -1,5 +1,7 @@
 """Summing a run up: one verdict per feature, and one step's effect and direction within each class."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -8,13 +10,14 @@ from scipy.special import ndtri
 
 from featrace.columns import Column
 from featrace.independence.familywise import familywise_pvalues
-from featrace.independence.grid import Grid, rank_features
+from featrace.independence.grid import Grid
 from featrace.independence.machine import cores, single_threaded_blas
 from featrace.independence.strata import center_classes
 from featrace.independence.variables import Variable
 from featrace.inputs.study import Study
 from featrace.usage.dataset import options_of, scores_of, study_of
-from featrace.usage.verdicts import NOT_DETECTED, UNTESTABLE, as_verdicts, vote_pvalues
+from featrace.usage.directions import two_levels
+from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED, UNTESTABLE, as_verdicts, vote_pvalues
 
 
 def run_pvalues(data: xr.Dataset) -> np.ndarray:
@@ -23,29 +26,50 @@ def run_pvalues(data: xr.Dataset) -> np.ndarray:
     tested = data["verdict"].values != UNTESTABLE
     live, pvalues = np.flatnonzero(tested.any(axis=1)), np.full(tested.shape, np.nan)
     if len(live):
-        outputs = [output for step in live for output in scores[step].T]
+        shares = study.output_shares(scores.shape[2])
         with single_threaded_blas():
-            ranked = rank_features(list(study.features.values()), study.conditions, study.options.seed)
-            cells = familywise_pvalues(ranked, outputs, study.options.settings(workers=cores()))
-        pvalues[live] = cells.reshape(len(live), scores.shape[2], -1).min(axis=1)
+            features, settings = list(study.features.values()), study.options.settings(workers=cores())
+            # Outputs with one share of alpha are one family.
+            for family in (np.flatnonzero(shares == share) for share in np.unique(shares)):
+                outputs = [scores[step, :, output] for step in live for output in family]
+                cells = familywise_pvalues(features, study.conditions, outputs, settings)
+                least = cells.reshape(len(live), len(family), -1).min(axis=1) / (
+                    shares[family].sum() if len(family) < len(shares) else 1
+                )
+                pvalues[live] = np.fmin(pvalues[live], np.minimum(least, 1))
     return np.where(tested, pvalues, np.nan)
 
 
-def summarise(data: xr.Dataset, pvalues: np.ndarray) -> pd.DataFrame:
+def summarise(data: xr.Dataset, pvalues: np.ndarray, ways: xr.Dataset, step_name: str) -> pd.DataFrame:
     """A cell is flagged where the vote finds it and it also stands out among all cells of the run."""
     options, tested = options_of(data), data["verdict"].values != UNTESTABLE
     pvalues = np.maximum(pvalues, vote_pvalues(data["pvalue"].values, options))
-    flagged = pvalues < options.alpha
-    found, main = flagged.any(axis=0), _strongest_stretch(data, flagged)
-    steps = pd.array(data["step"].values.tolist())
+    flagged, features = pvalues < options.alpha, np.arange(tested.shape[1])
+    found, steps = flagged.any(axis=0), pd.array(data["step"].values.tolist())
+    effect, low, high = (data[name].values for name in ("effect", "effect_low", "effect_high"))
+    first, last, peak = tested.argmax(axis=0), _last(tested), np.where(flagged, effect, -1).argmax(axis=0)
+    # An untrained network depends on nearly everything for a while, which would put every onset at the start.
+    # So two steps in a row end a stretch if they are not dependent and their effect is clearly below the
+    # peak.
+    quiet = (data["verdict"].values == NOT_DETECTED) & (high < low[peak, features])
+    stretch = np.zeros(flagged.shape, int)
+    stretch[1:] = np.cumsum(quiet[1:] & quiet[:-1], axis=0)
+    main = flagged & (stretch == stretch[peak, features])
+    grown = np.where(low[peak, features] > high[first, features], "grew", "from the start")
+    origin = np.where(
+        data["verdict"].values[first, features] == DEPENDENT,
+        grown,
+        np.where(grown == "grew", "learned", "unclear"),
+    )
 
     def step_at(positions: np.ndarray) -> ExtensionArray:
         return steps.take(np.where(found, positions, -1), allow_fill=True)
 
     final = data[["effect", "effect_low", "effect_high", "reason"]].isel(
-        step=xr.DataArray(_last(tested), dims="feature")
+        step=xr.DataArray(last, dims="feature")
     )
-    return pd.DataFrame(
+    at_peak = ways.isel(step=xr.DataArray(np.where(found, peak, last), dims="feature"))
+    table = pd.DataFrame(
         {
             "feature": data["feature"].values,
             "verdict": as_verdicts(found, tested.any(axis=0)),
@@ -56,23 +80,57 @@ def summarise(data: xr.Dataset, pvalues: np.ndarray) -> pd.DataFrame:
             "pvalue": np.fmin.reduce(pvalues),
             "n": data["n"].values,
             "reason": final["reason"].values,
+            "peak": step_at(peak),
+            "peak_effect": np.where(found, effect[peak, features], np.nan),
+            "ended": found & quiet[last, features],
+            "stretches": [
+                _stretches(data["step"].values, *each) for each in zip(flagged.T, stretch.T, strict=True)
+            ],
+            "origin": np.where(found & (tested.sum(axis=0) > 1), origin, "").astype(object),
+            "largest_allowed": np.fmax.reduce(high),
+            **{str(name): at_peak[name].values for name in ways},
         }
     )
+    table.loc[~found, ["direction", "toward"]] = "none", ""
+    starts = data["step"].values[first]
+    sentences = [
+        _sentence(row, step_name, len(steps) > 1, at)
+        for row, at in zip(table.itertuples(), starts, strict=True)
+    ]
+    return table.assign(sentence=sentences)
 
 
-def _strongest_stretch(data: xr.Dataset, flagged: np.ndarray) -> np.ndarray:
-    """Of each feature's flagged steps, those of the stretch that holds its largest effect.
+def _stretches(steps: np.ndarray, flagged: np.ndarray, stretch: np.ndarray) -> str:
+    """As in "0 to 3, 20 to 40"."""
+    parts = (steps[flagged & (stretch == each)] for each in np.unique(stretch[flagged]))
+    return ", ".join(f"{part[0]} to {part[-1]}" if len(part) > 1 else str(part[0]) for part in parts)
 
-    An untrained network depends on nearly everything for a while, which would put every onset at the start.
-    Two steps in a row end a stretch if they are not dependent and their effect is clearly below that peak.
-    """
-    peak = np.where(flagged, data["effect"].values, -1).argmax(axis=0), np.arange(flagged.shape[1])
-    quiet = (data["verdict"].values == NOT_DETECTED) & (
-        data["effect_high"].values < data["effect_low"].values[peak]
-    )
-    stretch = np.zeros(flagged.shape, int)
-    stretch[1:] = np.cumsum(quiet[1:] & quiet[:-1], axis=0)
-    return flagged & (stretch == stretch[peak])
+
+def _sentence(row: Any, unit: str, several: bool, start: object) -> str:
+    if row.verdict == UNTESTABLE:
+        return f"{row.feature!r} cannot be tested: {row.reason}."
+    if row.verdict == NOT_DETECTED:
+        why = f" ({row.reason})" if row.reason else ""
+        limit = f"The data allow an effect of up to {row.largest_allowed:.2f}."
+        return f"No dependence on {row.feature!r} is detected{why}. {limit}"
+    text = f"The predictions depend on {row.feature!r}"
+    if not several:
+        text += f", with an effect of {row.effect:.2f}."
+    else:
+        end = "it has ended" if row.ended else f"it is {row.effect:.2f} at the end"
+        text += f" at {unit} {row.stretches}. The effect peaks at {row.peak_effect:.2f} at {unit} {row.peak}"
+        text += f", and {end}."
+        text += {
+            "learned": f" It was learned after {unit} {start}.",
+            "grew": f" It was there at {unit} {start}, and grew.",
+            "from the start": f" It was about as strong at {unit} {start}.",
+        }.get(row.origin, "")
+    if row.direction != "none":
+        subject = f"The value {row.level!r} moves" if row.level else "Higher values move"
+        return (
+            f"{text} {subject} the score by {row.shift:+.3g}{f', toward {row.toward}' if row.toward else ''}."
+        )
+    return text
 
 
 def _last(mask: np.ndarray) -> np.ndarray:
@@ -80,8 +138,11 @@ def _last(mask: np.ndarray) -> np.ndarray:
 
 
 def effects_by_class(study: Study, scores: np.ndarray) -> pd.DataFrame:
-    """For one step's (n, outputs) scores. A continuous label has a single class, ``"all"``."""
-    codes = study.label.values if study.label.categorical else np.zeros(study.n)
+    """For one step's (n, outputs) scores. A continuous label, or several labels, make a single class,
+    ``"all"``.
+    """
+    classes = study.label.levels if not study.multilabel else None
+    codes = study.label.values if classes else np.zeros(study.n)
     if np.isnan(scores).any():  # a diverged step is untestable as a whole
         scores = np.full_like(scores, np.nan)
     tables = []
@@ -95,7 +156,7 @@ def effects_by_class(study: Study, scores: np.ndarray) -> pd.DataFrame:
             monotone = clear & (np.abs(correlation) > 2 / 3 * effect)
             table = {
                 "feature": list(study.features),
-                "class": [(study.label.levels or ("all",))[int(code)]] * len(effect),
+                "class": [(classes or ("all",))[int(code)]] * len(effect),
                 "n": grid.ranked.n,
                 "effect": effect,
                 "effect_low": low,
@@ -111,14 +172,17 @@ def effects_by_class(study: Study, scores: np.ndarray) -> pd.DataFrame:
 
 
 def _rank_correlations(grid: Grid, scores: np.ndarray) -> np.ndarray:
-    """Spearman's, given the conditions. Categories and several outputs have none."""
+    """Spearman's, given the conditions. More than two categories, and several outputs, have none."""
     correlations = np.full(len(grid.ranked.n), np.nan)
     if scores.shape[1] > 1 or np.isnan(scores).any():
         return correlations
     for block in grid.ranked.blocks:
         output = _unit_ranks(block.rows.variable(Column(scores[:, 0]), is_output=True))
         for member, variable in zip(block.members, block.variables, strict=True):
-            if not grid.features[member].categorical:
+            feature = grid.features[member]
+            if order := two_levels(feature):
+                variable = block.rows.variable(Column(1.0 * (feature.values == order[1])), is_output=False)
+            if order or not feature.categorical:
                 correlations[member] = _unit_ranks(variable) @ output
     return correlations
 

@@ -16,7 +16,7 @@ from featrace.costs.result import Reliance
 from featrace.independence.machine import single_threaded_blas
 from featrace.independence.registry import DEFAULT_VOTE, TestName
 from featrace.inputs.predictions import scores
-from featrace.inputs.study import Study, read_options, read_study, read_workers
+from featrace.inputs.study import ONE_LABEL_AT_A_TIME, Study, read_options, read_study, read_workers
 from featrace.typing import (
     Correction,
     Features,
@@ -32,7 +32,7 @@ from featrace.typing import (
 from featrace.usage.analysis import assemble
 from featrace.usage.result import Usage
 from featrace.usage.storage import Record, open_folder, read_dataset, read_folder, write_record
-from featrace.usage.verdicts import DEPENDENT, vote
+from featrace.usage.verdicts import DEPENDENT, share_found, vote
 
 
 class Tracker:
@@ -77,9 +77,11 @@ class Tracker:
         workers = read_workers(n_jobs)
         self._study = read_study(features, labels, given, groups, task, options)
         self._metric = metric and metric_for(metric, regression=not self._study.label.categorical)
+        if metric and self._study.multilabel:
+            raise ValueError(ONE_LABEL_AT_A_TIME)
         self._pricing = Pricing(self._study)
         self.path = None if path is None else Path(path).expanduser().absolute()
-        stored = [] if self.path is None else open_folder(self.path, self._study)
+        self._study, stored = (self._study, []) if self.path is None else open_folder(self.path, self._study)
         self._records = {record.step: record for record in stored}
         with single_threaded_blas():
             self._grid = self._study.grid(workers=workers, eager=True)
@@ -93,8 +95,8 @@ class Tracker:
         """Test one step's predictions, (n,) or (n, classes), as an array or a tensor on any device.
 
         Returns ``relative_usage`` and ``effect/<feature>`` as floats for a logger, and with a ``metric``
-        also ``cost/<feature>``. A step whose predictions hold NaN is stored as untestable, with NaN for its
-        effects. Logging a step again replaces it, and a differing earlier one is kept in
+        also ``cost/<feature>``. A step whose predictions hold NaN is stored as untestable, with NaN for all
+        of these. Logging a step again replaces it, and a differing earlier one is kept in
         the folder's ``replaced/``.
         """
         step, step_scores = _as_step(step), scores(predictions, self._study, f"predictions at step {step}")
@@ -104,7 +106,7 @@ class Tracker:
         old = self._records.get(step)
         replaces = old is not None and not np.array_equal(old.scores, step_scores, equal_nan=True)
         with single_threaded_blas():
-            outcome = self._grid.evaluate_all(step_scores)
+            outcome = self._study.evaluate(self._grid, step_scores)
         record = Record(
             step, step_scores, outcome, self._grid.ranked.n, graded(predictions, self._study, step_scores)
         )
@@ -113,9 +115,12 @@ class Tracker:
         self._records[step] = record
         if replaces:
             warnings.warn("A step was logged again with other predictions, which replace it.", stacklevel=2)
-        dependent = vote(record.outcome.pvalue, self._study.options) == DEPENDENT
+        verdicts = vote(record.outcome.pvalue, self._study.options)
         effects = zip(self._study.features, record.outcome.effect[:, 0].tolist(), strict=True)
-        scalars = {"relative_usage": float(dependent.mean()), **{f"effect/{name}": e for name, e in effects}}
+        scalars = {
+            "relative_usage": float(share_found(verdicts == DEPENDENT, verdicts)),
+            **{f"effect/{name}": e for name, e in effects},
+        }
         return scalars | (self._costs(record, self._metric) if self._metric else {})
 
     def usage(self) -> Usage:

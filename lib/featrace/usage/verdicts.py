@@ -29,5 +29,10 @@ def vote(pvalues: np.ndarray, options: Options, needed: str = "majority") -> np.
     return as_verdicts(level < options.alpha, ~np.isnan(level))
 
 
+def share_found(found: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
+    """Over the features, which are the last axis. It is unknown at a step where nothing could be tested."""
+    return np.where((verdicts == UNTESTABLE).all(axis=-1), np.nan, found.mean(axis=-1))
+
+
 def as_verdicts(dependent: np.ndarray, tested: np.ndarray) -> np.ndarray:
     return np.array([UNTESTABLE, NOT_DETECTED, DEPENDENT], dtype=object)[tested * (1 + dependent)]

@@ -33,7 +33,7 @@ def usage_during_training(
     """Test the twelve features at each recorded batch of a :func:`training_run`.
 
     The ``"paper"`` protocol takes probabilities and every image, as the paper does. The ``"robust"`` one
-    takes log-odds and one image per lesion.
+    takes log-odds, with the images of a lesion as a group.
     """
     return Usage(_obtain(DURING, _during, [run], {"protocol": protocol, "alpha": alpha}, analyse, reuse))
 
@@ -46,7 +46,7 @@ def usage_at_the_end(
     analyse: Function | None = None,
     reuse: bool = True,
 ) -> Usage:
-    """Test the final predictions of several runs, with one image per lesion. Each run is a step.
+    """Test the final predictions of several runs, grouped by lesion. Each run is a step.
 
     ``given`` is what to condition on beside the label: ``"collection"``, or the finer ``"source"``.
     """
@@ -57,7 +57,7 @@ def usage_at_the_end(
 def compare_arms(
     runs: Sequence[xr.Dataset], *, analyse: Function | None = None, reuse: bool = True
 ) -> xr.Dataset:
-    """:func:`featrace.compare` of the pretrained ``runs`` with those from scratch, one image per lesion."""
+    """:func:`featrace.compare` of the pretrained ``runs`` with those from scratch, grouped by lesion."""
     if len({plan_of(run).arm for run in runs}) < 2:
         raise ValueError("runs must hold a pretrained run and one from scratch.")
     return _obtain(COMPARISON, _arms, runs, {}, analyse, reuse)
@@ -108,7 +108,7 @@ def _recipe(
     ) -> xr.Dataset:
         return apply(analyse, [training_run(Plan.from_parameters(plan)) for plan in plans], **options)
 
-    return Recipe(name, 2, compute, fingerprint, shown)
+    return Recipe(name, 3, compute, fingerprint, shown)
 
 
 # These names sort after "isic-training", so that reproducing the entries in order trains first.

@@ -41,6 +41,7 @@ TRAP_OUTCOMES = {
         "both are found",
     ),
     "a binned label": ("`unused` is flagged", "With the numbers it is", "`used`"),
+    "a capped label": ("`unused` is flagged", "Without the capped rows it is", "`used`"),
 }
 
 

@@ -27,18 +27,30 @@ DRAWS_PER_SEED = 100
 
 
 def kci(problem: Problem, seed: int = 0) -> float:
-    from causallearn.utils.KCI.KCI import KCI_CInd
-
-    with _global_seed(seed):
-        return float(KCI_CInd().compute_pvalue(*_indicator_columns(problem))[0])
+    return kci_of_columns(
+        as_columns(problem.feature), as_columns(problem.score), as_columns(problem.label), seed
+    )
 
 
 def rcot(problem: Problem, seed: int = 0) -> float:
+    return rcot_of_columns(
+        as_columns(problem.feature), as_columns(problem.score), as_columns(problem.label), seed
+    )
+
+
+def kci_of_columns(x: np.ndarray, y: np.ndarray, given: np.ndarray, seed: int) -> float:
+    from causallearn.utils.KCI.KCI import KCI_CInd
+
+    with _global_seed(seed):
+        return float(KCI_CInd().compute_pvalue(x, y, given)[0])
+
+
+def rcot_of_columns(x: np.ndarray, y: np.ndarray, given: np.ndarray, seed: int) -> float:
     """With the 25 and 5 Fourier features of Penzel et al."""
     from causallearn.utils.RCIT.RCIT import RCIT
 
     with _global_seed(seed):
-        return float(RCIT(num_f=25, num_f2=5, rcit=False).compute_pvalue(*_indicator_columns(problem))[0])
+        return float(RCIT(num_f=25, num_f2=5, rcit=False).compute_pvalue(x, y, given)[0])
 
 
 def cmiknn(problem: Problem, seed: int = 0, *, shuffles: int = 1000, workers: int = -1) -> float:
@@ -90,14 +102,12 @@ def _is_categorical(values: np.ndarray) -> bool:
     return values.dtype.kind != "f"
 
 
-def _indicator_columns(problem: Problem) -> list[np.ndarray]:
-    def columns(values: np.ndarray) -> np.ndarray:
-        if not _is_categorical(values):
-            return values[:, None]
-        levels = np.unique(values)
-        return (values[:, None] == (levels[1:] if len(levels) == 2 else levels)).astype(float)
-
-    return [columns(values) for values in (problem.feature, problem.score, problem.label)]
+def as_columns(values: np.ndarray) -> np.ndarray:
+    """Numbers as one column, and categories as indicators."""
+    if not _is_categorical(values):
+        return values[:, None]
+    levels = np.unique(values)
+    return (values[:, None] == (levels[1:] if len(levels) == 2 else levels)).astype(float)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ import xarray as xr
 from featrace.extras import require
 from featrace.independence.machine import single_threaded_blas
 from featrace.independence.settings import check_choice
+from featrace.independence.strata import REVISION
 from featrace.jobs import run_resumable
 from featrace_book.recording import Recipe, obtain
 from featrace_book.trust.methods import METHODS, PEER_SHUFFLES, PEERS
@@ -50,11 +51,22 @@ def calibration_run(
     if not 1 / (1 + PEER_SHUFFLES) < alpha < 1:
         raise ValueError(f"alpha must lie between 1/{1 + PEER_SHUFFLES} and 1, not at {alpha}.")
     sizes = {"rows": rows, "null_draws": null_draws, "power_draws": power_draws}
-    return obtain(CALIBRATION, {"method": method, **sizes, "alpha": alpha, "seed": seed}, reuse=reuse)
+    # A new revision of featrace's tests does not outdate the peers' runs, which take hours.
+    revision = {} if method in PEERS else {"revision": REVISION}
+    return obtain(
+        CALIBRATION, {"method": method, **sizes, "alpha": alpha, "seed": seed, **revision}, reuse=reuse
+    )
 
 
 def _measure(
-    workspace: Path, method: str, rows: int, null_draws: int, power_draws: int, alpha: float, seed: int
+    workspace: Path,
+    method: str,
+    rows: int,
+    null_draws: int,
+    power_draws: int,
+    alpha: float,
+    seed: int,
+    **_: int,
 ) -> xr.Dataset:
     if method in PEERS:
         require("bench", f"Running the peer {method}")

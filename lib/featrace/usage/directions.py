@@ -1,0 +1,133 @@
+"""Which way each feature moves the score, how far in the score's own units, and toward which class."""
+
+import numpy as np
+import xarray as xr
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from featrace.columns import Column
+from featrace.independence.continuous import Ranker
+from featrace.independence.strata import Strata, center_classes, stratify
+from featrace.inputs.predictions import TRUE_CLASS, output_names
+from featrace.inputs.study import Study
+from featrace.usage.dataset import CELL, scores_of, study_of
+from featrace.usage.verdicts import DEPENDENT
+
+UNKNOWN = {"shift": np.nan, "level": "", "direction": "none", "output": "", "toward": ""}
+NAMES = tuple(UNKNOWN)
+QUARTILES_APART = 2 * ndtri(0.75)
+MOST_LEVELS, FEWEST_ROWS = 20, 5
+CLEAR = 0.4  # of the effect; a weaker correlation is that of a lopsided U, or of classes that disagree
+BLOCK_VALUES = 2**23
+
+
+def of_result(data: xr.Dataset) -> xr.Dataset:
+    """The variables of ``NAMES`` for each cell, as :meth:`featrace.Usage.shifts` describes them."""
+    if "prediction" not in data:
+        kept = {
+            n: data[n].values
+            if n in data
+            else np.full(data["verdict"].shape, v, object if n != "shift" else float)
+            for n, v in UNKNOWN.items()
+        }
+        return xr.Dataset({name: (CELL, values) for name, values in kept.items()})
+    study, scores = study_of(data), scores_of(data)
+    shape, names = data["verdict"].shape, np.array(output_names(study, scores.shape[2]), object)
+    chosen = data["strongest"].values if "strongest" in data else np.zeros(shape, int)
+    shift, correlation = np.full((2, *shape), np.nan)
+    level, features = np.full(shape, "", object), list(study.features.values())
+    same_rows: dict[bytes, list[int]] = {}
+    for index, feature in enumerate(features):
+        same_rows.setdefault(np.packbits(feature.missing).tobytes(), []).append(index)
+    for members in same_rows.values():
+        strata = stratify(
+            study.conditions.classes, study.conditions.complete & ~features[members[0]].missing, 0
+        )
+        if len(strata.rows):
+            basis, size = _basis(study, strata), max(BLOCK_VALUES // (MOST_LEVELS * study.n), 8)
+            for block in (members[at : at + size] for at in range(0, len(members), size)):
+                found = _shifts([features[i] for i in block], scores, chosen[:, block], strata, basis)
+                shift[:, block], correlation[:, block], level[:, block] = found
+    effect = data["effect"].values
+    shift[np.isnan(effect)] = np.nan
+    clear = (data["verdict"].values == DEPENDENT) & (np.abs(correlation) > CLEAR * effect)
+    direction = np.where(clear, np.where(shift > 0, "increasing", "decreasing"), "none").astype(object)
+    toward = np.where(clear, np.where(shift > 0, names[chosen], _opposites(study, names)[chosen]), "")
+    columns = shift, level, direction, names[chosen], toward
+    return xr.Dataset({name: (CELL, values) for name, values in zip(NAMES, columns, strict=True)})
+
+
+def two_levels(column: Column) -> list[int] | None:
+    """The codes of a text column with two values, in the order of their names."""
+    if column.levels is None or len(column.levels) != 2:
+        return None
+    return sorted((0, 1), key=lambda code: (isinstance(name := (column.levels or ())[code], str), name))
+
+
+def _basis(study: Study, strata: Strata) -> np.ndarray:
+    """Orthonormal columns for the continuous conditions: lines, and curves as far as the rows allow."""
+    values = study.conditions.continuous[strata.rows]
+    if not values.size:
+        return values
+    return Ranker(values, strata, regression=False).trend.splines.stiff
+
+
+def _sides(column: Column, rows: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Names, and (sides, rows) values whose slope is the shift."""
+    values = column.values[rows]
+    if column.levels is not None:
+        counts = np.bincount(values.astype(int))
+        common = np.argsort(-counts, kind="stable")[: max(min(MOST_LEVELS, (counts >= FEWEST_ROWS).sum()), 1)]
+        codes = (two_levels(column) or [])[1:] or common.tolist()
+        return [str(column.levels[code]) for code in codes], 1.0 * (values == np.array(codes)[:, None])
+    if ((values == values.min()) | (values == values.max())).all():
+        return [""], 1.0 * (values == values.max())[None]
+    quantiles = ndtri((rankdata(values) - 0.5) / len(values))
+    return [""], quantiles[None] / quantiles.std() / QUARTILES_APART
+
+
+def _shifts(
+    features: list[Column], scores: np.ndarray, chosen: np.ndarray, strata: Strata, basis: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(steps, features): slopes and correlations given the conditions, at each feature's best side."""
+
+    def unexplained(values: np.ndarray) -> np.ndarray:
+        values = center_classes(values, strata.bounds)
+        return values - values @ basis @ basis.T
+
+    names, sides = zip(*(_sides(feature, strata.rows) for feature in features), strict=True)
+    counts, contrasts = [len(each) for each in names], unexplained(np.vstack(sides))
+    lengths = np.linalg.norm(contrasts, axis=1)
+    lengths[lengths < 1e-9] = np.nan
+    slopes, correlations = np.full((2, len(scores), len(contrasts)), np.nan)
+    for step, outputs in enumerate(np.repeat(chosen, counts, axis=1)):
+        used, place = np.unique(outputs, return_inverse=True)
+        values = scores[step][np.ix_(strata.rows, used)].T
+        finite = np.abs(values) < 1e100
+        if finite.any() and not np.isnan(values).any():
+            values = unexplained(values.clip(values[finite].min(), values[finite].max()))
+            products = (contrasts @ values.T)[np.arange(len(place)), place] / lengths
+            slopes[step] = products / lengths
+            correlations[step] = products / np.maximum(np.linalg.norm(values, axis=1), 1e-300)[place]
+    starts, steps = np.cumsum([0, *counts[:-1]]), np.arange(len(scores))[:, None]
+    strengths = np.nan_to_num(np.abs(correlations))
+    best = np.column_stack(
+        [at + strengths[:, at : at + n].argmax(axis=1) for at, n in zip(starts, counts, strict=True)]
+    )
+    return (
+        slopes[steps, best],
+        correlations[steps, best],
+        np.array([n for each in names for n in each], object)[best],
+    )
+
+
+def _opposites(study: Study, names: np.ndarray) -> np.ndarray:
+    """What a lower score speaks for."""
+    levels = [str(level) for level in study.label.levels or ()]
+    other = {
+        name: opposite
+        for name, opposite in zip(levels, levels[::-1], strict=True)
+        if len(levels) == 2 and not study.multilabel
+    }
+    other |= {TRUE_CLASS: "wrong classes", "": ""}
+    return np.array([other.get(name, f"not {name}") for name in names], object)
