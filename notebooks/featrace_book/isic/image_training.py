@@ -3,7 +3,6 @@
 They stand in the order of their use: batches, augmentation, the forward pass, the loss and checkpoints.
 """
 
-import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from featrace.accuracy.backbones import best_device, has_fast_bfloat16, seeded
 from featrace.extras import needing
 from featrace.files import replacing
 from featrace.messages import with_progress
+from featrace_book.isic.course import rate_factor as rate_factor
 
 with needing("torch", "Training a network"):
     import torch
@@ -23,7 +23,6 @@ with needing("torch", "Training a network"):
 
 MAX_SHIFT = 1 / 12  # of the image's side
 MAX_GAIN = 0.15  # of the brightness; a third of it per colour channel
-WARM_UP = 0.05  # share of the batches
 PREDICTION_BATCH = 64
 CHECKPOINT_SECONDS = 30
 
@@ -32,11 +31,6 @@ def batch_rows(rows: np.ndarray, step: int, size: int, seed: int) -> np.ndarray:
     """The rows of a step, from 1 on. Each epoch shuffles anew, and drops the rows that fill no batch."""
     epoch, index = divmod(step - 1, max(1, len(rows) // size))
     return np.random.default_rng([seed, 0, epoch]).permutation(rows)[index * size : (index + 1) * size]
-
-
-def rate_factor(step: int, batches: int) -> float:
-    """The share of the peak learning rate at a step: a linear warm-up, and a cosine decay."""
-    return min(1, step / (WARM_UP * batches)) * (1 + math.cos(math.pi * (step - 1) / batches)) / 2
 
 
 @contextmanager
@@ -86,6 +80,11 @@ def predict(model: Any, images: np.ndarray, rows: np.ndarray) -> np.ndarray:
     model.eval()
     batches = np.split(rows, range(PREDICTION_BATCH, len(rows), PREDICTION_BATCH))
     return torch.cat([forward(model, images[batch]) for batch in batches]).cpu().numpy()
+
+
+def balanced_accuracy(logits: np.ndarray, labels: np.ndarray) -> float:
+    right = logits.argmax(axis=1) == labels
+    return float(np.mean([right[labels == label].mean() for label in np.unique(labels)]))
 
 
 def _device_of(model: Any) -> torch.device:
@@ -141,6 +140,8 @@ def _project_on_simplex(values: torch.Tensor, total: float) -> torch.Tensor:
 class Progress:
     """How far a loop has come, and the ``logits`` that it has recorded: a (rows, classes) array each.
 
+    ``steps`` says when they were recorded, and ``validated`` holds a number for each epoch.
+
     Where the file ``checkpoint`` exists, the network, the optimiser and the logits are restored from it, and
     so are ``more`` things with a ``state_dict``.
     """
@@ -149,6 +150,8 @@ class Progress:
         self, model: Any, optimizer: torch.optim.Optimizer, checkpoint: Path | None = None, **more: Any
     ) -> None:
         self.logits: list[np.ndarray] = []
+        self.steps: list[int] = []
+        self.validated: list[float] = []
         self.precision = "bfloat16" if _trains_faster_in_bfloat16(model) else "float32"
         self._parts: dict[str, Any] = {
             "model": model,
@@ -161,6 +164,7 @@ class Progress:
             for name, part in self._parts.items():
                 part.load_state_dict(state[name])
             self.logits = [logits.numpy() for logits in state["logits"]]
+            self.steps, self.validated = state.get("steps", []), state.get("validated", [])
             self._done, self._started = state["done"], self._started - state["seconds"]
 
     @property
@@ -181,5 +185,6 @@ class Progress:
     def _save(self, checkpoint: Path) -> None:
         state = {name: part.state_dict() for name, part in self._parts.items()}
         logits = [torch.from_numpy(each) for each in self.logits]
+        lists = {"logits": logits, "steps": self.steps, "validated": self.validated}
         with replacing(checkpoint) as scratch:
-            torch.save({**state, "logits": logits, "done": self._done, "seconds": self.seconds}, scratch)
+            torch.save({**state, **lists, "done": self._done, "seconds": self.seconds}, scratch)

@@ -22,6 +22,9 @@ class Plan:
     weights file. ``size`` is the images' side in pixels. ``schedule`` says when predictions are recorded:
     ``"every"`` batch, at the ``"final"`` one, ``"log"`` for batches 0 to 20 and 36 more on a log scale, or
     ``"doubling"`` for batches 0, 1, 2, 4, 8 and so on. It does not change the training.
+
+    With ``batches=0``, the run goes on until it has converged, and for at least so many ``epochs``.
+    Unless the schedule is ``"final"`` or ``"every"``, it records early batches and then each epoch's last.
     """
 
     architecture: str = "efficientnet_b0"
@@ -32,9 +35,10 @@ class Plan:
     learning_rate: float = 0.001
     schedule: str = "log"
     seed: int = 0
+    epochs: int = 15
 
     def __post_init__(self) -> None:
-        for name, least in {"batches": 1, "batch_size": 2, "size": 32, "seed": 0}.items():
+        for name, least in {"batches": 0, "batch_size": 2, "size": 32, "seed": 0, "epochs": 1}.items():
             if getattr(self, name) < least:
                 raise ValueError(f"{name} must be {least} or more, not {getattr(self, name)}.")
         if not self.learning_rate > 0:
@@ -49,7 +53,7 @@ class Plan:
 
     @property
     def steps(self) -> list[int]:
-        """The numbers of batches after which predictions are recorded."""
+        """The numbers of batches after which predictions are recorded, where the length is fixed."""
         if self.schedule == "final":
             return [self.batches]
         if self.schedule == "doubling":
@@ -61,12 +65,15 @@ class Plan:
 
     def parameters(self) -> dict[str, Any]:
         """The plan as a recorded run's parameters. A weights file counts by its content too."""
+        values = {name: np.asarray(value).item() for name, value in asdict(self).items()}
+        if self.batches:
+            del values["epochs"]
         if self.weights in ("imagenet", "none"):
-            return asdict(self)
+            return values
         if not Path(self.weights).is_file():
             raise FileNotFoundError(f"weights must be 'imagenet', 'none' or a file, not {self.weights!r}.")
         with Path(self.weights).open("rb") as file:
-            return {**asdict(self), "weights_sha256": hashlib.file_digest(file, "sha256").hexdigest()[:16]}
+            return {**values, "weights_sha256": hashlib.file_digest(file, "sha256").hexdigest()[:16]}
 
     @classmethod
     def from_parameters(cls, parameters: dict[str, Any]) -> "Plan":

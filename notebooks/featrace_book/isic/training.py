@@ -23,7 +23,8 @@ def training_run(plan: Plan, *, train: Function | None = None, reuse: bool = Tru
     """Train a network to tell melanomas from nevi, or load the recorded run.
 
     ``log_odds`` (batch, isic_id) is the melanoma logit minus the nevus logit on the test images. With it
-    come their ``accuracy``, ``balanced_accuracy`` and ``auc`` per batch. ``train`` is a notebook's own
+    come their ``accuracy``, ``balanced_accuracy`` and ``auc`` per batch. A run to convergence also has
+    ``validated``, the balanced accuracy on the validation images per epoch. ``train`` is a notebook's own
     version of the chapter's ``train_classifier``.
     """
     return obtain(TRAINING.using(train), plan.parameters(), reuse=reuse)
@@ -57,13 +58,14 @@ def _train(train: Function, plan: Plan, watched: str, workspace: Path) -> xr.Dat
     images, readable = isic.thumbnails(table["image"], plan.size)
     labels = table["melanoma"].to_numpy(int)
     rows = {part: np.flatnonzero(readable & (table["part"] == part)) for part in isic.PARTS}
-    for part in ("train", watched):
+    for part in ("train", watched) if plan.batches else isic.PARTS:
         if len(set(labels[rows[part]])) < 2:
             raise ValueError(
                 f"The {part} part of the split needs melanomas and nevi, but the data has only "
                 f"{labels[readable].sum()} and {(1 - labels[readable]).sum()} readable images of them."
             )
-    progress = train(plan, images, labels, rows["train"], rows[watched], workspace / "checkpoint.pt")
+    more = {} if plan.batches else {"validation": rows["validation"]}
+    progress = train(plan, images, labels, rows["train"], rows[watched], workspace / "checkpoint.pt", **more)
     logits = np.stack(progress.logits)
     log_odds = logits[..., 1] - logits[..., 0]
     metrics = pd.DataFrame([_metrics(labels[rows[watched]], step) for step in log_odds])
@@ -72,8 +74,12 @@ def _train(train: Function, plan: Plan, watched: str, workspace: Path) -> xr.Dat
         {
             "log_odds": (("batch", "isic_id"), log_odds),
             **{name: ("batch", metrics[name]) for name in metrics},
+            **({} if plan.batches else {"validated": ("epoch", progress.validated)}),
         },
-        coords={"batch": plan.steps, "isic_id": table.index[rows[watched]].to_numpy(str)},
+        coords={
+            "batch": plan.steps if plan.batches else progress.steps,
+            "isic_id": table.index[rows[watched]].to_numpy(str),
+        },
         attrs={
             "seconds": progress.seconds,
             "data": f"{readable.sum():,} ISIC images ({counts}), trained in {progress.precision}",
