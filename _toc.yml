@@ -11,10 +11,14 @@ parts:
   - caption: Your own model
     chapters:
       - file: notebooks/shortcut
+      - file: book/how-to-discover
+      - file: notebooks/snli
+      - file: notebooks/adult
       - file: notebooks/planted
       - file: notebooks/isic-steering
       - file: book/how-to-steer
       - file: book/how-to-pytorch
+      - file: book/how-to-frameworks
       - file: book/how-to-explore
       - file: book/how-to-regression
       - file: book/how-to-command-line

@@ -16,6 +16,7 @@ PUBLIC = {
 }
 RECORDS = {
     "AccuracyEstimate",
+    "Discovery",
     "IndependenceResult",
     "Reliance",
 }  # the calls that return them have the examples

@@ -4,6 +4,8 @@ from .accuracy.predictor import OutOfRangeWarning as OutOfRangeWarning
 from .accuracy.predictor import predict_accuracy as predict_accuracy
 from .costs.result import Reliance as Reliance
 from .costs.result import reliance as reliance
+from .discovery.result import Discovery as Discovery
+from .discovery.search import discover as discover
 from .exploration import explore as explore
 from .independence.pair_test import IndependenceResult as IndependenceResult
 from .independence.pair_test import independence_test as independence_test

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from featrace.extras import MissingExtraError
@@ -57,71 +58,10 @@ def _reproduce(options: argparse.Namespace) -> None:
     reproduce_shipped(options.only)
 
 
-def _analyze(options: argparse.Namespace) -> None:
-    from featrace.costs.metrics import read_metric
-    from featrace.tables.files import open_table
-    from featrace.tables.selection import Request, select, step_name
+def _on_predictions(name: str, options: argparse.Namespace) -> None:
+    from featrace import commands
 
-    outputs = [options.out / name for name in ("usage.csv", "usage.nc", "report.html", "costs.csv")]
-    if options.out.is_file() or options.table.resolve() in [path.resolve() for path in outputs]:
-        raise ValueError(
-            f"--out {options.out} is a file, or would overwrite the table. Choose another folder."
-        )
-    metric = read_metric(options.metric)
-    table = open_table(options.table, expect=options.label, encoding=options.encoding, sheet=options.sheet)
-    request = Request(**{name: getattr(options, name) for name in Request.__annotations__})
-    inputs = select(table, request)
-
-    from featrace.costs.answers import NoMetricError
-    from featrace.report import as_text, write_csv, write_report
-    from featrace.usage.analysis import feature_usage
-    from featrace.usage.notes import Note, with_notes
-
-    names = ("alpha", "protocol", "correction", "task", "seed")
-    usage = feature_usage(**inputs, **{name: getattr(options, name) for name in names})
-    notes = [*(Note(text, "table") for text in table.notes), *usage.notes]
-    try:
-        costs = usage.reliance(metric)
-        notes += [Note(text, "costs") for text in costs.notes]
-    except NoMetricError:
-        if metric:
-            raise
-        costs = None
-        notes.append(Note("Costs need the predicted classes, or a column per class (--per-class).", "costs"))
-    usage.data, unit = with_notes(usage.data, notes), step_name(table, request)
-    write_csv(usage.to_frame(), outputs[0])
-    usage.save(outputs[1], inputs=not options.without_inputs)
-    write_report(usage, outputs[2], options.table.name, costs, unit)
-    if costs is None:
-        outputs.pop().unlink(missing_ok=True)  # an earlier table's costs would pass for this one's
-    else:
-        write_csv(costs.to_frame(), outputs[3])
-    _print(f"{as_text(usage, costs, unit)}\nWrote {', '.join(map(str, outputs))}")
-
-
-def _compare(options: argparse.Namespace) -> None:
-    sides = (options.runs, options.against) if options.against else (options.runs[:1], options.runs[1:])
-    if not options.against and len(options.runs) != 2:
-        raise ValueError("Give two runs, or several a side as in: featrace compare a1 a2 --against b1 b2")
-    a, b = ([run / "usage.nc" if (run / "usage.nc").is_file() else run for run in side] for side in sides)
-    if options.out and (options.out.suffix.lower() != ".csv" or options.out in a + b):
-        raise ValueError(f"--out must name a new .csv file, not {options.out}.")
-
-    from featrace.report import comparison_as_text, write_csv
-    from featrace.usage.comparison import compare
-
-    table = compare(
-        a,
-        b,
-        step=options.step,
-        seed=options.seed,
-        metric=options.metric,
-        correction=options.correction,
-        paired=options.paired,
-    )
-    if options.out:
-        write_csv(table, options.out)
-    _print(comparison_as_text(table))
+    getattr(commands, name)(options)
 
 
 def _step(text: str) -> float | str:
@@ -129,11 +69,6 @@ def _step(text: str) -> float | str:
         return float(text)
     except ValueError:
         return text
-
-
-def _print(text: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"  # a console may lack some letters of a name
-    print(text.encode(encoding, "replace").decode(encoding))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -162,8 +97,31 @@ def _parser() -> argparse.ArgumentParser:
     reproduce.set_defaults(command=_reproduce)
 
     analyze = commands.add_parser("analyze", help="test and price the features of a table of predictions")
-    _add_analyze_options(analyze)
-    analyze.set_defaults(command=_analyze)
+    _add_table_options(analyze, "report.html, usage.nc and two tables")
+    _add_columns(analyze, "--given", "features to condition on as well")
+    analyze.add_argument(
+        "--tests",
+        nargs="+",
+        default=["chsic,rcot,cmiknn"],
+        metavar="TEST",
+        help="some of chsic, rcot and cmiknn (all)",
+    )
+    analyze.add_argument("--protocol", choices=["robust", "paper"], default="robust")
+    analyze.add_argument("--correction", choices=["fdr"], help="adjust over the features of each step")
+    analyze.add_argument(
+        "--without-inputs", action="store_true", help="keep the rows' values out of usage.nc"
+    )
+    analyze.set_defaults(command=partial(_on_predictions, "analyze"))
+
+    discover = commands.add_parser(
+        "discover", help="search images, texts or columns for what predictions lean on"
+    )
+    _add_table_options(discover, "report.html, findings.csv and features.csv")
+    _add_columns(discover, "--text", "columns of running text to search")
+    discover.add_argument(
+        "--images", type=Path, metavar="FOLDER", help="search these; --id names each row's file"
+    )
+    discover.set_defaults(command=partial(_on_predictions, "discover"))
 
     compare = commands.add_parser("compare", help="do two runs differ in their features' effects and costs?")
     compare.add_argument(
@@ -183,9 +141,9 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--paired", action="store_true", help="the sides' runs share their seeds, in order")
     compare.add_argument("--seed", type=int, default=0)
     compare.add_argument("--out", type=Path, metavar="FILE", help="also write the whole table, as CSV")
-    compare.set_defaults(command=_compare)
+    compare.set_defaults(command=partial(_on_predictions, "compare"))
 
-    for command in (analyze, compare):
+    for command in (analyze, discover, compare):
         command.add_argument(
             "--metric",
             help="of the costs: accuracy (default), balanced_accuracy, roc_auc or log_loss; "
@@ -199,34 +157,34 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_analyze_options(analyze: argparse.ArgumentParser) -> None:
-    def columns(flag: str, explanation: str, required: bool = False) -> None:
-        analyze.add_argument(
-            flag,
-            nargs="+",
-            action="extend",
-            default=[],
-            metavar="COLUMN",
-            required=required,
-            help=explanation,
-        )
+def _add_columns(
+    command: argparse.ArgumentParser, flag: str, explanation: str, required: bool = False
+) -> None:
+    command.add_argument(
+        flag, nargs="+", action="extend", default=[], metavar="COLUMN", required=required, help=explanation
+    )
 
-    add = analyze.add_argument
-    add("table", type=Path, help="CSV, TSV, Parquet or xlsx, with a row per example")
+
+def _add_table_options(command: argparse.ArgumentParser, written: str) -> None:
+    add, columns = command.add_argument, partial(_add_columns, command)
+    add("table", nargs="+", help="CSV, TSV, Parquet or xlsx; or with --id, a file for each step")
     add("--label", required=True, metavar="COLUMN", help="the true class, or the target of a regression")
-    columns("--predictions", "a column per step: names, or a pattern such as 'epoch_*'", required=True)
-    add("--out", required=True, type=Path, metavar="DIR", help="gets report.html, usage.nc and two tables")
+    columns(
+        "--predictions",
+        "a column per step: names, or a pattern such as 'epoch_*'; or .npy or .npz files",
+        True,
+    )
+    add("--out", required=True, type=Path, metavar="DIR", help=f"gets {written}")
+    add("--id", metavar="COLUMN", help="names each example, so that rows may come in any order")
+    add("--step", metavar="COLUMN", help="of a long table, which has a row per example and step")
+    add("--features-file", nargs="+", default=[], metavar="FILE", help="more columns, joined by --id")
     columns("--features", "names or patterns (default: every other column)")
-    columns("--given", "features to condition on as well")
     add("--groups", metavar="COLUMN", help="ids of rows that belong together, such as patients")
     columns("--categorical", "columns to read as categories, whatever they hold")
     add("--per-class", action="store_true", help="predictions have a column per class, as in epoch_3_cat")
     add("--alpha", type=float, default=0.01, help="the level (0.01)")
-    add("--protocol", choices=["robust", "paper"], default="robust")
-    add("--correction", choices=["fdr"], help="adjust over the features of each step")
     add("--task", choices=["auto", "classification", "regression"], default="auto")
     add("--seed", type=int, default=0)
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , where the file leaves it open")
     add("--encoding", help="of a text file that is neither Unicode nor Windows-1252")
     add("--sheet", help="of a workbook (default: the one with the label)")
-    add("--without-inputs", action="store_true", help="keep the rows' values out of usage.nc")

@@ -50,9 +50,56 @@ class Column:
         return Column(self.values[rows], self.levels)
 
 
+class SparseColumn(Column):
+    """A column that keeps only its ``rows`` with ``data`` other than ``fill``. ``values`` is made at each
+    use.
+    """
+
+    n: int
+    rows: np.ndarray
+    data: np.ndarray
+    fill: float
+
+    def __init__(
+        self,
+        n: int,
+        rows: np.ndarray,
+        data: np.ndarray,
+        fill: float = 0,
+        levels: tuple[Any, ...] | None = None,
+    ) -> None:
+        vars(self).update(
+            n=n, rows=rows.astype(np.int64), data=data.astype(float), fill=float(fill), levels=levels
+        )
+
+    @property
+    def values(self) -> np.ndarray:
+        values = np.full(self.n, self.fill)
+        values[self.rows] = self.data
+        return values
+
+    def take(self, rows: np.ndarray) -> "SparseColumn":
+        return as_sparse(Column(self.values[rows], self.levels), self.fill)
+
+
+def as_sparse(column: Column, fill: float = 0) -> SparseColumn:
+    values = column.values
+    rows = np.flatnonzero(~np.isnan(values) if np.isnan(fill) else values != fill)
+    return SparseColumn(len(values), rows, values[rows], fill, column.levels)
+
+
+def from_polars(values: Any) -> Any:
+    """A frame or series of Polars as one of pandas. All else passes through."""
+    if not type(values).__module__.startswith("polars."):
+        return values
+    return (values.collect() if hasattr(values, "collect") else values).to_pandas()
+
+
 def as_series(values: Any, argument: str) -> pd.Series:
     """One-dimensional input as a pandas series; a single column counts as one-dimensional."""
-    values = from_tensor(values)
+    values = from_polars(from_tensor(values))
+    if isinstance(values, pd.Series) and isinstance(values.dtype, pd.SparseDtype):
+        values = values.sparse.to_dense()
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
@@ -88,8 +135,16 @@ def is_plain(values: Any, kinds: str) -> bool:
 
 def as_column(values: Any, argument: str) -> Column:
     """Numbers, booleans, times and ordered categoricals keep their order. Text is a category."""
+    if isinstance(values, Column):
+        return values
     if is_plain(values, "bf"):
         return Column(values.astype(float))
+    if (
+        isinstance(kept := getattr(values, "array", values), pd.arrays.SparseArray)
+        and kept.dtype.kind in "biuf"
+    ):
+        fill = np.nan if pd.isna(kept.fill_value) else kept.fill_value
+        return SparseColumn(len(kept), kept.sp_index.to_int_index().indices, kept.sp_values, fill)
     series = as_series(values, argument)
     if isinstance(series.dtype, pd.CategoricalDtype):
         if not series.dtype.ordered:

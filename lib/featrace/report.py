@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import warnings
 from importlib import resources
 from pathlib import Path
@@ -129,10 +130,16 @@ def _on_costs(costs: Reliance) -> dict[str, Any]:
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """A name that a spreadsheet would run as a formula gets an apostrophe in front."""
-    frame = table.copy()
-    for column in {"step", "feature"} & set(frame):
-        if not pd.api.types.is_numeric_dtype(frame[column]):
-            frame[column] = frame[column].astype(str).str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
+
+    def guarded(value: object) -> object:
+        return re.sub(r"^(\s*[=+\-@])", r"'\1", value) if isinstance(value, str) else value
+
+    texts = {
+        name: values.map(guarded)
+        for name, values in table.items()
+        if not pd.api.types.is_numeric_dtype(values)
+    }
+    frame = table.assign(**texts).rename(columns=guarded)
     with replacing(path) as scratch:
         frame.to_csv(scratch, index=False, encoding="utf-8")
 

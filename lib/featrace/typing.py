@@ -1,18 +1,22 @@
 """The types that featrace's public calls take, for annotations."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Literal, TypeAlias
 
 import pandas as pd
 from numpy.typing import ArrayLike
+from PIL.Image import Image
 
 #: A value per row: an array, a list, a pandas series, or a tensor on any device.
 Values: TypeAlias = ArrayLike | pd.Series | Sequence[Hashable]
-#: A column per feature: a data frame, a dict of columns, or an (n, features) array.
+#: A column per feature: a data frame, a dict of columns, or an (n, features) array, dense or sparse.
 Features: TypeAlias = pd.DataFrame | Mapping[str, Values] | Mapping[int, Values] | ArrayLike
 #: (n, dimensions) numbers.
 Embeddings: TypeAlias = ArrayLike | pd.DataFrame
+#: An image per row: one array or tensor, or a list of arrays, tensors, PIL images or paths.
+Images: TypeAlias = ArrayLike | Iterable[ArrayLike | Image | str | PathLike[str]]
+Texts: TypeAlias = Iterable[str | None]
 #: One step's predictions, (n,) or (n, classes).
 Outputs: TypeAlias = Values | pd.DataFrame
 #: One step's predictions or several steps': stacked along a first axis, in a list, or in a dict by step.

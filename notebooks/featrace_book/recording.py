@@ -5,6 +5,7 @@ parameters; a user's runs go to the cache folder and never replace those.
 """
 
 import hashlib
+import io
 import json
 import os
 import platform
@@ -177,6 +178,19 @@ def tables_of(*entries: xr.Dataset) -> dict[str, pd.DataFrame]:
     return {
         str(name): pd.concat([table(e, name) for e in entries], ignore_index=True) for name in entries[0].dims
     }
+
+
+def packed(tables: Mapping[str, pd.DataFrame]) -> xr.Dataset:
+    """Long tables with text, each as the bytes of a Parquet file. netCDF would not compress their text."""
+    files = {name: table.to_parquet(compression="zstd") for name, table in tables.items()}
+    return xr.Dataset(
+        {name: (f"{name} bytes", np.frombuffer(file, np.uint8)) for name, file in files.items()}
+    )
+
+
+def unpacked(entry: xr.Dataset, name: str) -> pd.DataFrame:
+    """One table of :func:`packed`."""
+    return pd.read_parquet(io.BytesIO(entry[name].values.tobytes()))
 
 
 def fingerprint_arrays(*arrays: np.ndarray) -> str:

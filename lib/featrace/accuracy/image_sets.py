@@ -1,7 +1,6 @@
 """Labelled images from a folder per class, a Hugging Face Parquet file, MNIST or Fashion-MNIST."""
 
 import hashlib
-import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +13,9 @@ from PIL import Image, ImageOps
 from featrace.accuracy import mnist
 from featrace.files import data_folder
 from featrace.messages import listed
+from featrace.pictures import IMAGE_SUFFIXES, decode
 
 IDX_SETS = {"mnist": mnist.MNIST, "fashion-mnist": mnist.FASHION_MNIST}
-IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 LABEL_COLUMNS = ("label", "labels", "fine_label")
 PARTS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 FEWEST_PER_CLASS = 6  # four to train on and two to test
@@ -103,7 +102,7 @@ def _index_folder(folder: Path) -> tuple[np.ndarray, _Opener]:
             f"The subfolders of {folder} are the parts of a split, not classes: "
             f"{listed(np.unique(labels).tolist())}. Give the path of one of them."
         )
-    return labels, lambda row: _decode(files[row].read_bytes(), str(files[row]))
+    return labels, lambda row: decode(files[row].read_bytes(), str(files[row]))
 
 
 def _index_parquet(path: Path) -> tuple[np.ndarray, _Opener]:
@@ -120,31 +119,9 @@ def _index_parquet(path: Path) -> tuple[np.ndarray, _Opener]:
         )
     if table[label].null_count:
         raise ValueError(f"{table[label].null_count} rows of {path} have no {label}.")
-    return np.array(table[label].to_pylist()), lambda row: _decode(
+    return np.array(table[label].to_pylist()), lambda row: decode(
         table[pictures[0]][row]["bytes"].as_py() or b"", f"Row {row} of {path}"
     )
-
-
-def _decode(content: bytes, origin: str) -> Image.Image:
-    try:
-        image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise ValueError(f"{origin} is not a readable image.") from error
-    if image.mode.startswith(("I", "F")):  # Pillow would clip 16-bit values at 255, and round floats to black
-        return _grey_bytes(np.asarray(image), origin)
-    if image.has_transparency_data:  # the colour under it is often black, like the strokes of a drawing
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
-
-
-def _grey_bytes(values: np.ndarray, origin: str) -> Image.Image:
-    floats = values.dtype.kind == "f"
-    if not 0 <= values.min() <= values.max() <= (1 if floats else 2**16 - 1):
-        raise ValueError(
-            f"{origin} holds values from {values.min()} to {values.max()}. Save it with 8 or 16 bits, or "
-            "with floats from 0 to 1."
-        )
-    return Image.fromarray((np.round(values * 255) if floats else values >> 8).astype(np.uint8))
 
 
 def _sample(labels: np.ndarray, limit: int | None, seed: int) -> np.ndarray:

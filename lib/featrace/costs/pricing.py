@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -23,6 +22,7 @@ from featrace.typing import Metric, Name, Names
 Together: TypeAlias = Names | Mapping[str, Names] | Literal[True] | None
 
 BLOCK_VALUES = 2**20  # rows x steps that are worked on at once
+KEPT_VALUES, FEWEST_KEPT = 2**22, 30
 OF_COST = ("score_without", "cost", "cost_low", "cost_high", "effective_rows")
 OF_WORST = ("worst_group", "worst_group_score", "worst_group_low", "worst_group_high")
 
@@ -41,55 +41,58 @@ class Pricing:
 
     def __init__(self, study: Study, together: Together = None) -> None:
         self.study, self.target = study, Target(study)
+        self._kept: dict[Name, Priced] = {}
         self.sets: dict[Name, dict[Name, Column]] = {name: {name: c} for name, c in study.features.items()}
         for title, chosen in _joint_sets(together, study):
             if not chosen or (title in self.sets and chosen != [title]):
                 raise ValueError(f"together must name features, under a title of their own, not {title!r}.")
             self.sets[title] = {name: study.features[name] for name in chosen}
 
-    @cached_property
-    def priced(self) -> dict[Name, Priced]:
-        found = {}
+    def priced(self, name: Name) -> Priced:
+        """The first ones are kept. Each is several times the size of a dense column."""
+        if name in self._kept:
+            return self._kept[name]
+        columns = self.sets[name]
         with single_threaded_blas():
-            for name, columns in with_progress(self.sets.items(), "Weighing"):
-                reason = why_not(columns, self.target)
-                weights = None if reason else reweighting(columns, self.target)
-                found[name] = Priced(
-                    weights, subgroups(columns, self.target), weights.lacking if weights else reason
-                )
+            reason = why_not(columns, self.target)
+            weights = None if reason else reweighting(columns, self.target)
+            found = Priced(weights, subgroups(columns, self.target), weights.lacking if weights else reason)
+        if len(self._kept) < max(KEPT_VALUES // self.study.n, FEWEST_KEPT):
+            self._kept[name] = found
         return found
 
     def estimates(
         self, metric: Metric, answers: Answers, steps: np.ndarray
-    ) -> Iterator[tuple[Name, Reweighting, Estimate]]:
-        """For the steps at these places, and each feature that has weights."""
-        weighted = {name: each.weights for name, each in self.priced.items() if each.weights}
-        if weighted:
-            parts = parts_of(metric, answers, steps, self.target.classes)
-            plain = parts.under(None)
-            for name, weights in weighted.items():
-                yield name, weights, estimate(parts, plain, weights, self.target)
+    ) -> Iterator[tuple[Name, Priced, Estimate | None]]:
+        """For the steps at these places. A feature without weights has no estimate."""
+        parts, plain = None, np.zeros(0)
+        for name in with_progress(self.sets, "Pricing"):
+            each = self.priced(name)
+            if each.weights and parts is None:
+                parts = parts_of(metric, answers, steps, self.target.classes)
+                plain = parts.under(None)
+            yield (
+                name,
+                each,
+                estimate(parts, plain, each.weights, self.target) if each.weights and parts else None,
+            )
 
     def table(self, metric: Metric, answers: Answers, steps: np.ndarray) -> pd.DataFrame:
         """:meth:`featrace.Reliance.to_frame`, for the first steps of ``answers``, which have these names."""
-        shape = len(steps), len(self.priced)
+        shape = len(steps), len(self.sets)
         table: dict[str, np.ndarray] = {
             name: np.full(shape, np.nan) for name in ("score", *OF_COST, *OF_WORST)
         }
         table["worst_group"] = np.full(shape, "", object)
         unknown = np.array([why_unknown(metric, answers, step) for step in range(len(steps))], object)
-        table["reason"] = np.where(
-            unknown[:, None] != "",
-            unknown[:, None],
-            np.array([each.reason for each in self.priced.values()], object),
-        )
+        table["reason"] = np.repeat(unknown[:, None], len(self.sets), axis=1)
         known, size = np.flatnonzero(unknown == ""), max(BLOCK_VALUES // self.study.n, 1)
         with single_threaded_blas():
             for block in with_progress(
                 [known[at : at + size] for at in range(0, len(known), size)], "Pricing"
             ):
                 self._fill(table, metric, answers, block)
-        frame = pd.MultiIndex.from_product([steps, list(self.priced)], names=["step", "feature"]).to_frame(
+        frame = pd.MultiIndex.from_product([steps, list(self.sets)], names=["step", "feature"]).to_frame(
             index=False
         )
         return frame.assign(**{name: values.ravel() for name, values in table.items()})
@@ -97,24 +100,24 @@ class Pricing:
     def _fill(
         self, table: dict[str, np.ndarray], metric: Metric, answers: Answers, block: np.ndarray
     ) -> None:
-        place = {name: index for index, name in enumerate(self.priced)}
         if metric != "roc_auc" or len(self.target.classes) > 1:
             parts = parts_of(metric, answers, block, self.target.classes)
             table["score"][block] = parts.under(None).mean(axis=0)[:, None] / parts.copies
         values = per_row(metric, answers, block)
-        for name, each in self.priced.items():
-            names, scores = worst_group(each.groups, values, is_loss=metric in LOSSES)
-            for column, found in zip(OF_WORST, [names, *scores], strict=True):
-                table[column][block, place[name]] = found
         sign, quantile = -1 if metric in LOSSES else 1, stdtrit(max(self.target.units.max(), 1), 0.975)
-        for name, weights, result in self.estimates(metric, answers, block):
+        for place, (_, each, result) in enumerate(self.estimates(metric, answers, block)):
+            names, scores = worst_group(each.groups, values, is_loss=metric in LOSSES)
+            for column, found in zip((*OF_WORST, "reason"), [names, *scores, each.reason], strict=True):
+                table[column][block, place] = found
+            if result is None or (weights := each.weights) is None:
+                continue
             then = result.then if weights.answerable else np.nan
             ends = sign * (result.now - np.array([result.least, result.most]))
             reach = quantile * np.sqrt(result.variance)
             limits = ends.min(axis=0) - reach, ends.max(axis=0) + reach
             rows = self.study.n**2 / (weights.weights @ weights.weights)
             for column, found in zip(OF_COST, (then, sign * (result.now - then), *limits, rows), strict=True):
-                table[column][block, place[name]] = found
+                table[column][block, place] = found
 
 
 def _joint_sets(together: Together, study: Study) -> list[tuple[str, list[Name]]]:

@@ -133,8 +133,8 @@ class Reliance:
         """
         metric = self.metric if self.metric in OF_REGRESSION else "accuracy"
         values, tables = per_row(metric, self.answers, np.array([step_place(self.steps, step)])), []
-        for name, priced in self.pricing.priced.items():
-            groups = priced.groups
+        for name in self.pricing.sets:
+            groups = self.pricing.priced(name).groups
             rate, low, high = group_means(groups, values, shares=metric == "accuracy")[..., 0]
             table = {
                 "class": groups.labels,

@@ -184,7 +184,7 @@ def _lacking(
         return ""
     level, label = np.unravel_index(holes.argmax(), holes.shape)
     names = [repr(name) for name in [*features, *target.study.given]]
-    where = f"some values of {' and '.join(names)}"
+    where = f"some values of {' and '.join(names) if len(names) <= 3 else f'the {len(names)} features'}"
     if levels is not None:
         name = levels.names[level]
         if level < levels.ordered:  # the whole run of empty ranges

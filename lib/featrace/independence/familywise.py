@@ -4,6 +4,7 @@ Every output is shuffled in the same way, so the null keeps the likeness of neig
 copies of one step cost no more power than one. The statistics are the default protocol's four views of cHSIC.
 """
 
+import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -13,7 +14,7 @@ import numpy as np
 
 from featrace.columns import Column
 from featrace.independence.chsic import robust_factor
-from featrace.independence.grid import Block, RankedFeatures, rank_features
+from featrace.independence.grid import Block, in_parts, rank_features
 from featrace.independence.groups import SAMPLED_SHARE, Clusters, Sums
 from featrace.independence.kernel_test import VIEWS, TwoKernels, pooling_weight, with_trend
 from featrace.independence.kernels import by_pattern, stack
@@ -32,37 +33,59 @@ def familywise_pvalues(
     features: Sequence[Column], conditions: Conditions, outputs: Sequence[np.ndarray], settings: Settings
 ) -> np.ndarray:
     """(outputs, features). Were all cells null, the least would be below alpha with chance alpha."""
-    ranked = rank_features(features, conditions, settings.seed)
-    pvalues, favoured = _by_block(ranked, outputs, settings), []
-    for block in ranked.blocks:
-        favoured += block.members[
-            block.favour_sampling(block.rows.variable(Column(outputs[-1]), is_output=True))
-        ].tolist()
+    pvalues, favoured = _by_block(features, conditions, outputs, settings, settings.seed)
     if favoured:
-        share = SAMPLED_SHARE * len(favoured) / len(features)
-        sampled = rank_features([features[index] for index in favoured], replace(conditions, sampled=True), 0)
+        share, few = SAMPLED_SHARE * len(favoured) / len(features), [features[index] for index in favoured]
+        sampled = _by_block(few, replace(conditions, sampled=True), outputs, settings, 0)[0]
         pvalues = np.minimum(pvalues / (1 - share), 1)
-        pvalues[:, favoured] = np.minimum(pvalues[:, favoured], _by_block(sampled, outputs, settings) / share)
+        pvalues[:, favoured] = np.minimum(pvalues[:, favoured], sampled / share)
     return pvalues
 
 
-def _by_block(ranked: RankedFeatures, outputs: Sequence[np.ndarray], settings: Settings) -> np.ndarray:
-    """Features that are known on different rows cannot share shuffles, so their blocks divide alpha."""
-    pvalues = np.ones((len(outputs), len(ranked.n)))
-    testable = sum(len(block.members) for block in ranked.blocks)
-    for block in ranked.blocks:
-        within = _block_pvalues(block, outputs, settings)
-        pvalues[:, block.members] = np.minimum(within * testable / len(block.members), 1)
-    return pvalues
+def _by_block(
+    features: Sequence[Column],
+    conditions: Conditions,
+    outputs: Sequence[np.ndarray],
+    settings: Settings,
+    seed: int,
+) -> tuple[np.ndarray, list[int]]:
+    """With the features that favour one row of each group.
+
+    Features that are known on different rows cannot share shuffles, so their blocks divide alpha.
+    """
+    pvalues, favoured = np.ones((len(outputs), len(features))), []
+    by_rows: dict[int, list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = {}
+    for part in in_parts(range(len(features)), len(outputs[0])):
+        for block in rank_features([features[index] for index in part], conditions, seed).blocks:
+            members, strata = part[0] + block.members, block.rows.strata
+            by_rows.setdefault(zlib.crc32(strata.rows), []).append(
+                (members, *_cells_and_maxima(block, outputs, settings))
+            )
+            if strata.units is not None:
+                favoured += members[
+                    block.favour_sampling(block.rows.variable(Column(outputs[-1]), is_output=True))
+                ].tolist()
+    testable = sum(len(members) for blocks in by_rows.values() for members, *_ in blocks)
+    for blocks in by_rows.values():
+        places, cells, maxima = zip(*blocks, strict=True)
+        members = np.concatenate(places)
+        within = _tail_of_maxima(np.hstack(cells), np.sort(np.max(maxima, axis=0)))
+        pvalues[:, members] = np.minimum(within * testable / len(members), 1)
+    return pvalues, favoured
 
 
-def _block_pvalues(block: Block, outputs: Sequence[np.ndarray], settings: Settings) -> np.ndarray:
+def _cells_and_maxima(
+    block: Block, outputs: Sequence[np.ndarray], settings: Settings
+) -> tuple[np.ndarray, np.ndarray]:
     observed, maxima = [], np.full(DRAWS, -np.inf)
     for statistics in (_shuffled if block.rows.strata.units is None else _flipped)(block, outputs, settings):
         quantiles = _normal_quantiles(statistics).max(axis=1)
         observed.append(quantiles[..., 0])
         maxima = np.maximum(maxima, quantiles[..., 1:].max(axis=(0, 1)))
-    cells, maxima = np.concatenate(observed), np.sort(maxima)
+    return np.concatenate(observed), maxima
+
+
+def _tail_of_maxima(cells: np.ndarray, maxima: np.ndarray) -> np.ndarray:
     hits = DRAWS - np.searchsorted(maxima, cells - 1e-3)  # single precision must not break a true tie
     pvalues = (1 + hits) / (1 + DRAWS)
     # The square of a normal quantile has the exponential tail that the extrapolation assumes.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,15 @@ from featrace.independence.registry import prepare_test, takes_groups
 from featrace.independence.settings import Settings
 from featrace.independence.strata import SMALLEST_CLASS, Conditions, Strata, class_sizes, stratify, used_rows
 from featrace.independence.variables import Variable, as_variable
+
+# A ranked value takes about 200 bytes. But each part of the features ranks the outputs anew.
+PART_VALUES, FEWEST_IN_PART = 2**21, 20
+Item = TypeVar("Item")
+
+
+def in_parts(features: Sequence[Item], rows: int) -> list[Sequence[Item]]:
+    size = max(PART_VALUES // max(rows, 1), FEWEST_IN_PART)
+    return [features[start : start + size] for start in range(0, len(features), size)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +152,11 @@ class Outcome:
     effect: np.ndarray
     reason: np.ndarray
     strongest: np.ndarray
+
+
+def joined(parts: Sequence[Outcome]) -> Outcome:
+    """The outcomes of several parts of the features, as one."""
+    return Outcome(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 class Grid:

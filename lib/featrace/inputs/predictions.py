@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from featrace.columns import check_complete, from_tensor
+from featrace.columns import check_complete, from_polars, from_tensor
 from featrace.inputs.study import Study, as_tuple
 from featrace.messages import listed, nearest
 from featrace.typing import Outputs, Step
@@ -45,6 +45,7 @@ def split_steps(predictions: Any, steps: Any, study: Study) -> tuple[np.ndarray,
 
 
 def _parts(predictions: Any, several_steps: bool, n: int) -> list[Any]:
+    predictions = predictions.collect() if hasattr(predictions, "collect") else predictions
     is_list = isinstance(predictions, list | tuple | range)
     if not is_list and not hasattr(predictions, "shape"):
         raise ValueError(f"predictions must be an array or a list of them, not {type(predictions).__name__}.")
@@ -57,7 +58,7 @@ def _parts(predictions: Any, several_steps: bool, n: int) -> list[Any]:
             f"(n, classes). Pass steps= for the first, or an array of shape (1, {n}, {n}) for the second."
         )
     if len(shape) in (2, 3) and shape[1] == n:
-        if isinstance(predictions, pd.DataFrame):
+        if hasattr(predictions, "columns"):
             return list(predictions.to_numpy())
         return list(predictions if is_list else from_tensor(predictions))
     if len(shape) in (1, 2) and shape[0] == n:
@@ -173,7 +174,7 @@ def _by_label(predictions: Any, values: np.ndarray, study: Study, where: str) ->
     names, output = list(study.options.classes or ()), study.options.output
     if values.shape[1] != len(names):
         raise ValueError(f"{where} has {values.shape[1]} columns, but labels has {len(names)}.")
-    if isinstance(predictions, pd.DataFrame):
+    if isinstance(predictions := from_polars(predictions), pd.DataFrame):
         named = (
             list(predictions.columns)
             if set(predictions.columns) == set(names)
@@ -220,7 +221,7 @@ def log_odds(logits: np.ndarray, pick: np.ndarray) -> np.ndarray:
 def as_numbers(predictions: Any, study: Study, where: str) -> tuple[np.ndarray, bool]:
     """(n, columns) floats, and whether they are the labels' codes, as for predicted classes that are text."""
     is_pandas = isinstance(predictions, pd.Series | pd.DataFrame)
-    array = from_tensor(predictions)
+    array = from_polars(from_tensor(predictions))
     array = np.array(array, object) if isinstance(array, list | tuple) else np.asarray(array)
     if array.ndim not in (1, 2) or len(array) != study.n or not array.size:
         raise ValueError(
@@ -251,7 +252,7 @@ def as_numbers(predictions: Any, study: Study, where: str) -> tuple[np.ndarray, 
 
 def column_names(predictions: Any, count: int, study: Study, where: str) -> list[Any]:
     """The class that each column stands for."""
-    present, classes = study.label.levels, study.options.classes
+    present, classes, predictions = study.label.levels, study.options.classes, from_polars(predictions)
     if classes is not None and len(classes) != count:
         raise ValueError(f"classes names {len(classes)} columns, but {where} has {count}.")
     if present is None:

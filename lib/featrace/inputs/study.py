@@ -9,14 +9,24 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from featrace.columns import Column, as_categories, as_column, as_series, check_same_rows, from_tensor
+from featrace.columns import (
+    Column,
+    SparseColumn,
+    as_categories,
+    as_column,
+    as_series,
+    check_same_rows,
+    from_polars,
+    from_tensor,
+)
 from featrace.independence.chsic import PAPER_SHUFFLES
-from featrace.independence.grid import Grid, Outcome, check_testable_rows
+from featrace.independence.grid import Grid, Outcome, check_testable_rows, in_parts
 from featrace.independence.machine import cores
 from featrace.independence.registry import DEFAULT_VOTE, REGISTERED
 from featrace.independence.settings import PROTOCOLS, Settings, check_choice, check_seed
-from featrace.independence.strata import REVISION, Conditions, as_label
+from featrace.independence.strata import REVISION, Conditions, as_label, slices
 from featrace.messages import listed, nearest
 from featrace.typing import Features, Name, Names, Task, Values
 
@@ -143,6 +153,11 @@ class Study:
         """Of (..., outputs) scores, all but those that the default adds for each of many classes."""
         return scores if self.options.output is not None or self.multilabel else scores[..., :1]
 
+    def parts(self) -> list["Study"]:
+        """The study cut into some features each, few enough to be ranked at once. No cell depends on the cut."""
+        pairs = in_parts(list(self.features.items()), self.n)
+        return [self] if len(pairs) == 1 else [replace(self, features=dict(part)) for part in pairs]
+
     def grid(self, *, workers: int = 1, eager: bool = False) -> Grid:
         settings = self.options.settings(workers=workers, eager=eager)
         return Grid(list(self.features.values()), self.conditions, settings)
@@ -179,7 +194,7 @@ def read_study(
 ) -> Study:
     """A study that is to be ``tested`` must have a class that is large enough."""
     check_choice("task", task, TASKS)
-    raw = _named_columns(features)
+    raw = named_columns(features)
     argument = {name: f"features[{name!r}]" if isinstance(features, Mapping) else "features" for name in raw}
     columns = {name: as_column(values, f"features[{name!r}]") for name, values in raw.items()}
     if task == "multilabel":
@@ -214,6 +229,7 @@ def read_study(
 def _label_matrix(labels: Any, options: Options, tested: bool) -> tuple[Column, Options]:
     if not tested:
         raise ValueError(ONE_LABEL_AT_A_TIME)
+    labels = from_polars(labels)
     table = labels if isinstance(labels, pd.DataFrame) else np.asarray(from_tensor(labels))
     if table.ndim != 2:
         raise ValueError(f"For task='multilabel', labels must be (n, labels), but has shape {table.shape}.")
@@ -245,14 +261,18 @@ def _refuse_amounts(label: Column) -> None:
         )
 
 
-def _named_columns(features: Any) -> dict[Name, Any]:
+def named_columns(features: Any) -> dict[Name, Any]:
     """Names stay as they are if all are whole numbers, and are text otherwise."""
     if isinstance(features, pd.Series):
         features = features.to_frame()
+    elif sparse.issparse(features):
+        features = dict(enumerate(_sparse_columns(features)))
     elif not isinstance(features, Mapping | pd.DataFrame):
+        if (table := from_polars(features)) is not features:  # it has no index that could disagree
+            return {name: values.array for name, values in named_columns(table).items()}
         features = from_tensor(features)
-        if hasattr(features, "to_pandas"):  # tables of Arrow, Polars and xarray
-            return _named_columns(features.to_pandas())
+        if hasattr(features, "to_pandas"):  # tables of Arrow and xarray
+            return named_columns(features.to_pandas())
         array = np.array(features, dtype=object) if isinstance(features, list) else np.asanyarray(features)
         if array.ndim not in (1, 2):
             raise ValueError(
@@ -270,6 +290,14 @@ def _named_columns(features: Any) -> dict[Name, Any]:
     if repeated:
         raise ValueError(f"features has more than one column named {listed(repeated)}.")
     return {name: values for name, (_, values) in zip(names, pairs, strict=True)}
+
+
+def _sparse_columns(matrix: Any) -> list[SparseColumn]:
+    matrix = sparse.csc_array(matrix.reshape(matrix.shape[0], -1), copy=True)
+    matrix.sum_duplicates()
+    return [
+        SparseColumn(matrix.shape[0], matrix.indices[at], matrix.data[at]) for at in slices(matrix.indptr)
+    ]
 
 
 def column_choice(chosen: Names | None, columns: Mapping[Name, Column], argument: str) -> list[Name]:

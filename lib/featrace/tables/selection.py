@@ -1,13 +1,14 @@
 """Picking the columns of an analysis from a table, within the limits on its size, and ordering its steps."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from featrace.independence.strata import FEW_VALUES
@@ -27,7 +28,11 @@ _INDEX_NAME = r"unnamed:_\d+(\.\d+)?|__index_level_\d+__|index|level_0|\.\.\.1|#
 
 @dataclass(frozen=True)
 class Request:
-    """Columns as the user named them. ``predictions``, ``features`` and ``given`` may be patterns."""
+    """Columns as the user named them. ``predictions``, ``features`` and ``given`` may be patterns.
+
+    ``verbatim`` are features of running text. A join adds the predictions' columns by step, and the ``ids``
+    in the order of their file.
+    """
 
     label: str
     predictions: Sequence[str]
@@ -37,24 +42,32 @@ class Request:
     categorical: Sequence[str] = ()
     per_class: bool = False
     decimal: str | None = None
+    verbatim: Sequence[str] = ()
+    features_needed: bool = True
+    steps: Mapping[Any, Sequence[str]] | None = None
+    ids: pd.Index | None = None
 
 
 def select(table: Table, request: Request) -> dict[str, Any]:
     """The arguments for :func:`featrace.feature_usage`. What was skipped goes to the table's notes."""
     label = table.find(request.label, "--label")
     groups = [] if request.groups is None else [table.find(request.groups, "--groups")]
-    outputs = [n for n in _match(table, request.predictions, "--predictions") if n not in (label, *groups)]
-    if not outputs:
+    outputs = [
+        n for n in match_columns(table, request.predictions, "--predictions") if n not in (label, *groups)
+    ]
+    if request.predictions and not outputs:
         raise ValueError("--predictions matches nothing but the label or the groups.")
     taken = {label, *outputs, *groups}
-    given = _match(table, request.given, "--given")
+    given = match_columns(table, request.given, "--given")
     if taken & set(given):
         raise ValueError(f"--given names {listed(taken & set(given))}, which is in use as something else.")
-    named = _match(table, request.features, "--features")
-    features = [name for name in named or table.names if name not in taken and name not in given]
-    _check_limits(table.rows, len(features) + len(given), len(outputs))
+    named = match_columns(table, request.features, "--features")
+    verbatim = match_columns(table, request.verbatim, "--text")
+    offered = named or (table.names if request.features_needed and not verbatim else [])
+    features = [name for name in offered if name not in {*taken, *given, *verbatim}]
+    check_limits(table.rows, len(features) + len(given), len(outputs))
 
-    categorical = _match(table, request.categorical, "--categorical")
+    categorical = match_columns(table, request.categorical, "--categorical")
     wanted = list(dict.fromkeys([label, *outputs, *groups, *given, *features]))
     optional = () if named else set(features)
     frame = typed_columns(
@@ -62,8 +75,11 @@ def select(table: Table, request: Request) -> dict[str, Any]:
     )
     if not named:
         features = [name for name in features if name in categorical or _is_feature(frame[name], table)]
-    if not features:
+    if request.features_needed and not features + verbatim:
         raise ValueError("The table has no feature column besides the label, predictions and identifiers.")
+    texts = {
+        name: table.load([table.names.index(name)])[0][0].cast(pa.string()).to_pylist() for name in verbatim
+    }
     text = [name for name in [*features, *given] if frame[name].dtype == object]
     if text:
         table.notes.append(f"Read as categories: {listed(text, 20)}.")
@@ -75,29 +91,60 @@ def select(table: Table, request: Request) -> dict[str, Any]:
     are_classes = request.per_class or labels.nunique() <= FEW_VALUES
     if are_classes and types.is_float_dtype(labels) and labels.map(float.is_integer).all():
         labels = labels.astype(int)  # a table's whole numbers are floats, which could pass for a regression
-    predictions = frame[outputs]
+    if len(outputs) == 1 and request.ids is None and not groups:
+        _refuse_repeats(frame[[label, *features]])
+
+    def read(names: Sequence[str]) -> dict[str, Any]:
+        return per_class(frame[names], labels) if request.per_class else per_step(frame[names], labels, table)
+
+    predictions = read(outputs) if outputs and request.steps is None else {}
+    if request.steps is not None:
+        steps = {step: read(names) for step, names in request.steps.items()}
+        predictions = next(iter(steps.values())) | {
+            "predictions": {s: next(iter(each["predictions"].values())) for s, each in steps.items()}
+        }
     return {
-        "features": frame[[*features, *given]],
+        "features": pd.concat(
+            [pd.DataFrame(texts, frame.index, dtype=object), frame[[*features, *given]]], axis=1
+        ),
         "labels": labels,
         "given": given,
         "groups": frame[groups[0]] if groups else None,
-        **(per_class(predictions, labels) if request.per_class else per_step(predictions, labels, table)),
+        **predictions,
     }
 
 
-def step_name(table: Table, request: Request) -> str:
-    """The unit of training that the predictions' columns name, such as "epoch"."""
-    names = " ".join(_match(table, request.predictions, "--predictions")).lower()
+def _refuse_repeats(rows: pd.DataFrame) -> None:
+    """A long table whose steps have no telling name. Its most varied column repeats each value equally often."""
+    counts = max((rows[name].value_counts() for name in rows), key=len)
+    if (
+        len(counts) >= 50
+        and counts.min() > 1
+        and (counts == counts.min()).mean() > 0.9
+        and not (counts % counts.min()).any()
+    ):
+        same = rows.groupby(counts.index.name).nunique().mean() < 1.1
+        if same.iloc[:1].all() and (~same).sum() <= 1:  # the label, and all but the steps' column
+            raise ValueError(
+                f"Every example seems to be in the table {counts.min()} times, and would count as so many. "
+                "For a row per example and step, name those columns with --id and --step. For repeated "
+                "measurements, see --groups."
+            )
+
+
+def step_name(table: Table, request: Request, *files: str) -> str:
+    """The unit of training that the predictions' columns or ``files`` name, such as "epoch"."""
+    names = " ".join([*match_columns(table, request.predictions, "--predictions"), *files]).lower()
     units = set(re.findall(r"(epoch|batch|iteration|iter|checkpoint|round)[\W_]*\d", names))
     return units.pop() if len(units) == 1 else "step"
 
 
-def _match(table: Table, patterns: Sequence[str], option: str) -> list[str]:
+def match_columns(table: Table, patterns: Sequence[str], option: str) -> list[str]:
     """Names, lists with commas and patterns with * or ?. A column's own name always means that column."""
     found: list[str] = []
     for pattern in patterns:
         if "," in pattern and not table.like(pattern):
-            found += _match(table, [part for part in pattern.split(",") if part.strip()], option)
+            found += match_columns(table, [part for part in pattern.split(",") if part.strip()], option)
         elif table.like(pattern) or not set(pattern) & set("*?["):
             found.append(table.find(pattern, option))
         else:
@@ -108,7 +155,7 @@ def _match(table: Table, patterns: Sequence[str], option: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _check_limits(rows: int, features: int, steps: int) -> None:
+def check_limits(rows: int, features: int, steps: int) -> None:
     sizes = rows, features, steps, rows * (features + steps), features * steps
     for (what, limit), size in zip(LIMITS.items(), sizes, strict=True):
         if size > limit:
@@ -156,7 +203,7 @@ def per_step(outputs: pd.DataFrame, labels: pd.Series, table: Table) -> dict[str
                 )
             values = known
         columns[str(name)] = values
-    steps = _steps(list(columns))
+    steps = steps_in_names(list(columns))
     if len(steps) > 1 and (isinstance(next(iter(steps)), str) or _sum_to_one(outputs)):
         table.notes.append(
             f"Each of {listed(steps.values())} is taken as a step. If they are classes, add --per-class."
@@ -187,7 +234,7 @@ def per_class(outputs: pd.DataFrame, labels: pd.Series) -> dict[str, Any]:
             absent = listed(spelled[c] for c in classes if c not in names)
             raise ValueError(f"--per-class: {step!r} has no column for the class {absent}.")
     classes.sort()
-    steps = _steps(list(by_step)).items()
+    steps = steps_in_names(list(by_step)).items()
     predictions = {step: outputs[[by_step[name][c] for c in classes]] for step, name in steps}
     return {"predictions": predictions, "classes": classes}
 
@@ -197,7 +244,7 @@ def _sum_to_one(outputs: pd.DataFrame) -> bool:
     return np.allclose(outputs.select_dtypes("number").sum(axis=1), 1, rtol=0, atol=0.02)
 
 
-def _steps(names: list[str]) -> dict[Any, str]:
+def steps_in_names(names: list[str]) -> dict[Any, str]:
     """Each name under its step, in natural order: the one number in which the names differ, or the name."""
     parts = {name: re.split(r"(\d+(?:\.\d+)?)", name_key(name)) for name in names}
     ordered = sorted(names, key=lambda name: [float(p) if i % 2 else p for i, p in enumerate(parts[name])])

@@ -7,7 +7,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from featrace.costs.answers import graded, stacked
-from featrace.independence.grid import Outcome
+from featrace.independence.grid import Outcome, joined
 from featrace.independence.machine import single_threaded_blas
 from featrace.independence.registry import DEFAULT_VOTE, TestName
 from featrace.inputs.predictions import all_scores, split_steps
@@ -47,7 +47,8 @@ def feature_usage(
     ----------
     features : DataFrame, dict of columns, or (n, features) array
         Numbers, booleans and ordered categoricals keep their order; text is a category. A row with a
-        missing value is left out for that feature only.
+        missing value is left out for that feature only. A SciPy sparse matrix and pandas' sparse columns
+        stay sparse.
     predictions : (n,), (n, classes), (steps, n) or (steps, n, classes), or a dict of step to predictions
         Logits or probabilities, as arrays or tensors. Prefer logits: probabilities round to 0 and 1.
     labels : (n,)
@@ -125,6 +126,11 @@ def assemble(
 
 def _test(study: Study, by_step: np.ndarray, workers: int) -> tuple[list[Outcome], np.ndarray]:
     """Each step's outcome, and each feature's number of rows."""
+    outcomes, counts = zip(*(_test_part(part, by_step, workers) for part in study.parts()), strict=True)
+    return list(map(joined, zip(*outcomes, strict=True))), np.concatenate(counts)
+
+
+def _test_part(study: Study, by_step: np.ndarray, workers: int) -> tuple[list[Outcome], np.ndarray]:
     with single_threaded_blas():
         grid = study.grid(workers=workers)
         # The first step goes alone, so that all threads help to draw the nulls that the others share.

@@ -145,7 +145,7 @@ def _cost_columns(
         pricing = pricings[run.alike]
         estimates, problem = _estimates(run, pricing, metric)
         for name, at in column.items():
-            priced = pricing.priced[name]
+            priced = pricing.priced(name)
             if name in estimates and priced.weights:
                 result = estimates[name]
                 scores[index] = result.now[0]
@@ -169,7 +169,9 @@ def _estimates(run: Run, pricing: Pricing, metric: Metric) -> tuple[dict[Name, E
         )
         if problem := why_unknown(metric, answers, run.place):
             return {}, problem
-        return {name: each for name, _, each in pricing.estimates(metric, answers, np.array([run.place]))}, ""
+        return {
+            name: each for name, _, each in pricing.estimates(metric, answers, np.array([run.place])) if each
+        }, ""
     except NoMetricError as error:
         return {}, str(error)
 

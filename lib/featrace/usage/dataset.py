@@ -9,6 +9,8 @@ verdict, reason              step, feature
 n                            feature
 run_pvalue                   step, feature           over the whole run; stands in for dropped inputs
 feature_value                feature, row            input; categories as codes, named in ``levels``
+sparse_row, sparse_value     entry                   input: instead, where any feature is sparse; by feature
+sparse_count, sparse_fill    feature                 input: its entries, and the value of all other rows
 given_value                  given, row              input, where there are given features
 label, group                 row                     input
 prediction                   step, row[, output]     input: the score that was tested
@@ -27,15 +29,18 @@ import numpy as np
 import xarray as xr
 
 from featrace import __version__
-from featrace.columns import Column
+from featrace.columns import Column, SparseColumn, as_sparse
 from featrace.costs.answers import Answers, read_answers
 from featrace.independence.grid import Outcome
+from featrace.independence.strata import bounds_of, slices
 from featrace.inputs.study import Options, Study
 from featrace.usage.verdicts import vote
 
 GRADES = ("correct", "true_log_odds")
+SPARSE = ("sparse_row", "sparse_value", "sparse_count", "sparse_fill")
 INPUTS = (
     "feature_value",
+    *SPARSE,
     "given_value",
     "given",
     "label",
@@ -50,7 +55,7 @@ CELL = ("step", "feature")
 def study_dataset(study: Study) -> xr.Dataset:
     data = xr.Dataset(
         {
-            "feature_value": (("feature", "row"), [column.values for column in study.features.values()]),
+            **_feature_variables(list(study.features.values())),
             "label": ("row", study.label.values),
         },
         coords={"feature": _coordinate(study.features)},
@@ -71,6 +76,18 @@ def study_dataset(study: Study) -> xr.Dataset:
         levels=as_json(levels),
         featrace_version=__version__,
     )
+
+
+def _feature_variables(columns: list[Column]) -> dict[str, Any]:
+    if not any(isinstance(column, SparseColumn) for column in columns):
+        return {"feature_value": (("feature", "row"), [column.values for column in columns])}
+    kept = [column if isinstance(column, SparseColumn) else as_sparse(column) for column in columns]
+    return {
+        "sparse_row": ("entry", np.concatenate([column.rows for column in kept])),
+        "sparse_value": ("entry", np.concatenate([column.data for column in kept])),
+        "sparse_count": ("feature", [len(column.rows) for column in kept]),
+        "sparse_fill": ("feature", [column.fill for column in kept]),
+    }
 
 
 def result_dataset(
@@ -131,6 +148,16 @@ def study_of(data: xr.Dataset) -> Study:
     def columns(kind: str) -> dict[Any, Column]:
         if kind not in data.coords:
             return {}
+        if f"{kind}_value" not in data:
+            rows, values, counts, fills = (data[name].values for name in SPARSE)
+            entries = zip(
+                data[kind].values.tolist(), slices(bounds_of(counts)), fills, levels[kind], strict=True
+            )
+            n = data.sizes["row"]
+            return {
+                name: SparseColumn(n, rows[at], values[at], fill, _as_tuples(of))
+                for name, at, fill, of in entries
+            }
         parts = zip(data[kind].values.tolist(), data[f"{kind}_value"].values, levels[kind], strict=True)
         return {name: Column(values, _as_tuples(names)) for name, values, names in parts}
 

@@ -11,7 +11,7 @@ from scipy.special import entr
 
 from featrace.columns import Column
 from featrace.independence.continuous import LITTLE_LEFT
-from featrace.independence.grid import Grid, Rows
+from featrace.independence.grid import Grid, Rows, in_parts
 from featrace.independence.machine import single_threaded_blas
 from featrace.independence.strata import (
     SMALLEST_CLASS,
@@ -359,8 +359,12 @@ def _on_dependence_given_label_only(study: Study, data: xr.Dataset) -> Iterator[
     outputs = scores_of(data)[step][:, np.unique(data["strongest"][step]) if "strongest" in data else [0]]
     settings = replace(study.options.settings(), tests=("rcot",), protocol="robust")
     with single_threaded_blas():
-        grid = Grid(list(flagged.values()), conditions, settings, effects=False)
-        pvalues = np.fmin.reduce([grid.evaluate(Column(s)).pvalue[:, 0] for s in outputs.T])
+        grids = (
+            Grid(part, conditions, settings, effects=False) for part in in_parts([*flagged.values()], study.n)
+        )
+        pvalues = np.fmin.reduce(
+            np.hstack([[grid.evaluate(Column(s)).pvalue[:, 0] for s in outputs.T] for grid in grids])
+        )
     unseen = {name: p for name, p in zip(flagged, pvalues, strict=True) if p >= study.options.alpha}
     if unseen:
         shown = ", ".join(f"{p:.2f}" for p in list(unseen.values())[:5])

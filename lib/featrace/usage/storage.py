@@ -32,7 +32,7 @@ FORMAT_VERSION = 2  # adds optional variables, and the revision of the methods; 
 _SEAL = b"featrace sha256 "
 _SEAL_LENGTH = len(_SEAL) + hashlib.sha256().digest_size
 _REQUIRED = {
-    "study": {"feature_value", "label"},
+    "study": {"label"},
     "result": {"verdict", "reason", "n", "effect", "effect_low", "effect_high", "pvalue", "statistic"},
 }
 
@@ -150,6 +150,11 @@ def write_record(folder: Path, record: Record, *, keep_old: bool) -> None:
             cells=np.hstack([outcome.effect, outcome.statistic, outcome.pvalue]),
             **grades,
         )
+
+
+def set_aside(folder: Path, step: float) -> None:
+    (folder / "replaced").mkdir(exist_ok=True)
+    (folder / "steps" / f"{step!r}.npz").rename(folder / "replaced" / f"{step!r}-{uuid.uuid4().hex[:8]}.npz")
 
 
 def _step_files(folder: Path) -> list[Path]:

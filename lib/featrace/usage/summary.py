@@ -141,6 +141,8 @@ def effects_by_class(study: Study, scores: np.ndarray) -> pd.DataFrame:
     """For one step's (n, outputs) scores. A continuous label, or several labels, make a single class,
     ``"all"``.
     """
+    if len(parts := study.parts()) > 1:
+        return pd.concat([effects_by_class(part, scores) for part in parts], ignore_index=True)
     classes = study.label.levels if not study.multilabel else None
     codes = study.label.values if classes else np.zeros(study.n)
     if np.isnan(scores).any():  # a diverged step is untestable as a whole

@@ -3,16 +3,19 @@
 import math
 import warnings
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from featrace.columns import SparseColumn
 from featrace.costs.answers import graded, read_answers, stacked
 from featrace.costs.metrics import metric_for
 from featrace.costs.pricing import Pricing, Together
 from featrace.costs.result import Reliance
+from featrace.independence.grid import Outcome, joined
 from featrace.independence.machine import single_threaded_blas
 from featrace.independence.registry import DEFAULT_VOTE, TestName
 from featrace.inputs.predictions import scores
@@ -31,8 +34,10 @@ from featrace.typing import (
 )
 from featrace.usage.analysis import assemble
 from featrace.usage.result import Usage
-from featrace.usage.storage import Record, open_folder, read_dataset, read_folder, write_record
+from featrace.usage.storage import Record, open_folder, read_dataset, read_folder, set_aside, write_record
 from featrace.usage.verdicts import DEPENDENT, share_found, vote
+
+KEPT_PARTS = 8  # of the features stay ranked from step to step; of sparse ones, only the first
 
 
 class Tracker:
@@ -83,8 +88,12 @@ class Tracker:
         self.path = None if path is None else Path(path).expanduser().absolute()
         self._study, stored = (self._study, []) if self.path is None else open_folder(self.path, self._study)
         self._records = {record.step: record for record in stored}
+        self._parts, self._workers = self._study.parts(), workers
+        sparse = any(isinstance(column, SparseColumn) for column in self._study.features.values())
         with single_threaded_blas():
-            self._grid = self._study.grid(workers=workers, eager=True)
+            self._grids = [
+                part.grid(workers=workers, eager=True) for part in self._parts[: 1 if sparse else KEPT_PARTS]
+            ]
 
     @property
     def steps(self) -> list[float]:
@@ -105,11 +114,8 @@ class Tracker:
             raise ValueError(f"predictions at step {step} has other columns than at step {earlier.step}.")
         old = self._records.get(step)
         replaces = old is not None and not np.array_equal(old.scores, step_scores, equal_nan=True)
-        with single_threaded_blas():
-            outcome = self._study.evaluate(self._grid, step_scores)
-        record = Record(
-            step, step_scores, outcome, self._grid.ranked.n, graded(predictions, self._study, step_scores)
-        )
+        outcome, n = self._test(step_scores)
+        record = Record(step, step_scores, outcome, n, graded(predictions, self._study, step_scores))
         if self.path is not None:
             write_record(self.path, record, keep_old=old is None or replaces)
         self._records[step] = record
@@ -123,6 +129,16 @@ class Tracker:
         }
         return scalars | (self._costs(record, self._metric) if self._metric else {})
 
+    def rewind(self, step: float | None = None) -> None:
+        """Set aside the steps after ``step``, or all of them, as when training returns to a checkpoint.
+
+        On disk they move to the folder's ``replaced/``.
+        """
+        for later in [each for each in self.steps if step is None or each > step]:
+            if self.path is not None:
+                set_aside(self.path, later)
+            del self._records[later]
+
     def usage(self) -> Usage:
         """All steps so far as one result."""
         return usage_of(self._study, self._records.values())
@@ -130,6 +146,15 @@ class Tracker:
     def reliance(self, metric: Metric | None = None, *, together: Together = None) -> Reliance:
         """What each feature costs at all steps so far, as :meth:`Usage.reliance` gives it."""
         return self.usage().reliance(metric or self._metric, together=together)
+
+    def _test(self, step_scores: np.ndarray) -> tuple[Outcome, np.ndarray]:
+        others = (part.grid(workers=self._workers) for part in self._parts[len(self._grids) :])
+        with single_threaded_blas():
+            found = [
+                (self._study.evaluate(grid, step_scores), grid.ranked.n)
+                for grid in chain(self._grids, others)
+            ]
+        return joined([outcome for outcome, _ in found]), np.concatenate([n for _, n in found])
 
     def _costs(self, record: Record, metric: Metric) -> dict[str, float]:
         # Logits can lie within 0 and 1 for a while, so the widest step so far shows how to read this one.

@@ -10,6 +10,7 @@ WARM_UP = 0.05  # share of the batches, where their number is fixed
 EARLY_BATCHES = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 SMOOTHING = 3  # epochs; one epoch's balanced accuracy varies by more than a late epoch gains
 CUTS, CUT, PATIENCE = (2, 4), 0.3, 5  # after so many epochs without a gain, the rate falls, and the run ends
+LEAST_GAIN = 0.002  # about one melanoma of the validation images
 MOST_EPOCHS = 100  # the paper's length
 
 
@@ -57,6 +58,7 @@ class Course:
         best, stale = -1.0, [0]
         for epoch in range(1, len(validated) + 1):
             smooth = float(np.mean(validated[max(epoch - SMOOTHING, 0) : epoch]))
-            stale.append(0 if smooth > best or 2 * epoch <= self.plan.epochs + 1 else stale[-1] + 1)
-            best = max(best, smooth)
+            gained = smooth > best + LEAST_GAIN
+            stale.append(0 if gained or 2 * epoch <= self.plan.epochs + 1 else stale[-1] + 1)
+            best = smooth if gained else best
         return stale

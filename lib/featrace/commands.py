@@ -1,0 +1,158 @@
+"""What the commands on a user's own predictions do: ``analyze``, ``discover`` and ``compare``.
+
+Each imports the analysis only after it has read its input, so that a refusal is quick.
+"""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from featrace.costs.metrics import read_metric
+from featrace.inputs.study import read_options
+from featrace.messages import listed
+from featrace.tables.logs import Logs
+from featrace.tables.selection import Request
+
+
+def analyze(options: Namespace) -> None:
+    outputs = [options.out / name for name in ("usage.csv", "usage.nc", "report.html", "costs.csv")]
+    metric, tests = (
+        read_metric(options.metric),
+        [t.strip().lower() for each in options.tests for t in each.split(",")],
+    )
+    read_options(tests, options.alpha, options.protocol, options.correction, options.seed, None, None)
+    inputs, remarks, unit = _read(options, _filled(Request, options), outputs)
+
+    from featrace.costs.answers import NoMetricError
+    from featrace.report import as_text, write_csv, write_report
+    from featrace.usage.analysis import feature_usage
+    from featrace.usage.notes import Note, with_notes
+
+    names = ("alpha", "protocol", "correction", "task", "seed")
+    usage = feature_usage(**inputs, tests=tests, **{name: getattr(options, name) for name in names})
+    notes = [*(Note(text, "table") for text in remarks), *usage.notes]
+    try:
+        costs = usage.reliance(metric)
+        notes += [Note(text, "costs") for text in costs.notes]
+    except NoMetricError:
+        if metric:
+            raise
+        costs = None
+        notes.append(Note("Costs need the predicted classes, or a column per class (--per-class).", "costs"))
+    usage.data = with_notes(usage.data, notes)
+    write_csv(usage.to_frame(), outputs[0])
+    usage.save(outputs[1], inputs=not options.without_inputs)
+    write_report(usage, outputs[2], Path(options.table[0]).name, costs, unit)
+    if costs is None:
+        outputs.pop().unlink(missing_ok=True)  # an earlier table's costs would pass for this one's
+    else:
+        write_csv(costs.to_frame(), outputs[3])
+    _print(f"{as_text(usage, costs, unit)}\nWrote {', '.join(map(str, outputs))}")
+
+
+def discover(options: Namespace) -> None:
+    outputs = [options.out / name for name in ("findings.csv", "features.csv", "report.html")]
+    metric, request = read_metric(options.metric), _filled(Request, options)
+    if options.images and options.id is None:
+        raise ValueError("--images needs --id: the column that names each row's image file.")
+    if options.images and (options.text or options.features):
+        raise ValueError("Search --images, or else --text and --features.")
+    request = replace(request, verbatim=options.text, features_needed=not options.images)
+    inputs, notes, _ = _read(options, request, outputs)
+    table = inputs["features"]
+
+    from featrace.discovery.search import discover
+    from featrace.report import write_csv
+
+    searched: Any = table
+    if options.images:
+        searched = _image_files(options.images, table.index)
+    elif options.text and table.shape[1] == 1:
+        searched = table.iloc[:, 0]
+    shared = {name: getattr(options, name) for name in ("seed", "alpha", "task")}
+    texts = table.columns[: len(options.text)].tolist() if options.text and table.shape[1] > 1 else None
+    found = discover(
+        searched,
+        inputs["predictions"],
+        inputs["labels"],
+        groups=inputs["groups"],
+        classes=inputs.get("classes"),
+        metric=metric,
+        texts=texts,
+        **shared,
+    )
+    write_csv(found.to_frame(), outputs[0])
+    write_csv(
+        found.features.set_axis(table.index).astype(int).reset_index(names=options.id or "line"), outputs[1]
+    )
+    found.save_report(outputs[2], title=f"Findings: {Path(options.table[0]).name}")
+    _print(
+        "\n".join(
+            [repr(found), *(f"Note: {note}" for note in notes), f"Wrote {', '.join(map(str, outputs))}"]
+        )
+    )
+
+
+def compare(options: Namespace) -> None:
+    sides = (options.runs, options.against) if options.against else (options.runs[:1], options.runs[1:])
+    if not options.against and len(options.runs) != 2:
+        raise ValueError("Give two runs, or several a side as in: featrace compare a1 a2 --against b1 b2")
+    a, b = ([run / "usage.nc" if (run / "usage.nc").is_file() else run for run in side] for side in sides)
+    if options.out and (options.out.suffix.lower() != ".csv" or options.out in a + b):
+        raise ValueError(f"--out must name a new .csv file, not {options.out}.")
+
+    from featrace.report import comparison_as_text, write_csv
+    from featrace.usage.comparison import compare
+
+    table = compare(
+        a, b, **{name: getattr(options, name) for name in ("step", "seed", "metric", "correction", "paired")}
+    )
+    if options.out:
+        write_csv(table, options.out)
+    _print(comparison_as_text(table))
+
+
+def _filled(kind: Any, options: Namespace) -> Any:
+    return kind(**{name: value for name, value in vars(options).items() if name in kind.__annotations__})
+
+
+def _read(options: Namespace, request: Request, outputs: list[Path]) -> tuple[dict[str, Any], list[str], str]:
+    logs: Logs = _filled(Logs, options)
+    if options.out.is_file() or {path.resolve() for path in logs.paths(request)} & {
+        p.resolve() for p in outputs
+    }:
+        raise ValueError(
+            f"--out {options.out} is a file, or would overwrite the table. Choose another folder."
+        )
+    return logs.read(request)
+
+
+def _image_files(folder: Path, ids: pd.Index) -> list[Path]:
+    """An id is the end of a file's path, with its suffix or without."""
+    from featrace.pictures import IMAGE_SUFFIXES
+
+    if not folder.is_dir():
+        raise FileNotFoundError(f"--images {folder} is no folder.")
+    known: dict[str, list[Path]] = {}
+    for path in sorted(p for p in folder.resolve().rglob("*") if p.suffix.lower() in IMAGE_SUFFIXES):
+        for parts in (path.parts, path.with_suffix("").parts):
+            for start in range(len(parts)):
+                known.setdefault(Path(*parts[start:]).as_posix(), []).append(path)
+    matches = {name: known.get(Path(name.replace("\\", "/")).as_posix(), []) for name in ids}
+    if absent := [name for name, paths in matches.items() if not paths]:
+        raise FileNotFoundError(f"{folder} has no image for the id {listed(absent)}.")
+    for name, paths in matches.items():
+        if len(paths) > 1:
+            raise ValueError(
+                f"The id {name!r} could be any of {listed(map(str, paths))}. Give more of its path."
+            )
+    return [paths[0] for paths in matches.values()]
+
+
+def _print(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"  # a console may lack some letters of a name
+    print(text.encode(encoding, "replace").decode(encoding))

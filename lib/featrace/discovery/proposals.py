@@ -1,0 +1,136 @@
+"""Choosing the flags that are worth a test, and merging those that say the same thing."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from featrace.discovery.candidates import Measures, Rule, flags_of
+from featrace.discovery.evidence import Evidence
+
+LEAST_STRENGTH = 2.5
+MOST_CONSIDERED, MOST_PROPOSED = 600, 150
+FEWEST_ROWS, SMALLEST_SHARE = 4, 0.005  # on either side of a flag, and of a cut
+# A flag joins a stronger one with which it correlates so closely, or which explains so much of its push.
+ALIKE, EXPLAINED = 0.5, 0.6
+ROWS_PER_SLOPE = 4
+# The plainest flag stands for its family unless another is clearly stronger: a word before a pair, a whole
+# image before a region, and a cut through a gap, as a tag leaves one, before a cut through a crowd.
+HANDICAP, GAP_BONUS = 0.8, 0.6
+NO_GAP = 0.75  # the share of an even spread's variance that a cut explains
+
+
+@dataclass
+class Proposal:
+    """``push`` is a place among the :class:`Pushes`."""
+
+    rule: Rule
+    push: int
+    strength: float
+    bonus: float = 1
+    similar: list[str] = field(default_factory=list)
+
+
+def propose(measures: Measures, evidence: Evidence) -> list[Proposal]:
+    """One proposal for each family of flags, the strongest first."""
+    cuts = (_best_cut(name, values[evidence.rows], evidence) for name, values in measures.numbers.items())
+    found = [
+        replace(cut, rule=replace(cut.rule, dated=cut.rule.source in measures.dated)) for cut in cuts if cut
+    ]
+    found = [each for each in found + _best_flags(measures, evidence) if each.strength > LEAST_STRENGTH]
+    found.sort(key=lambda each: -each.strength * each.bonus * (HANDICAP if each.rule.is_detail else 1))
+    return _merged(found[:MOST_CONSIDERED], measures, evidence)[:MOST_PROPOSED]
+
+
+def _best_flags(measures: Measures, evidence: Evidence) -> list[Proposal]:
+    flags = measures.flags.tocsr()[evidence.rows].astype(float).tocsc()
+    counts, strengths = flags.sum(axis=0), evidence.strengths(flags)
+    best = strengths.max(axis=1) * (np.minimum(counts, len(evidence.rows) - counts) >= FEWEST_ROWS)
+    return [
+        Proposal(Rule(measures.names[at]), int(strengths[at].argmax()), best[at])
+        for at in np.argsort(-best, kind="stable")[:MOST_CONSIDERED]
+    ]
+
+
+def _best_cut(name: str, values: np.ndarray, evidence: Evidence) -> Proposal | None:
+    """Of all cuts through a number, the one whose smaller side has the strongest push."""
+    best, n, known = None, len(values), values[~np.isnan(values)].clip(-1e100, 1e100)
+    if len(known) < 2 * FEWEST_ROWS or np.ptp(known) == 0:
+        return None
+    usual = -1 if name.startswith("sharpness") else 1  # near one half, a flag is named by what was added
+    for sign, share in ((usual, 0.6), (-usual, 0.5)):
+        order = np.argsort(-sign * values, kind="stable")[: min(int(share * n) + 1, len(known))]
+        ordered, classes = values[order].clip(-1e100, 1e100), evidence.classes[order]
+        # A flag on m of a class's s rows has the spread m - m^2 / s.
+        by_class, earlier = np.argsort(classes, kind="stable"), np.empty(len(order))
+        earlier[by_class] = np.arange(len(order)) - np.searchsorted(classes[by_class], classes[by_class])
+        spreads = np.cumsum(1 - (2 * earlier + 1) / evidence.sizes[classes])
+        strengths = (evidence.quantiles[order].cumsum(axis=0) / np.sqrt(np.maximum(spreads, 0.5))[:, None])[
+            :-1
+        ]
+        strengths[ordered[1:] == ordered[:-1]] = 0
+        strengths[: max(FEWEST_ROWS, int(SMALLEST_SHARE * n)) - 1] = 0
+        bonus = 1 + GAP_BONUS * _parting(ordered, known)
+        worth = strengths * bonus[:, None]
+        if worth.max(initial=0) > (1.001 * best.strength * best.bonus if best else 0):
+            last, push = np.unravel_index(worth.argmax(), worth.shape)
+            rule = Rule(name, _round_between(*sorted(ordered[last : last + 2])), sign > 0)
+            best = Proposal(rule, int(push), strengths[last, push], bonus[last])
+    return best
+
+
+def _parting(ordered: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """From 0 to 1: how clearly a cut after each of the first ``ordered`` values parts all ``known`` ones in
+    two.
+    """
+    taken = np.arange(1, len(ordered))
+    explained = np.cumsum(ordered - known.mean())[:-1] ** 2 / (taken * (len(known) - taken) * known.var())
+    gaps = np.abs(np.diff(ordered)) / known.std()
+    # Chance leaves gaps of about one deviation over the number of rows beyond them.
+    return np.maximum((explained - NO_GAP) / (1 - NO_GAP), (gaps > 0.1) & (gaps * taken > 15))
+
+
+def _round_between(low: float, high: float) -> float:
+    """The middle, with as few digits as keep it between the two."""
+    roundings = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 18))
+    return next((value for value in roundings if low < value < high), (low + high) / 2)
+
+
+def _merged(found: list[Proposal], measures: Measures, evidence: Evidence) -> list[Proposal]:
+    flags = evidence.centred(1.0 * flags_of([each.rule for each in found], measures)[evidence.rows])
+    flags /= np.maximum(np.linalg.norm(flags, axis=0), 1e-12)
+    correlations, strengths = flags.T @ flags, flags.T @ evidence.quantiles
+    words, heads = np.array([each.rule.is_word for each in found], bool), list[int]()
+    for at, each in enumerate(found):
+        explained = correlations[at, heads] * strengths[heads, each.push] / strengths[at, each.push]
+        explained[words[at] & ~words[heads]] = 0  # "nobody" says more than "negation" does
+        closeness = np.maximum(np.abs(correlations[at, heads]) / ALIKE, explained / EXPLAINED)
+        if closeness.max(initial=0) > 1:
+            found[heads[closeness.argmax()]].similar.append(each.rule.name)
+        else:
+            heads.append(at)
+    heads = heads[: len(flags) // ROWS_PER_SLOPE]
+    return _without_proxies([found[at] for at in heads], correlations[np.ix_(heads, heads)], strengths[heads])
+
+
+def _without_proxies(
+    heads: list[Proposal], correlations: np.ndarray, strengths: np.ndarray
+) -> list[Proposal]:
+    """A word or category that several others explain in one regression joins the one that explains most.
+
+    A cut stays. All measures of an image are noisy, so many weak ones would explain even the true one away.
+    """
+    kept, pushes = np.arange(len(heads)), np.array([each.push for each in heads], int)
+    inverse = np.linalg.inv(correlations + 0.01 * np.eye(len(heads)))
+    while len(kept) > 1:
+        slopes = inverse @ strengths[kept]
+        own = slopes[np.arange(len(kept)), pushes[kept]] / strengths[kept, pushes[kept]]
+        own[[heads[at].rule.cut is not None for at in kept]] = 1
+        if own.min() > 1 - EXPLAINED:
+            break
+        at = own.argmin()
+        proxy, others = heads[kept[at]], np.arange(len(kept)) != at
+        head = heads[kept[others][(correlations[kept[at], kept] * slopes[:, proxy.push])[others].argmax()]]
+        head.similar += [proxy.rule.name, *proxy.similar]
+        inverse = (inverse - np.outer(inverse[at], inverse[at]) / inverse[at, at])[np.ix_(others, others)]
+        kept = kept[others]
+    return [heads[at] for at in kept]
