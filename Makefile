@@ -30,6 +30,8 @@ bench: $(INSTALLED)  ## time featrace beside its peers, and write the book's tab
 	$(INSTALL) --editable '.[bench]'
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/costs.py
+	$(BIN)/python benchmarks/search.py
+	$(BIN)/python benchmarks/training.py
 
 reproduce: $(INSTALLED)  ## make the recorded runs in data/ again from raw data; ONLY=mnist for some
 	$(BIN)/featrace reproduce $(ONLY)

@@ -35,7 +35,7 @@ sphinx:
       - sphinxcontrib.katex
       - featrace_book.runner.offline
     autodoc_member_order: bysource
-    autodoc_mock_imports: [timm, torch, torchvision, transformers]
+    autodoc_mock_imports: [accelerate, lightning, timm, torch, torchvision, transformers]
     autodoc_typehints: none
     bibtex_reference_style: author_year
     html_context: {default_mode: auto} # otherwise the theme logs an error on every page

@@ -11,7 +11,7 @@ parts:
   - caption: Your own model
     chapters:
       - file: notebooks/shortcut
-      - file: book/how-to-discover
+      - file: notebooks/discover
       - file: notebooks/snli
       - file: notebooks/adult
       - file: notebooks/planted
@@ -36,6 +36,7 @@ parts:
       - file: book/comparison
       - file: book/tests
       - file: book/costs
+      - file: book/discovery
       - file: book/speed
       - file: book/isic-data
       - file: book/formula-reference

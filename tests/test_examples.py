@@ -51,6 +51,26 @@ def test_pytorch():
     assert dependent(run_python("book/how-to-pytorch.md")["usage"].summary()) == {"first input"}
 
 
+@pytest.mark.filterwarnings("ignore")  # the frameworks' advice on workers and accelerators
+def test_frameworks():
+    names = run_python("book/how-to-frameworks.md")
+    for name, steps in {
+        "by_lightning": [0, 1, 2],
+        "by_trainer": [0, 15, 30],
+        "by_trees": [10, 20, 30],
+    }.items():
+        assert names[name].data["step"].values.tolist() == steps
+        assert dependent(names[name].summary()) == {"first input"}
+
+
+def test_searching_from_the_command_line(capsys):
+    assert (
+        main(shlex.split(re.search(r"^featrace (discover .*)", text("book/discovery.md"), re.MULTILINE)[1]))
+        == 0
+    )
+    assert "'ruler'" in capsys.readouterr().out
+
+
 def test_regression():
     names = run_python("book/how-to-regression.md")
     assert dependent(names["alone"]) > {"bmi", "s5"}

@@ -15,6 +15,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     if options.cluster is not None:
         os.environ["FEATRACE_CLUSTER"] = options.cluster  # a notebook's kernel inherits it
+    if options.device is not None:
+        os.environ["FEATRACE_DEVICE"] = options.device
     try:
         options.command(options)
     except (ValueError, OSError, MissingExtraError, CommandError) as error:
@@ -149,7 +151,9 @@ def _parser() -> argparse.ArgumentParser:
             help="of the costs: accuracy (default), balanced_accuracy, roc_auc or log_loss; "
             "for a regression, absolute_error (default) or squared_error",
         )
-    parser.set_defaults(cluster=None)
+    parser.set_defaults(cluster=None, device=None)
+    for command in (run, book, lab, reproduce):
+        command.add_argument("--device", help="where networks run: cpu, cuda, cuda:1, mps or auto (auto)")
     for command in (run, reproduce, analyze):
         command.add_argument(
             "--cluster", metavar="ADDRESS", help="run independent jobs on this Dask scheduler"

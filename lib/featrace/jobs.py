@@ -58,6 +58,17 @@ def cluster(scheduler: "str | Client | Cluster | None") -> Iterator[None]:
             _chosen.reset(token)
 
 
+@contextmanager
+def on_device(device: str | None) -> Iterator[None]:
+    """Within this block, networks on this machine run on ``device``. None changes nothing."""
+    before = os.environ.get("FEATRACE_DEVICE", "")
+    os.environ["FEATRACE_DEVICE"] = before if device is None else str(device)
+    try:
+        yield
+    finally:
+        os.environ["FEATRACE_DEVICE"] = before
+
+
 def on_cluster() -> bool:
     return _scheduler() is not None
 

@@ -20,7 +20,7 @@ with needing("torch", "Training a network"):
     import torch
     from torch import nn
 
-    from featrace.accuracy.backbones import best_device, has_fast_bfloat16, seeded
+    from featrace.devices import best_device, has_fast_bfloat16, seeded
 
 CHECKPOINT_SECONDS = 30
 
@@ -32,8 +32,10 @@ class Setup:
     with those before an interruption.
     """
 
-    def __init__(self, checkpoint: Path | None = None, *, mixed_precision: bool = False) -> None:
-        self.checkpoint, self.device, self.seconds = checkpoint, best_device(), 0.0
+    def __init__(
+        self, checkpoint: Path | None = None, *, mixed_precision: bool = False, device: str | None = None
+    ) -> None:
+        self.checkpoint, self.device, self.seconds = checkpoint, best_device(device), 0.0
         self.precision = "bfloat16" if mixed_precision and has_fast_bfloat16(self.device) else "float32"
 
     def autocast(self) -> torch.autocast:
@@ -95,6 +97,7 @@ def train(
     seed: int = 0,
     mixed_precision: bool = False,
     checkpoint: Path | None = None,
+    device: str | None = None,
 ) -> History:
     """Train ``model`` in place on cross-entropy, and record its logits for the inputs ``watch``.
 
@@ -103,8 +106,11 @@ def train(
     """
     if batch_size < 1:
         raise ValueError(f"batch_size must be 1 or more, not {batch_size}.")
-    fit, setup = book_function("mnist", "fit"), Setup(checkpoint, mixed_precision=mixed_precision)
-    options = {"learning_rate": learning_rate, "momentum": momentum, "batch_size": batch_size}
+    fit, setup = (
+        book_function("mnist", "fit"),
+        Setup(checkpoint, mixed_precision=mixed_precision, device=device),
+    )
+    options = {"learning_rate": float(learning_rate), "momentum": float(momentum), "batch_size": batch_size}
     logits = fit(model, inputs, labels, watch, _predict, setup, epochs=epochs, seed=seed, **options)
     return History(logits, setup.seconds, setup.precision)
 

@@ -103,3 +103,27 @@ def test_threads_change_no_weight_and_no_embedding():
 def test_an_unknown_model_is_named():
     with pytest.raises(RuntimeError, match="torchvision could not load resnet17"):
         load_network("torchvision", "resnet17", pretrained=False)
+
+
+@pytest.mark.parametrize(("library", "name"), [("torchvision", "maxvit_t"), ("timm", "crossvit_tiny_240")])
+def test_a_network_that_needs_its_own_size_gets_it(library, name):
+    first, second = embed(load_network(library, name, pretrained=False), IMAGES[:2])[0]
+    assert np.isfinite(first).all() and (first != second).any()
+
+
+@pytest.mark.parametrize(
+    ("processor", "settings"),
+    [("MobileViTImageProcessor", {}), ("ViTImageProcessor", {"do_normalize": False})],
+)
+def test_a_bfloat16_checkpoint_sees_the_pixels_that_its_processor_makes(
+    tmp_path, monkeypatch, processor, settings
+):
+    transformers = pytest.importorskip("transformers")
+    monkeypatch.setattr(backbones, "has_fast_bfloat16", lambda device: False)
+    config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1])
+    transformers.ResNetModel(config).bfloat16().save_pretrained(tmp_path)
+    own = getattr(transformers, processor)(do_resize=False, do_center_crop=False, **settings)
+    own.save_pretrained(tmp_path)
+    network = load_network("transformers", str(tmp_path), pretrained=True, size=32, device="cpu")
+    expected = network.module(own(list(IMAGES), return_tensors="pt")["pixel_values"]).pooler_output
+    assert embed(network, IMAGES)[0] == pytest.approx(expected.detach().flatten(1).numpy(), abs=1e-4)

@@ -107,3 +107,10 @@ def test_columns_that_name_their_classes_may_come_in_any_order(pattern, classes)
     by_name = ft.feature_usage({"x": x}, table, labels, tests=["rcot"])
     by_hand = ft.feature_usage({"x": x}, logits, labels, tests=["rcot"], classes=classes)
     assert by_name.data["prediction"].equals(by_hand.data["prediction"])
+
+
+def test_two_named_columns_in_either_order_push_toward_the_same_class():
+    x, noise = np.random.default_rng(0).standard_normal((2, 200))
+    logits, labels = pd.DataFrame({"dog": x + noise, "cat": 0.0}), ["cat", "dog"] * 100
+    for order in (["dog", "cat"], ["cat", "dog"]):
+        assert ft.feature_usage(x, logits[order], labels).shifts()["toward"][0] == "dog"

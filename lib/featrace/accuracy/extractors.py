@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -114,7 +114,7 @@ DESCRIPTORS: dict[str, Callable[[Image.Image], np.ndarray]] = {
 if TYPE_CHECKING:
     from featrace.accuracy.backbones import Network
 
-VERSION = 1  # raise it whenever the embeddings change
+VERSION = 2  # raise it whenever the embeddings change
 
 
 @dataclass(frozen=True)
@@ -131,9 +131,18 @@ class Sampling:
 
 
 def embed_dataset(
-    dataset: str | Path, extractors: Sequence[str], sampling: Sampling | None = None, *, reuse: bool = True
+    dataset: str | Path,
+    extractors: Sequence[str],
+    sampling: Sampling | None = None,
+    *,
+    reuse: bool = True,
+    device: str | None = None,
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """The (n, dim) embeddings by extractor, and the n labels. Layers of one network share a forward pass."""
+    """The (n, dim) embeddings by extractor, and the n labels. Layers of one network share a forward pass.
+
+    ``device`` is a name that torch knows, such as ``"cuda:1"`` or ``"mps"``. The default is the best that
+    works.
+    """
     sampling = sampling or Sampling()
     parsed = [parse_extractor(name) for name in extractors]
     if not parsed:
@@ -144,7 +153,7 @@ def embed_dataset(
     for network in dict.fromkeys(extractor.network for extractor in missing):
         data = _images(str(dataset), digest, sampling)
         taps = [extractor for extractor in missing if extractor.network == network]
-        for extractor, values in zip(taps, _compute(taps, data.images, sampling), strict=True):
+        for extractor, values in zip(taps, _compute(taps, data.images, sampling, device), strict=True):
             with replacing(paths[extractor]) as scratch, scratch.open("wb") as stream:
                 np.savez(stream, embeddings=values, labels=data.labels)
     stored = {str(extractor): _read(path) for extractor, path in paths.items()}
@@ -172,20 +181,24 @@ def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"The cached embeddings {path} are damaged. Delete the file.") from error
 
 
-def _compute(taps: list[Extractor], images: np.ndarray, sampling: Sampling) -> list[np.ndarray]:
+def _compute(
+    taps: list[Extractor], images: np.ndarray, sampling: Sampling, device: str | None
+) -> list[np.ndarray]:
     if taps[0].library == "descriptor":
         return [describe_images(images, tap.model) for tap in taps]
     require("torch", "Embedding images with a network")
-    from featrace.accuracy.backbones import embed
+    from featrace.accuracy.backbones import best_device, embed
 
-    return embed(_network(taps[0].network, sampling), images, [tap.layer for tap in taps])
+    return embed(
+        _network(taps[0].network, sampling, str(best_device(device))), images, [tap.layer for tap in taps]
+    )
 
 
 @lru_cache(maxsize=1)
-def _network(extractor: Extractor, sampling: Sampling) -> "Network":
+def _network(extractor: Extractor, sampling: Sampling, device: str) -> "Network":
     from featrace.accuracy.backbones import load_network
 
-    options = {"size": sampling.size, "seed": sampling.seed}
+    options: dict[str, Any] = {"size": sampling.size, "seed": sampling.seed, "device": device}
     return load_network(extractor.library, extractor.model, pretrained=extractor.pretrained, **options)
 
 

@@ -15,6 +15,7 @@ from featrace.independence.settings import stream
 
 FOLDS = 5
 ROWS_PER_COUNT = 5  # combinations of levels and classes are counted if they have this many rows on average
+MOST_IN_SMALL = 0.03  # of the rows; many rare flags make small combinations, which lack a class by chance
 MOST_FITTED_ROWS = 20_000
 MOST_CLASSES_FOR_TREES = 12  # each class has trees of its own
 FLOOR = 1e-6
@@ -26,7 +27,9 @@ def countable(columns: Sequence[Column], classes: Levels) -> Levels | None:
         return None
     n = len(classes.codes)
     levels = crossed([levels_of(c, 0) for c in columns]) if columns else Levels(np.zeros(n, int), ["all"])
-    return levels if len(columns) < 2 or len(levels) * len(classes) * ROWS_PER_COUNT <= n else None
+    rows, needed = np.bincount(levels.codes), len(classes) * ROWS_PER_COUNT
+    enough = len(levels) * needed <= n and rows[rows < needed].sum() <= MOST_IN_SMALL * n
+    return levels if len(columns) < 2 or enough else None
 
 
 def class_counts(levels: Levels, classes: Levels) -> np.ndarray:

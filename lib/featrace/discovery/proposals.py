@@ -15,7 +15,7 @@ ALIKE, EXPLAINED = 0.5, 0.6
 ROWS_PER_SLOPE = 4
 # The plainest flag stands for its family unless another is clearly stronger: a word before a pair, a whole
 # image before a region, and a cut through a gap, as a tag leaves one, before a cut through a crowd.
-HANDICAP, GAP_BONUS = 0.8, 0.6
+HANDICAP, GAP_BONUS, WORD_BONUS = 0.8, 0.6, 0.1
 NO_GAP = 0.75  # the share of an even spread's variance that a cut explains
 
 
@@ -46,7 +46,12 @@ def _best_flags(measures: Measures, evidence: Evidence) -> list[Proposal]:
     counts, strengths = flags.sum(axis=0), evidence.strengths(flags)
     best = strengths.max(axis=1) * (np.minimum(counts, len(evidence.rows) - counts) >= FEWEST_ROWS)
     return [
-        Proposal(Rule(measures.names[at]), int(strengths[at].argmax()), best[at])
+        Proposal(
+            Rule(measures.names[at]),
+            int(strengths[at].argmax()),
+            best[at],
+            1 + GAP_BONUS + WORD_BONUS * Rule(measures.names[at]).is_word,
+        )
         for at in np.argsort(-best, kind="stable")[:MOST_CONSIDERED]
     ]
 
@@ -100,10 +105,11 @@ def _merged(found: list[Proposal], measures: Measures, evidence: Evidence) -> li
     flags /= np.maximum(np.linalg.norm(flags, axis=0), 1e-12)
     correlations, strengths = flags.T @ flags, flags.T @ evidence.quantiles
     words, heads = np.array([each.rule.is_word for each in found], bool), list[int]()
+    manners = np.array([not each.rule.words for each in found], bool)
     for at, each in enumerate(found):
         explained = correlations[at, heads] * strengths[heads, each.push] / strengths[at, each.push]
-        explained[words[at] & ~words[heads]] = 0  # "nobody" says more than "negation" does
         closeness = np.maximum(np.abs(correlations[at, heads]) / ALIKE, explained / EXPLAINED)
+        closeness[words[at] & manners[heads]] = 0  # "nobody" says more than "negation" does
         if closeness.max(initial=0) > 1:
             found[heads[closeness.argmax()]].similar.append(each.rule.name)
         else:

@@ -210,13 +210,11 @@ class Discovery:
 
 
 def _sentence(row: Any, metric: str, regression: bool) -> str:
-    where = f"In the {100 * row.share:.2g}% of rows that have it"
-    does = (
-        f"predicts {row.lift:.3g} {row.toward}"
-        if regression
-        else f"gives {row.toward!r} {row.lift:.2f} more probability"
-    )
-    push = f"{where}, the model {does} than on other rows of the same label."
+    where = f"In the {float(f'{100 * row.share:.2g}'):g}% of rows that have it"
+    of_class = row.toward if row.toward in ("the true class", "wrong classes") else f"class {row.toward}"
+    does = f"the probability of {of_class} is {row.lift:.2f} higher"
+    does = f"the prediction is {row.lift:.3g} {row.toward}" if regression else does
+    push = f"{where}, {does} than on other rows of the same label."
     bounds = f"{row.cost_low:z.3f} to {row.cost_high:z.3f}"
     if np.isnan(row.cost):
         return f"{push} The data cannot price it: {row.reason}." + f" Its cost lies within {bounds}." * bool(

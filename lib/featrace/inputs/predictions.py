@@ -118,7 +118,8 @@ def scores(
         picks = [np.full(study.n, names.index(name)) for name in output]
     elif len(names) == 2 and study.label.categorical:
         # One log-odds says it all. The second class's is what a single column holds by convention.
-        picks = [np.ones(study.n, int)]
+        second = names[1] if study.options.revision == 1 else _all_in_order(names, study)[1]
+        picks = [np.full(study.n, names.index(second))]
     elif output == "all":
         in_order = names if study.options.revision == 1 else _all_in_order(names, study)
         picks = [np.full(study.n, names.index(name)) for name in in_order]

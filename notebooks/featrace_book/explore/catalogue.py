@@ -153,7 +153,8 @@ def _digit_name(title: str, parameters: dict[str, Any]) -> str:
 
 def _isic_name(parameters: dict[str, Any]) -> str:
     plan = Plan.from_parameters(parameters)
-    return f"ISIC, {plan.architecture}, {plan.arm}, seed {plan.seed}, {plan.batches} batches"
+    length = f"{plan.batches} batches" if plan.batches else "to convergence"
+    return f"ISIC, {plan.architecture}, {plan.arm}, seed {plan.seed}, {length}"
 
 
 def _stored(result: Entry, run: Entry | None = None, metric: str = "") -> _Loaded:

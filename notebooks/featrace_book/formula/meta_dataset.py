@@ -22,7 +22,7 @@ from featrace.accuracy.extractors import (
 )
 from featrace.accuracy.image_sets import fingerprint
 from featrace.files import replacing
-from featrace.jobs import run_jobs
+from featrace.jobs import on_device, run_jobs
 
 VERSION = 1  # raise it whenever a statistic, a baseline or the probe changes
 
@@ -55,13 +55,23 @@ def build_meta_dataset(
     shipped: pd.DataFrame | None = None,
     reuse: bool = True,
     n_jobs: int | None = None,
+    device: str | None = None,
 ) -> MetaDataset:
     """Embed, measure and probe every data set under every extractor.
 
     A row is taken from ``shipped`` or from the cache where its settings and data match, so an interrupted
     call resumes and a new extractor costs only its own rows. A pair that fails is reported in a warning and
-    in ``failures``; only the failure of all is an error.
+    in ``failures``; only the failure of all is an error. ``device`` is where the networks run.
     """
+    if device is not None:
+        with on_device(device):
+            options: dict[str, Any] = {
+                "schedule": schedule,
+                "shipped": shipped,
+                "reuse": reuse,
+                "n_jobs": n_jobs,
+            }
+            return build_meta_dataset(datasets, extractors, sampling, **options)
     sampling = sampling or Sampling()
     names = list(dict.fromkeys(map(str, datasets)))
     parsed = list(dict.fromkeys(map(parse_extractor, extractors)))

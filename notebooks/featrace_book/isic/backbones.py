@@ -1,13 +1,17 @@
 """Any timm architecture, untrained or with weights that are certain to have been loaded."""
 
+import inspect
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from featrace.accuracy.backbones import seeded
+from featrace.accuracy.backbones import SIZE_ERRORS
+from featrace.devices import seeded
 from featrace.extras import needing
 
 with needing("torch", "Training a network"):
     import timm
+    import torch
     from torch import nn
 
 
@@ -26,20 +30,36 @@ def classifier(
     """A network for square images of ``size`` pixels, with a new last layer.
 
     ``weights`` is ``"none"`` for a random start, ``"imagenet"`` for timm's pretrained weights from the
-    Hugging Face hub, or the path of a state dictionary (``.safetensors``, ``.pth``).
+    Hugging Face hub, or the path of a state dictionary (``.safetensors``, ``.pth``). Where the
+    architecture or its weights need their own size of image, ``own_side`` says which, and training resizes to
+    it.
     """
     if not timm.is_model(architecture):
         raise ValueError(f"timm has no architecture {architecture!r}. timm.list_models() names them all.")
+    try:
+        return _built(architecture, weights, classes, seed, size)
+    except SIZE_ERRORS:
+        model = _built(architecture, weights, classes, seed, None)
+        model.own_side = model.pretrained_cfg["input_size"][-1]
+        return model
+
+
+def _built(architecture: str, weights: str, classes: int, seed: int, size: int | None) -> Any:
     options: dict[str, Any] = {"num_classes": classes}
-    if getattr(timm.get_pretrained_cfg(architecture), "fixed_input_size", False):
+    if size and getattr(timm.get_pretrained_cfg(architecture), "fixed_input_size", False):
         options["img_size"] = size
     with seeded(seed):
-        if weights == "imagenet":
-            return _from_hub(architecture, options)
-        model = timm.create_model(architecture, **options)
-    if weights != "none":
+        model = (
+            _from_hub(architecture, options)
+            if weights == "imagenet"
+            else timm.create_model(architecture, **options)
+        )
+    if weights not in ("imagenet", "none"):
         _load_file(model, architecture, Path(weights))
-    return model
+    if size:
+        with torch.no_grad():
+            model.eval()(torch.zeros(1, 3, size, size))
+    return model.train()
 
 
 def _from_hub(architecture: str, options: dict[str, Any]) -> nn.Module:
@@ -59,7 +79,14 @@ def _load_file(model: Any, architecture: str, path: Path) -> None:
         stored = timm.models.load_state_dict(str(path), weights_only=True)
     except Exception as error:  # each file format fails in its own way
         raise WeightsError(f"The weights file {path} cannot be read ({error!r}).") from error
-    last_layer = {id(parameter) for parameter in model.get_classifier().parameters()}
+    heads = model.get_classifier()  # a distilled network has two
+    heads = nn.ModuleList(heads if isinstance(heads, tuple | list) else [heads])
+    last_layer = {id(tensor) for tensor in heads.state_dict(keep_vars=True).values()}
+    stored = {name: value.float() if value.is_floating_point() else value for name, value in stored.items()}
+    if adapt := getattr(inspect.getmodule(model), "checkpoint_filter_fn", None):
+        # timm's own conversion for this family: it resizes position embeddings, and renames older layers.
+        with suppress(*SIZE_ERRORS, KeyError):  # on another family's file, which is refused below
+            stored = adapt(dict(stored), model)
     wanted = {
         name: tensor
         for name, tensor in model.state_dict(keep_vars=True).items()

@@ -9,7 +9,7 @@ from featrace.features.lesions import LESION_GROUPS
 from featrace.usage.result import Usage
 from featrace_book.findings import Claim
 from featrace_book.isic import results
-from featrace_book.isic.findings import TABLE_3, feature_names, with_interval
+from featrace_book.isic.findings import TABLE_3, feature_names, with_interval, with_range
 from featrace_book.isic.plan import ARMS, PRETRAINED, SCRATCH
 
 SETTLED_BATCH, SETTLED_USAGE = 200, 0.6  # the paper's
@@ -62,6 +62,29 @@ def training_claims(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> Iter
             f"every run ends dependent on {'it' if len(names) == 1 else 'each'}; partly if at least "
             f"{PARTLY_USED:.0%} of these verdicts are dependent in each arm",
         )
+
+
+def late_claims(phases: pd.DataFrame) -> Iterator[Claim]:
+    """``phases`` is ``results.by_phase``."""
+    gap = results.between_arms(phases["share"])
+    level = {arm: results.over_seeds(phases["share"].xs(arm, level="arm")) for arm in ARMS}
+    yield Claim(
+        "Both arms end at the same share of features",
+        "yes, by eye",
+        f"{', '.join(f'{with_range(level[arm])} {arm}' for arm in ARMS)}; a difference of {with_range(gap)}",
+        _agreement([abs(gap["mean"]) <= USAGE_TOLERANCE, max(-gap["low"], gap["high"]) <= USAGE_TOLERANCE]),
+        f"in the last fifth of training, the 95% interval of the difference lies within {USAGE_TOLERANCE} of 0; "
+        "partly if its middle does",
+    )
+    rises = {arm: results.over_seeds((phases["late"] - phases["early"]).xs(arm, level="arm")) for arm in ARMS}
+    yield Claim(
+        "The bias features come late",
+        "especially in the last batches",
+        f"their dependent share rises by {', '.join(f'{with_range(rises[arm])} {arm}' for arm in ARMS)}",
+        _agreement(rise["low"] > 0 for rise in rises.values()),
+        "from the first fifth of training to the last, that share rises in both arms, with a 95% interval above 0; "
+        "partly in one",
+    )
 
 
 def architecture_claims(scores: pd.DataFrame) -> Iterator[Claim]:
@@ -148,7 +171,7 @@ def on_the_collection(table: pd.DataFrame, runs: int, collections: int) -> str:
             answer += ", but it goes once HAM10000 is split into its sources"
     return (
         f"{question} {answer}. The id is {collection_claim(table, runs).here}. That last test has "
-        f"{source['rows']['isic_id']:,} lesions, and under it every run still depends on "
+        f"{source['rows']['isic_id']:,} images, and under it every run still depends on "
         f"{feature_names(source.index[source['dependent'] == runs])}."
     )
 

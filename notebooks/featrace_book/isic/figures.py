@@ -19,7 +19,7 @@ from featrace.features.lesions import LESION_FEATURES, LESION_GROUPS
 from featrace.usage.result import Usage
 from featrace.viz.style import GREY, PALETTE, axes_or_new, plain
 from featrace.viz.usage_figures import plot_usage_curves, plot_usage_map
-from featrace_book.isic.plan import run_name
+from featrace_book.isic.plan import plan_of, run_name
 
 LINEAR_BATCHES = 10  # the axis of batches is logarithmic beyond
 ARM_COLORS = {"pretrained": PALETTE[0], "from scratch": PALETTE[1]}
@@ -59,6 +59,28 @@ def plot_maps(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> Figure:
         axes[-1, -1].set_axis_off()
     _finish(figure, axes, colorbar_beside=axes[0, 0])
     return figure
+
+
+def plot_validation(runs: Sequence[xr.Dataset], *, ax: Axes | None = None) -> Axes:
+    """Each run's balanced accuracy on the validation images, per epoch. Further architectures are dashed."""
+    ax, lines = axes_or_new(ax, figsize=(7.5, 3.2)), {}
+    for run, plan in zip(runs, map(plan_of, runs), strict=True):
+        style = "-" if plan.architecture == plan_of(runs[0]).architecture else "--"
+        epochs = np.arange(run.sizes["epoch"]) + 1
+        (lines[plain(f"{plan.architecture}, {plan.arm}")],) = ax.plot(
+            epochs,
+            run["validated"],
+            style,
+            color=ARM_COLORS[plan.arm],
+            linewidth=1.1,
+            marker="o",
+            markevery=[-1],
+            markersize=4,
+        )
+    ax.set(xlabel="epoch", ylabel="balanced accuracy")
+    ax.xaxis.get_major_locator().set_params(integer=True, steps=[1, 2, 5, 10])  # type: ignore[call-arg]
+    ax.legend(lines.values(), lines, loc="lower right")
+    return ax
 
 
 def plot_final_effects(effects: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -119,7 +141,7 @@ def _plot_map(ax: Axes, usage: Usage) -> None:
         ax.set_xscale("symlog", linthresh=LINEAR_BATCHES, linscale=0.7)
         ax.xaxis.set_major_formatter(ScalarFormatter())
         ax.set_xticks([0, *(tick for tick in (10, 30, 100, 300, 10**3, 10**4, 10**5) if tick <= steps[-1])])
-        ax.set_xlim(-0.5, steps[-1])
+        ax.set_xlim(-0.5, max(steps[-1], *(max(each.dataLim.x1, 0) for each in ax.figure.axes)))
     if ax.get_subplotspec().is_first_col():  # type: ignore[union-attr]
         for group, names in LESION_GROUPS.items():
             middle = np.mean([LESION_FEATURES.index(name) for name in names])

@@ -83,7 +83,7 @@ def on_pretraining(
         )
     found = differences.loc[differences["differs"], "difference"]
     named = ", and ".join(
-        f"{with_interval(differences.loc[name])} for `{name}` on {rows[name]:,} lesions"
+        f"{with_interval(differences.loc[name])} for `{name}` on {rows[name]:,} images"
         for name in ("border", "structures")
     )
     return (
@@ -92,6 +92,31 @@ def on_pretraining(
         f"{feature_names(found.index[found < 0])}. On the two features that the paper names, "
         f"pretrained minus from scratch is {named}."
     )
+
+
+def costs_table(costs: pd.DataFrame) -> pd.DataFrame:
+    """From a row per arm, seed and feature: each arm's mean cost with its interval over the seeds."""
+    cells = costs.groupby(["feature", "arm"], sort=False)["cost"].apply(
+        lambda each: with_range(results.over_seeds(each), 3)
+    )
+    return cells.unstack("arm", sort=False).rename_axis(columns=None)
+
+
+def on_costs(costs: pd.DataFrame) -> str:
+    means = costs.groupby(["arm", "feature"], sort=False)["cost"].mean().dropna()
+    parts = [
+        f"{in_words(f'`{name}` ({cost:.3f})' for name, cost in means[arm].nlargest(3).items())} {arm}"
+        for arm in means.index.unique("arm")
+    ]
+    return f"**What does each feature cost?** In balanced accuracy, the costliest are {', and '.join(parts)}."
+
+
+def with_range(mean: pd.Series, digits: int = 2) -> str:
+    """A result of ``results.over_seeds``."""
+    if pd.isna(mean["mean"]):
+        return "unknown"
+    middle, low, high = (f"{mean[name]:z.{digits}f}" for name in ("mean", "low", "high"))
+    return middle if pd.isna(mean["low"]) else f"{middle} ({low} to {high})"
 
 
 def with_interval(row: pd.Series) -> str:

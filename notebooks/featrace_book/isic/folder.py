@@ -15,12 +15,20 @@ from featrace_book.isic.metadata import STRUCTURES, image_id, read_metadata
 
 _PICTURE = re.compile(r"(?P<name>.+?)(?P<mask>_segmentation)?\.(jpe?g|png)", re.IGNORECASE)
 # The Harvard Dataverse serves HAM10000's table without a suffix, or as .tab.
-_TABLE = re.compile(r"(?!\.).*(metadata|ground_?truth)([^.]*|.*\.(csv|tsv|tab|xlsx|parquet)(\.gz)?)", re.I)
+_TABLE = re.compile(
+    r"(?!\.).*(metadata|ground_?truth|lesion_?groupings)([^.]*|.*\.(csv|tsv|tab|xlsx|parquet)(\.gz)?)", re.I
+)
 
 
 def is_present() -> bool:
-    """Whether ``FEATRACE_DATA/isic`` is there and holds anything."""
-    return any(_folder(None).glob("[!.]*"))
+    """Whether ``FEATRACE_DATA/isic`` holds images and metadata. An interrupted download lacks one, and warns."""
+    tables, images, _ = _scan(folder := _folder(None))
+    if bool(tables) != bool(images):
+        lacks = "images" if tables else "metadata file"
+        warnings.warn(
+            f"{folder} has no {lacks}, as after an interrupted download, and is not used.", stacklevel=1
+        )
+    return bool(tables and images)
 
 
 def load(folder: str | Path | None = None) -> pd.DataFrame:
@@ -68,6 +76,9 @@ def _join(folder: Path) -> tuple[pd.DataFrame, list[Path], pd.Index]:
         )
     metadata = read_metadata(*tables)
     table = metadata[metadata["diagnosis"].isin(["melanoma", "nevus"])]
+    dermoscopic = table["image_type"].fillna("dermoscopic").str.match("dermo|dermato", case=False)
+    _report(table.index[~dermoscopic], "images that are no dermoscopy, by their image_type")
+    table = table[dermoscopic]
     table = table.assign(image=table.index.map(images.get), mask=table.index.map(masks.get))
     present = pd.Index([name for name in images if re.fullmatch(r"ISIC_\d+", name)])
     return table, tables, present.difference(metadata.index)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from featrace.accuracy.backbones import best_device, has_fast_bfloat16, seeded
+from featrace.devices import best_device, has_fast_bfloat16, seeded
 from featrace.extras import needing
 from featrace.files import replacing
 from featrace.messages import with_progress
@@ -69,9 +69,15 @@ def forward(model: Any, images: np.ndarray) -> torch.Tensor:
     bfloat16 = _trains_faster_in_bfloat16(model) if model.training else has_fast_bfloat16(device)
     mean, deviation = (torch.tensor(model.pretrained_cfg[key], device=device) for key in ("mean", "std"))
     inputs = (torch.tensor(images, dtype=torch.float32, device=device) / 255 - mean) / deviation
+    inputs = inputs.permute(0, 3, 1, 2)
+    if side := getattr(model, "own_side", None):
+        inputs = nn.functional.interpolate(inputs, side, mode="bilinear", antialias=True)
     with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-        features = model.forward_features(inputs.permute(0, 3, 1, 2))
-    return model.forward_head(features.float())  # in bfloat16, the logits would be full of ties
+        features = model.forward_features(inputs)
+    # In bfloat16, the logits would be full of ties. A network with two branches has two sets of features.
+    return model.forward_head(
+        [each.float() for each in features] if isinstance(features, list) else features.float()
+    )
 
 
 @torch.no_grad()

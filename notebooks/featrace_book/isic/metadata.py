@@ -10,9 +10,11 @@ import pandas as pd
 
 from featrace.messages import listed
 from featrace.tables.files import open_table
+from featrace.tables.table import Table
 from featrace.tables.values import typed_columns
 
 STRUCTURES = ("pigment_network", "negative_network", "streaks", "milia_like_cyst", "globules")
+MARKS = ("patches", "dark_corner")
 
 # The names under which each column is published. The first one that a file has is taken.
 _IDS = ("isic_id", "image_id", "image_name", "image", "name")
@@ -21,6 +23,7 @@ _TEXTS = {
     "lesion_id": ("lesion_id",),
     "collection": ("collection", "dataset", "attribution"),
     "source": ("ham10000_source", "dataset"),
+    "image_type": ("image_type",),
 }
 _LABELS = (
     "diagnosis",
@@ -33,9 +36,11 @@ _LABELS = (
     "melanoma",
     "seborrheic_keratosis",
 )
-_KNOWN = {*_IDS, *_AGES, *chain(*_TEXTS.values()), *_LABELS, *STRUCTURES, "sex", "patches"}
+_KNOWN = {*_IDS, *_AGES, *chain(*_TEXTS.values()), *_LABELS, *STRUCTURES, "sex", *MARKS}
 
 _UNKNOWN = ("", "unknown", "unk", "na", "n/a", "nan", "null", "none", "-")
+# Birthmarks of glands, vessels or fat, which share the name but have no pigment cells.
+_NO_MOLES = "sebace|comedon|an[ae]+mic|lipomat|flamm|arane|epiderm"
 _SEXES = {"female": "female", "f": "female", "male": "male", "m": "male"}
 _FLAGS = {"1": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "false": 0.0, "no": 0.0}
 
@@ -44,7 +49,8 @@ def read_metadata(*paths: str | Path) -> pd.DataFrame:
     """Merge metadata and label files into a row per image, indexed by ``isic_id``.
 
     The columns are ``diagnosis`` (``"melanoma"``, ``"nevus"`` or ``"other"``), ``age``, ``sex``,
-    ``lesion_id``, ``collection``, ``source`` (the clinic or device within HAM10000), ``patches``, the five
+    ``lesion_id``, ``collection``, ``source`` (the clinic or device within HAM10000), ``image_type``,
+    ``patches``, ``dark_corner``, the five
     dermoscopic structures (1 or 0) and their sum ``structures``. What no file states is missing. So is a
     diagnosis on which rows disagree. Where they disagree on anything else, the first one holds. Both come
     with a warning.
@@ -83,7 +89,7 @@ def _read_file(path: Path) -> pd.DataFrame:
             "age": _age(_column(table, *_AGES), path),
             "sex": _translate(_column(table, "sex"), _SEXES, path).astype("string"),
             **{name: _column(table, *published) for name, published in _TEXTS.items()},
-            **{name: _flag(table, name, path) for name in ("patches", *STRUCTURES)},
+            **{name: _flag(table, name, path) for name in (*MARKS, *STRUCTURES)},
         }
     )
 
@@ -91,6 +97,8 @@ def _read_file(path: Path) -> pd.DataFrame:
 def _read_known_columns(path: Path) -> pd.DataFrame:
     """As text, by line number. Other columns are not read, so nothing in them can be wrong."""
     file = open_table(path)
+    if len(file.names) == 2 and re.match(r"ISIC_\d+", file.names[0], re.IGNORECASE):
+        return _read_2016(file)
     keys = {name: re.sub(r"[\s-]+", "_", name.lower()) for name in file.names}
     if not set(keys.values()) & set(_IDS):
         raise ValueError(
@@ -102,6 +110,20 @@ def _read_known_columns(path: Path) -> pd.DataFrame:
     if text.columns.has_duplicates:
         raise ValueError(f"Several columns stand for {text.columns[text.columns.duplicated()][0]}. Keep one.")
     return text.mask(text.apply(lambda column: column.str.lower().isin(_UNKNOWN))).dropna(how="all")
+
+
+def _read_2016(file: Table) -> pd.DataFrame:
+    """That challenge's ground truth has no header. Its benign lesions are not all nevi, so they stay unknown."""
+    body = typed_columns(file, file.names, as_text=file.names)
+    table = pd.DataFrame([file.names, *body.to_numpy()], [0, *body.index], ["image", "truth"], "string")
+    truth = table["truth"].str.replace(r"[.,]0+$", "", regex=True).str.lower()
+    if len(odd := truth[~truth.isin(["benign", "malignant", "0", "1"])]):
+        raise ValueError(
+            f"With no header, the second column must say benign or malignant, but has {odd.iloc[0]!r}."
+        )
+    return table[["image"]].assign(
+        diagnosis=truth.map({"malignant": "melanoma", "1": "melanoma"}).astype("string")
+    )
 
 
 def _column(table: pd.DataFrame, *names: str) -> pd.Series:
@@ -124,7 +146,9 @@ def _diagnosis(table: pd.DataFrame, path: Path) -> pd.Series:
     melanoma_branch = _column(table, "diagnosis_2").str.lower().str.endswith("(melanoma)", na=False)
     text = text.mask(text.isna() & melanoma_branch, "melanoma")
     melanoma = text.str.match(r"mel$|melanom(?!a metastasis)", na=False)
-    return _name_classes(melanoma, text.str.match(r"nv$|na?evus", na=False), text.notna())
+    branch = _column(table, "diagnosis_2").fillna("melanocytic").str.contains("melanocytic", case=False)
+    nevus = text.str.match(r"nv$|na?evus", na=False) & ~text.str.contains(_NO_MOLES, na=False) & branch
+    return _name_classes(melanoma, nevus, text.notna())
 
 
 def _name_classes(melanoma: pd.Series, nevus: pd.Series, known: pd.Series) -> pd.Series:

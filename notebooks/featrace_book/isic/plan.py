@@ -38,6 +38,10 @@ class Plan:
     epochs: int = 15
 
     def __post_init__(self) -> None:
+        # A checkpoint that held one of NumPy's numbers could not be loaded safely.
+        vars(self).update(
+            {name: value.item() for name, value in vars(self).items() if isinstance(value, np.generic)}
+        )
         for name, least in {"batches": 0, "batch_size": 2, "size": 32, "seed": 0, "epochs": 1}.items():
             if getattr(self, name) < least:
                 raise ValueError(f"{name} must be {least} or more, not {getattr(self, name)}.")
@@ -65,7 +69,7 @@ class Plan:
 
     def parameters(self) -> dict[str, Any]:
         """The plan as a recorded run's parameters. A weights file counts by its content too."""
-        values = {name: np.asarray(value).item() for name, value in asdict(self).items()}
+        values = asdict(self)
         if self.batches:
             del values["epochs"]
         if self.weights in ("imagenet", "none"):

@@ -6,18 +6,28 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import stdtrit
 
+from featrace.features.lesions import LESION_GROUPS
 from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT
-from featrace_book.isic.plan import plan_of
+from featrace_book.isic.plan import PRETRAINED, SCRATCH, plan_of
 
 METRICS = ["accuracy", "balanced_accuracy", "auc"]
+PHASE = 0.2
 
 
 def final_metrics(runs: Sequence[xr.Dataset]) -> pd.DataFrame:
     """A row per architecture and arm: its ``batches`` and ``seeds``, and each metric's mean and deviation."""
     metrics = pd.DataFrame([{name: float(run[name][-1]) for name in METRICS} for run in runs], _index(runs))
-    metrics["batches"] = [f"{plan.batches} of {plan.batch_size}" for plan in map(plan_of, runs)]
+    metrics["batches"] = [
+        f"{plan.batches} of {plan.batch_size}" if plan.batches else "" for plan in map(plan_of, runs)
+    ]
+    epochs = pd.Series([run.sizes.get("epoch", 0) for run in runs], metrics.index).groupby(
+        ["architecture", "arm"]
+    )
+    spans = epochs.transform(lambda each: f"{' to '.join(map(str, sorted({each.min(), each.max()})))} epochs")
+    metrics["batches"] = np.where(metrics["batches"] == "", spans, metrics["batches"])
     groups = metrics.groupby(["architecture", "arm", "batches"], sort=False)
     parts = [groups.size().rename("seeds"), groups.mean(), groups.std().add_suffix("_sd")]
     return pd.concat(parts, axis=1).reset_index("batches")
@@ -73,6 +83,33 @@ def pair_distances(table: pd.DataFrame) -> pd.DataFrame:
     distances = pd.DataFrame(pairs, columns=["changed", "distance"]).groupby("changed")["distance"]
     summary = distances.agg(pairs="size", mean="mean", min="min", max="max").reindex(["seed", "arm"])
     return summary.fillna({"pairs": 0}).astype({"pairs": int})
+
+
+def by_phase(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> pd.DataFrame:
+    """Per run: the ``share`` of all features that are dependent late, and that of the bias features ``early``
+    and ``late``. Early are the records in the first fifth of the batches, but for batch 0, and late those in
+    the last.
+    """
+    rows = []
+    for usage in usages:
+        found = (usage.data["verdict"] == DEPENDENT).to_pandas()
+        place, bias = found.index / found.index[-1], found[list(LESION_GROUPS["Bias"])].mean(axis=1)
+        early, late = (place > 0) & (place <= PHASE), place > 1 - PHASE
+        rows.append(
+            {"share": found[late].to_numpy().mean(), "early": bias[early].mean(), "late": bias[late].mean()}
+        )
+    return pd.DataFrame(rows, _index(runs))
+
+
+def over_seeds(values: pd.Series) -> pd.Series:
+    """The mean of one value per seed, with its 95% interval by Student's t. One seed has none."""
+    reach = stdtrit(len(values) - 1, 0.975) * values.sem() if len(values) > 1 else np.nan
+    return pd.Series({"mean": values.mean(), "low": values.mean() - reach, "high": values.mean() + reach})
+
+
+def between_arms(values: pd.Series) -> pd.Series:
+    """:func:`over_seeds` of pretrained minus from scratch. The two runs of a seed share their batches."""
+    return over_seeds(values.xs(PRETRAINED, level="arm") - values.xs(SCRATCH, level="arm"))
 
 
 def _index(runs: Sequence[xr.Dataset]) -> pd.MultiIndex:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from featrace.jobs import on_device
 from featrace_book import isic
 from featrace_book.isic.features import of_training_data
 from featrace_book.isic.plan import Plan
@@ -19,22 +20,26 @@ from featrace_book.recording import Recipe, obtain, obtain_all
 from featrace_book.shown_code import Function
 
 
-def training_run(plan: Plan, *, train: Function | None = None, reuse: bool = True) -> xr.Dataset:
+def training_run(
+    plan: Plan, *, train: Function | None = None, reuse: bool = True, device: str | None = None
+) -> xr.Dataset:
     """Train a network to tell melanomas from nevi, or load the recorded run.
 
     ``log_odds`` (batch, isic_id) is the melanoma logit minus the nevus logit on the test images. With it
     come their ``accuracy``, ``balanced_accuracy`` and ``auc`` per batch. A run to convergence also has
     ``validated``, the balanced accuracy on the validation images per epoch. ``train`` is a notebook's own
-    version of the chapter's ``train_classifier``.
+    version of the chapter's ``train_classifier``. ``device`` is one of torch's, by default the best that
+    works.
     """
-    return obtain(TRAINING.using(train), plan.parameters(), reuse=reuse)
+    return training_runs([plan], train=train, reuse=reuse, device=device)[0]
 
 
 def training_runs(
-    plans: Sequence[Plan], *, train: Function | None = None, reuse: bool = True
+    plans: Sequence[Plan], *, train: Function | None = None, reuse: bool = True, device: str | None = None
 ) -> list[xr.Dataset]:
     """A :func:`training_run` for each plan, side by side on a :func:`featrace.cluster`."""
-    return obtain_all(TRAINING.using(train), [plan.parameters() for plan in plans], reuse=reuse)
+    with on_device(device):
+        return obtain_all(TRAINING.using(train), [plan.parameters() for plan in plans], reuse=reuse)
 
 
 def tuning_run(plan: Plan, *, train: Function | None = None, reuse: bool = True) -> xr.Dataset:

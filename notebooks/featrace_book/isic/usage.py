@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from featrace.independence.settings import check_choice
@@ -16,7 +17,7 @@ from featrace.usage.result import Usage
 from featrace_book.isic.features import of_all_data, of_data_with_sources
 from featrace_book.isic.plan import ARMS, Plan, plan_of, run_name
 from featrace_book.isic.training import training_run
-from featrace_book.recording import Recipe, obtain_analysis
+from featrace_book.recording import Recipe, entry_of, obtain_analysis, tables_of
 from featrace_book.shown_code import Function, book_function
 
 USAGE_OF, COMPARE_RUNS = ("isic", "usage_of"), ("isic", "compare_runs")
@@ -63,6 +64,13 @@ def compare_arms(
     return _obtain(COMPARISON, _arms, runs, {}, analyse, reuse)
 
 
+def final_costs(
+    runs: Sequence[xr.Dataset], *, analyse: Function | None = None, reuse: bool = True
+) -> pd.DataFrame:
+    """The chapter's ``costs_of`` for each run, with its ``arm`` and ``seed``."""
+    return tables_of(_obtain(COSTS, _costs, runs, {}, analyse, reuse))["costs"]
+
+
 def lesion_usage(log_odds: xr.DataArray, **options: Any) -> Usage:
     """The chapter's ``usage_of``, on (steps, isic_id) log-odds. It needs the data, and records nothing."""
     return book_function(*USAGE_OF)(log_odds, **options)
@@ -84,6 +92,11 @@ def _at_the_end(
 def _arms(compare_runs: Function, runs: Sequence[xr.Dataset]) -> xr.Dataset:
     table = compare_runs(*([run for run in runs if plan_of(run).arm == arm] for arm in ARMS))
     return xr.Dataset.from_dataframe(table.astype({"feature": object}).set_index("feature"))
+
+
+def _costs(costs_of: Function, runs: Sequence[xr.Dataset]) -> xr.Dataset:
+    tables = (costs_of(run).assign(arm=plan_of(run).arm, seed=plan_of(run).seed) for run in runs)
+    return entry_of({"costs": pd.concat(tables)})
 
 
 def _obtain(
@@ -115,3 +128,4 @@ def _recipe(
 DURING = _recipe("isic-usage", _during, of_all_data, USAGE_OF)
 AT_THE_END = _recipe("isic-usage-final", _at_the_end, of_data_with_sources, USAGE_OF)
 COMPARISON = _recipe("isic-usage-arms", _arms, of_all_data, COMPARE_RUNS)
+COSTS = _recipe("isic-usage-costs", _costs, of_all_data, ("isic", "costs_of"))

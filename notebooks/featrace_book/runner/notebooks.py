@@ -62,9 +62,11 @@ def execute(
         executed = Path(folder, out.name).with_suffix(".ipynb")
         try:
             papermill.execute_notebook(
-                notebook,
-                executed,
+                # papermill fills braces in both paths from the parameters.
+                *(str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, executed)),
                 dict(parameters),
+                kernel_name="python3",
+                language="python",
                 progress_bar=progress,
                 kernel_manager_class=_this_python(environment),
             )

@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 
 from featrace_book.isic import image_training
 from featrace_book.isic.backbones import WeightsError, classifier
+from featrace_book.isic.course import Course
 from featrace_book.isic.image_training import augment, class_weights, low_weights, weighted_loss
 from featrace_book.isic.plan import Plan
 from featrace_book.shown_code import book_function
@@ -89,7 +90,7 @@ def train(architecture=SMALL, checkpoint=None, **settings):
     rows = np.arange(48)
     plan = Plan(architecture, "none", batch_size=12, size=32, **settings)
     loop = book_function("isic", "train_classifier")
-    return np.stack(loop(plan, images, labels, rows[:36], rows[36:], checkpoint).logits)
+    return np.stack(loop(plan, images, labels, rows[:36], rows[36:], checkpoint, rows[36:]).logits)
 
 
 def test_a_rare_class_is_learned():
@@ -126,3 +127,50 @@ def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, monkeypatch):
 def test_divergence_is_an_error():
     with pytest.raises(FloatingPointError, match="Lower the learning rate"):
         train(batches=9, learning_rate=1e30)
+
+
+def test_a_learning_rate_from_numpy_can_resume(tmp_path, monkeypatch):
+    monkeypatch.setattr(image_training, "CHECKPOINT_SECONDS", 0)
+    first, again = (
+        train(batches=2, learning_rate=np.float64(0.01), checkpoint=tmp_path / "c.pt") for _ in range(2)
+    )
+    np.testing.assert_array_equal(first, again)
+
+
+def test_a_run_ends_once_it_has_stopped_rising_and_not_before_its_least_length():
+    course = Course(Plan(batches=0, batch_size=10, epochs=8), images=100)
+    rising = [0.5 + 0.01 * epoch for epoch in range(20)]
+    assert not course.has_converged(rising) and course.rate(200, rising) == 0.001
+    flat = [rising + [rising[-1]] * more for more in range(9)]
+    assert [course.has_converged(each) for each in flat] == [False] * 7 + [True] * 2  # the mean of three lags
+    assert [course.rate(999, each) for each in flat[3:7]] == pytest.approx([1e-3, 3e-4, 3e-4, 9e-5])
+    assert not Course(Plan(batches=0, epochs=40), 100).has_converged([0.5] * 39)
+    assert [step for step in range(31) if course.records(step, [])] == [0, 1, 2, 3, 4, 6, 8, 10, 20, 30]
+
+
+def test_a_run_to_convergence_resumes_to_the_same_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(image_training, "CHECKPOINT_SECONDS", 0)
+    settings = {"batches": 0, "epochs": 2, "schedule": "final", "checkpoint": tmp_path / "c.pt"}
+    whole = train(**settings)
+    assert len(whole) == 1
+    np.testing.assert_array_equal(train(**settings), whole)  # from the checkpoint before the last batch
+
+
+@pytest.mark.parametrize(
+    ("architecture", "saved_at"),
+    [
+        ("deit_tiny_distilled_patch16_224", 64),
+        ("levit_128s", 224),
+        ("crossvit_tiny_240", 240),
+        ("test_vit", 160),
+    ],
+)
+def test_a_weights_file_of_each_family_loads_in_bfloat16_and_at_another_size(
+    tmp_path, architecture, saved_at
+):
+    source = classifier(architecture, size=saved_at, classes=7, seed=1).bfloat16()
+    save_file(source.state_dict(), tmp_path / "weights.safetensors")
+    model = classifier(architecture, str(tmp_path / "weights.safetensors"), size=64)
+    name, weight = max(source.named_parameters(), key=lambda pair: pair[1].numel())
+    assert torch.equal(model.get_parameter(name), weight.float())
+    assert image_training.forward(model, np.zeros((2, 64, 64, 3), np.uint8)).shape == (2, 2)
