@@ -1,20 +1,14 @@
 """Time reliance at scale, and what the penalty adds to a training step. It needs no peer."""
 
-import resource
 import statistics
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
-from measuring import duration, table
+from measuring import duration, in_new_process, publish, table
 
 import featrace as ft
-from featrace.files import replacing
-from featrace_book.paths import PROJECT_ROOT
-from featrace_book.recording import hardware
 
 ROWS, FEATURES, STEPS = 100_000, 20, 100
 CASES: dict[str, dict[str, Any]] = {
@@ -26,22 +20,15 @@ CASES: dict[str, dict[str, Any]] = {
 }
 
 
-def price(case: str) -> tuple[float, float]:
-    """The seconds, and the whole process's peak memory in GB."""
+def price(case: str) -> Callable[[], object]:
     rng, labels = np.random.default_rng(0), np.arange(ROWS) % 2
     features = rng.standard_normal((ROWS, FEATURES)) + labels[:, None] / 2
     logits = rng.standard_normal((STEPS, ROWS)) + features[:, 1] + labels - 0.75
-    started = time.perf_counter()
-    ft.reliance(features, logits, labels, **CASES[case])
-    return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return lambda: ft.reliance(features, logits, labels, **CASES[case])
 
 
 def pricing() -> str:
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        rows = [
-            [case, duration(s), f"{peak:.1f} GB"]
-            for case, (s, peak) in zip(CASES, pool.map(price, CASES), strict=True)
-        ]
+    rows = [[case, *in_new_process(price, case)] for case in CASES]
     title = f"`reliance` on {ROWS:,} rows, {FEATURES} features and {STEPS} steps"
     return table(title, ["Metric", "Time", "Peak memory"], rows)
 
@@ -80,10 +67,7 @@ def main() -> None:
     rows = [steering(*case) for case in [(32, 2), (32, 10), (224, 2), (224, 1000)]]
     title = "The penalty, forward and backward, on eight features and a batch of 32"
     parts.append(table(title, ["Pixels", "Classes", "A ResNet-18 step", "The penalty", "Added"], rows))
-    parts.append(f"These two tables were measured on {hardware()}.\n")
-    with replacing(PROJECT_ROOT / "book" / "_speed-costs.md") as scratch:
-        scratch.write_text("\n".join(parts), encoding="utf-8")
-    print("\n".join(parts))
+    publish("costs", *parts)
 
 
 if __name__ == "__main__":

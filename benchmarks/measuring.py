@@ -1,10 +1,17 @@
 """Timing, and the tables' format."""
 
+import resource
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import Any
 
+from featrace.files import replacing
 from featrace.independence import cmiknn
+from featrace_book.paths import PROJECT_ROOT
+from featrace_book.recording import hardware
 
 
 def median_seconds(work: Callable[[], object], repeats: int) -> float:
@@ -29,3 +36,21 @@ def duration(seconds: float) -> str:
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return f"## {title}\n\n" + "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def in_new_process(prepare: Callable[..., Callable[[], object]], *arguments: Any) -> list[str]:
+    """The time of the work that ``prepare`` returns, and the whole process's peak memory, as table cells."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        seconds, peak = pool.submit(_measured, prepare, *arguments).result()
+    return [duration(seconds), f"{peak:.1f} GB"]
+
+
+def _measured(prepare: Callable[..., Callable[[], object]], *arguments: Any) -> tuple[float, float]:
+    return median_seconds(prepare(*arguments), 1), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def publish(name: str, *parts: str) -> None:
+    """Write one of the files that the speed page includes."""
+    print(text := "\n".join([*parts, f"Measured on {hardware()}.\n"]))
+    with replacing(PROJECT_ROOT / "book" / f"_speed-{name}.md") as scratch:
+        scratch.write_text(text, encoding="utf-8")

@@ -3,14 +3,14 @@ meanwhile.
 """
 
 import time
-from pathlib import Path
+from collections.abc import Callable
 
 import numpy as np
 import timm
 import torch
+from measuring import publish, table
 
 from featrace_book.isic.plan import Plan
-from featrace_book.recording import hardware
 from featrace_book.shown_code import book_function
 
 BATCHES, BATCH_SIZE, SIZE = 12, 64, 64
@@ -37,22 +37,20 @@ def chapters(architecture: str, batches: int) -> None:
     book_function("isic", "train_classifier")(plan, IMAGES, LABELS, rows, rows[:2])
 
 
-def images_a_second(loop: object, architecture: str) -> float:
+def images_a_second(loop: Callable[[str, int], None], architecture: str) -> float:
     """From the difference between a long and a short run, which leaves out building the network."""
     seconds = []
     for batches in (2, 2, 2 + BATCHES):
         started = time.perf_counter()
-        loop(architecture, batches)  # type: ignore[operator]
+        loop(architecture, batches)
         seconds.append(time.perf_counter() - started)
     return BATCHES * BATCH_SIZE / (seconds[2] - seconds[1])
 
 
 if __name__ == "__main__":
-    lines = ["| Images a second | The chapter's loop | A bare timm loop |", "| --- | ---: | ---: |"]
-    for name in ("resnet18", "efficientnet_b0"):
-        lines.append(
-            f"| {name} | {images_a_second(chapters, name):.0f} | {images_a_second(bare, name):.0f} |"
-        )
-    lines += ["", f"Batches of {BATCH_SIZE} random images of {SIZE} pixels, on {hardware()}.", ""]
-    print(text := "\n".join(lines))
-    Path(__file__).parents[1].joinpath("book", "_speed-training.md").write_text(text)
+    rows = [
+        [name, *(f"{images_a_second(loop, name):.0f}" for loop in (chapters, bare))]
+        for name in ("resnet18", "efficientnet_b0")
+    ]
+    title = f"Images a second in training, at {SIZE} pixels in batches of {BATCH_SIZE}"
+    publish("training", table(title, ["Network", "The melanoma chapter's loop", "A bare timm loop"], rows))

@@ -56,7 +56,7 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seed torch's generators inside the block, on the CPU and any GPU in use, and restore them afterwards."""
+    """Seed torch's generators inside the block, on the CPU and any GPU in use, and then restore them."""
     with _GENERATORS_IN_USE, torch.random.fork_rng(devices=[]), ExitStack() as restoring:
         torch.default_generator.manual_seed(seed)
         if torch.cuda.is_initialized():

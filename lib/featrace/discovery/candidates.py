@@ -77,12 +77,13 @@ def _is_image_file(text: object) -> bool:
 
 def _is_text(values: Any) -> bool:
     levels = as_column(values, "inputs").levels or ()
-    return len(levels) > 50 and np.mean([str(level).count(" ") for level in levels[:1000]]) >= 2
+    return len(levels) > 50 and float(np.mean([str(level).count(" ") for level in levels[:1000]])) >= 2
 
 
 def measure(inputs: Inputs, wanted: Collection[str] | None = None) -> Measures:
     """``wanted`` names the flags to make, which are otherwise all that enough rows have."""
-    flags, names, numbers, dated = [sparse.csc_array((inputs.n, 0), dtype=np.uint8)], [], {}, set()
+    flags, numbers, dated = [sparse.csc_array((inputs.n, 0), dtype=np.uint8)], {}, set()
+    names: list[str] = []
     columns = {name: values for name, values in inputs.table.items() if name not in inputs.texts}
     if inputs.pictures is not None:
         columns |= dict(measure_images(inputs.pictures).items())
@@ -123,7 +124,7 @@ def measure(inputs: Inputs, wanted: Collection[str] | None = None) -> Measures:
 
 
 def _plain(values: Any) -> tuple[Any, bool]:
-    """Times from a fixed origin and ordered categories by name, so that a cut means the same on other rows."""
+    """Times from a fixed origin and ordered categories by name, so that a cut fits other rows too."""
     if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
         return pd.Series(values).astype(object), False
     if hasattr(values, "__len__") and pd.api.types.infer_dtype(values).startswith("date"):

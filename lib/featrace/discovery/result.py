@@ -133,10 +133,10 @@ class Discovery:
             raise ValueError("features_of needs embeddings if discover had them, and takes none otherwise.")
         old = self._inputs
         new = (
-            Inputs(len(embeddings))
+            Inputs(np.shape(embeddings)[0])
             if inputs is None and embeddings is not None
             else read_inputs(inputs, [name for name in old.texts if name])
-        )  # type: ignore[arg-type]
+        )
         if (old.pictures is None, "" in old.table) != (new.pictures is None, "" in new.table):
             raise ValueError("inputs must be of the kind that discover had: images, texts or a table.")
         if absent := [name for name in old.table if name not in new.table]:

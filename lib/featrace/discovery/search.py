@@ -137,7 +137,7 @@ def discover(
     ).effects_only(rows)
     answers = read_answers(half, tested[None, rows], stacked([None if grades is None else grades[:, rows]]))
     confirming = Confirming(half, answers, pushes.scores[np.ix_(rows, ways[found])], metric)
-    searched = np.count_nonzero(np.diff(measures.flags.indptr)) + len(measures.numbers)
+    searched = int(np.count_nonzero(np.diff(measures.flags.indptr))) + len(measures.numbers)
     features = pd.DataFrame(flags[:, found], given.index, list(examples))
     return Discovery(
         table.reset_index(drop=True), features, rules, examples, confirming, given, slicer, searched

@@ -58,7 +58,7 @@ def _by_block(
     for part in in_parts(range(len(features)), len(outputs[0])):
         for block in rank_features([features[index] for index in part], conditions, seed).blocks:
             members, strata = part[0] + block.members, block.rows.strata
-            by_rows.setdefault(zlib.crc32(strata.rows), []).append(
+            by_rows.setdefault(zlib.crc32(strata.rows.tobytes()), []).append(
                 (members, *_cells_and_maxima(block, outputs, settings))
             )
             if strata.units is not None:

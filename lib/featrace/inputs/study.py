@@ -154,7 +154,7 @@ class Study:
         return scores if self.options.output is not None or self.multilabel else scores[..., :1]
 
     def parts(self) -> list["Study"]:
-        """The study cut into some features each, few enough to be ranked at once. No cell depends on the cut."""
+        """The study in parts, whose features can be ranked at once. No cell depends on the cut."""
         pairs = in_parts(list(self.features.items()), self.n)
         return [self] if len(pairs) == 1 else [replace(self, features=dict(part)) for part in pairs]
 

@@ -47,8 +47,9 @@ class TrackerCallback(Following, Callback):
         **options: Any,
     ) -> None:
         super().__init__(features, labels, path or Path(trainer.args.output_dir or "", "featrace"), options)
-        self._trainer, self._predict = trainer, predict
-        self._data = trainer.eval_dataset if data is None else data
+        self._trainer: Any = trainer
+        self._predict = predict
+        self._data: Any = trainer.eval_dataset if data is None else data
         if self._data is None or isinstance(self._data, dict):
             raise ValueError("The trainer has no eval_dataset, or several. Pass the held-out rows as data=.")
 

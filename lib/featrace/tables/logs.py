@@ -27,7 +27,7 @@ class Logs:
         return [*self._files(self.table), *self._files(self.features_file), *array_files(request.predictions)]
 
     def read(self, request: Request) -> tuple[dict[str, Any], list[str], str]:
-        """The arguments for :func:`featrace.feature_usage`, notes on what was skipped, and the steps' unit."""
+        """The arguments for :func:`featrace.feature_usage`, notes on the reading, and the steps' unit."""
         tables, beside = (self._open(each, request) for each in (self.table, self.features_file))
         arrays, columns = array_files(request.predictions), request
         if arrays:

@@ -115,7 +115,7 @@ def select(table: Table, request: Request) -> dict[str, Any]:
 
 
 def _refuse_repeats(rows: pd.DataFrame) -> None:
-    """A long table whose steps have no telling name. Its most varied column repeats each value equally often."""
+    """A long table with unnamed steps. Its most varied column repeats each value equally often."""
     counts = max((rows[name].value_counts() for name in rows), key=len)
     if (
         len(counts) >= 50

@@ -73,8 +73,8 @@ def late_claims(phases: pd.DataFrame) -> Iterator[Claim]:
         "yes, by eye",
         f"{', '.join(f'{with_range(level[arm])} {arm}' for arm in ARMS)}; a difference of {with_range(gap)}",
         _agreement([abs(gap["mean"]) <= USAGE_TOLERANCE, max(-gap["low"], gap["high"]) <= USAGE_TOLERANCE]),
-        f"in the last fifth of training, the 95% interval of the difference lies within {USAGE_TOLERANCE} of 0; "
-        "partly if its middle does",
+        f"in the last fifth of training, the 95% interval of the difference lies within {USAGE_TOLERANCE} "
+        "of 0; partly if its middle does",
     )
     rises = {arm: results.over_seeds((phases["late"] - phases["early"]).xs(arm, level="arm")) for arm in ARMS}
     yield Claim(
@@ -82,8 +82,8 @@ def late_claims(phases: pd.DataFrame) -> Iterator[Claim]:
         "especially in the last batches",
         f"their dependent share rises by {', '.join(f'{with_range(rises[arm])} {arm}' for arm in ARMS)}",
         _agreement(rise["low"] > 0 for rise in rises.values()),
-        "from the first fifth of training to the last, that share rises in both arms, with a 95% interval above 0; "
-        "partly in one",
+        "from the first fifth of training to the last, that share rises in both arms, with a 95% interval "
+        "above 0; partly in one",
     )
 
 

@@ -21,7 +21,7 @@ _TABLE = re.compile(
 
 
 def is_present() -> bool:
-    """Whether ``FEATRACE_DATA/isic`` holds images and metadata. An interrupted download lacks one, and warns."""
+    """Whether ``FEATRACE_DATA/isic`` holds images and metadata. With only one of the two, it warns."""
     tables, images, _ = _scan(folder := _folder(None))
     if bool(tables) != bool(images):
         lacks = "images" if tables else "metadata file"

@@ -113,7 +113,7 @@ def _read_known_columns(path: Path) -> pd.DataFrame:
 
 
 def _read_2016(file: Table) -> pd.DataFrame:
-    """That challenge's ground truth has no header. Its benign lesions are not all nevi, so they stay unknown."""
+    """That ground truth has no header. Its benign lesions are not all nevi, so they stay unknown."""
     body = typed_columns(file, file.names, as_text=file.names)
     table = pd.DataFrame([file.names, *body.to_numpy()], [0, *body.index], ["image", "truth"], "string")
     truth = table["truth"].str.replace(r"[.,]0+$", "", regex=True).str.lower()

@@ -165,3 +165,21 @@ def test_the_sentence_on_origins():
         "Runs: 1 loaded from the book's recorded runs, 2 loaded from your cache, 1 computed now."
     )
     assert origins([], "Runs") == "Runs: none."
+
+
+def late(share, late_bias):
+    """Pairs for the two arms, each with three seeds that differ a little."""
+    rows = [
+        {"share": share[arm] + seed * arm / 100, "early": 0.4, "late": late_bias[arm] + seed / 100}
+        for seed in range(3)
+        for arm in range(2)
+    ]
+    keys = [(plan.architecture, plan.arm, plan.seed) for plan in two_arms(Plan(), 3)]
+    phases = pd.DataFrame(rows, pd.MultiIndex.from_tuples(keys, names=["architecture", "arm", "seed"]))
+    return [claim.answer for claim in claims.late_claims(phases)]
+
+
+def test_the_claims_on_late_training_can_agree_and_disagree():
+    assert late((0.6, 0.6), (0.8, 0.8)) == ["yes", "yes"]
+    assert late((0.6, 0.68), (0.8, 0.4)) == ["partly", "partly"]
+    assert late((0.6, 0.9), (0.4, 0.2)) == ["no", "no"]

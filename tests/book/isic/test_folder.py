@@ -148,3 +148,33 @@ def test_the_split_keeps_lesions_whole_and_ignores_the_order():
 def test_the_split_of_the_real_images():
     table = isic.load()
     check_split(table["melanoma"], table["lesion"], table["part"])
+
+
+def test_only_dermoscopy_is_loaded(folder):
+    kinds = {0: "clinical: close-up", 3: "RCM: tile", 4: "Dermoscopic", 5: "TBP tile: close-up"}
+    rows = "".join(f"ISIC_{number:07},{kind}\n" for number, kind in kinds.items())
+    (folder / "more_metadata.csv").write_text(f"isic_id,image_type\n{rows}")
+    with pytest.warns(UserWarning, match="Left out 3 images that are no dermoscopy"):
+        table = isic.load(folder)
+    assert sorted({f"ISIC_{n:07}" for n in range(24)} - set(table.index)) == [
+        f"ISIC_{n:07}" for n in (0, 3, 5)
+    ]
+
+
+def test_the_lesion_groupings_of_2018_keep_a_lesion_on_one_side(folder):
+    metadata = pd.read_csv(folder / "metadata.csv")
+    metadata.drop(columns="lesion_id").to_csv(folder / "metadata.csv", index=False)
+    lesions = [f"HAM_{number % 6}" for number in range(24)]
+    groupings = pd.DataFrame({"image": metadata["isic_id"], "lesion_id": lesions})
+    groupings.to_csv(folder / "ISIC2018_Task3_Training_LesionGroupings.csv", index=False)
+    table = isic.load(folder)
+    assert table["lesion"].tolist() == lesions
+    assert (table.groupby("lesion")["part"].nunique() == 1).all()
+
+
+def test_an_interrupted_download_counts_as_absent(folder, monkeypatch):
+    monkeypatch.setenv("FEATRACE_DATA", str(folder.parent))
+    assert isic.is_present()
+    (folder / "metadata.csv").unlink()
+    with pytest.warns(UserWarning, match="has no metadata file"):
+        assert not isic.is_present()

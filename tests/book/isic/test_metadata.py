@@ -160,3 +160,15 @@ def test_typed_files(tmp_path, suffix):
 def test_bad_tables_name_the_file_and_the_cause(read, text, message):
     with pytest.raises(ValueError, match=rf"0\.csv.*{message}"):
         read(text)
+
+
+def test_birthmarks_without_pigment_cells_are_no_nevi(read):
+    names = ["Nevus sebaceus", "Nevus comedonicus", "Nevus anemicus", "Nevus"]
+    table = read("isic_id,diagnosis_3\n" + "\n".join(f"ISIC_{n},{name}" for n, name in enumerate(names)))
+    assert table["diagnosis"].tolist() == ["other", "other", "other", "nevus"]
+
+
+@pytest.mark.parametrize(("benign", "malignant"), [("benign", "malignant"), ("0.0", "1.0")])
+def test_the_ground_truth_of_2016_has_no_header(read, benign, malignant):
+    table = read(f"ISIC_1,{malignant}\nISIC_2,{benign}\nISIC_3,{malignant}", "image,dx\nISIC_2,nv")
+    assert table["diagnosis"].to_dict() == {"ISIC_1": "melanoma", "ISIC_2": "nevus", "ISIC_3": "melanoma"}

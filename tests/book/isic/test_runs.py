@@ -64,7 +64,7 @@ def test_the_arms_differ_in_their_start_alone():
         two_arms(Plan(), 0)
 
 
-@pytest.mark.parametrize("wrong", [{"batches": 0}, {"size": 8}, {"learning_rate": 0}, {"schedule": "often"}])
+@pytest.mark.parametrize("wrong", [{"batches": -1}, {"size": 8}, {"learning_rate": 0}, {"schedule": "often"}])
 def test_a_bad_plan_names_the_setting(wrong):
     with pytest.raises(ValueError, match=f"{next(iter(wrong))} must be"):
         Plan(**wrong)

@@ -140,3 +140,15 @@ def test_runs_with_other_parameters_get_other_names():
     assert run_name(Path("mnist.ipynb"), {"digits": [4, 9], "epochs": 3}) == "mnist-digits=4,9-epochs=3.ipynb"
     values = ["a/b", "ab", "a b", "x" * 200 + "1", "x" * 200 + "2"]
     assert len({run_name(Path("toy.ipynb"), {"table": value}) for value in values}) == len(values)
+
+
+def test_a_notebook_without_a_kernelspec_runs_in_a_folder_with_braces(tmp_path):
+    (folder := tmp_path / "{x}").mkdir()
+    notebook = nbformat.read(write_notebook(folder / "bare.ipynb"), 4)
+    del notebook.metadata["kernelspec"]
+    nbformat.write(notebook, folder / "bare.ipynb")
+    assert (
+        main(["run", str(folder / "bare.ipynb"), "-p", "epochs", "6", "--out", str(folder / "done.ipynb")])
+        == 0
+    )
+    assert "got 2 [3, 8] True" in (folder / "done.ipynb").read_text(encoding="utf-8")
