@@ -9,6 +9,7 @@ from .discovery.search import discover as discover
 from .exploration import explore as explore
 from .independence.pair_test import IndependenceResult as IndependenceResult
 from .independence.pair_test import independence_test as independence_test
+from .inputs.class_order import ClassOrderWarning as ClassOrderWarning
 from .jobs import cluster as cluster
 from .steering.basis import OverlapWarning as OverlapWarning
 from .steering.penalty import DependencePenalty as DependencePenalty

@@ -9,6 +9,9 @@ from typing import Any
 
 MOVED = {
     "featrace.datasets.isic": "featrace_book.isic",
+    "featrace.datasets.isic.folder": "featrace_book.isic.folder",
+    "featrace.datasets.isic.images": "featrace_book.isic.images",
+    "featrace.datasets.isic.metadata": "featrace_book.isic.metadata",
     "featrace.datasets.stamped_digits": "featrace_book.shortcut.data",
     "featrace.datasets.toy": "featrace_book.toy.data",
     "featrace.experiments.calibration.problems": "featrace_book.trust.problems",

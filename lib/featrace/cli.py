@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.device is not None:
         os.environ["FEATRACE_DEVICE"] = options.device
     try:
-        options.command(options)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"featrace: {message}", file=sys.stderr)
+            options.command(options)
+    except MemoryError:
+        print("featrace: Out of memory. Use a random sample of the rows, or fewer columns.", file=sys.stderr)
+        return 1
     except (ValueError, OSError, MissingExtraError, CommandError) as error:
         print(f"featrace: {error}", file=sys.stderr)
         return 1

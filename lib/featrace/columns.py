@@ -1,5 +1,6 @@
 """One form for every kind of input: a column of floats, with names where they code categories."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from featrace.dates import UnclearDatesError, read_dates
 from featrace.messages import listed
 
 
@@ -26,7 +28,7 @@ def from_tensor(values: Any) -> Any:
     return values.numpy() if values.ndim else values.item()
 
 
-_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
+NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 _TIME_KINDS = ("datetime", "datetime64", "date")
 
 
@@ -133,8 +135,33 @@ def is_plain(values: Any, kinds: str) -> bool:
     )
 
 
-def as_column(values: Any, argument: str) -> Column:
-    """Numbers, booleans, times and ordered categoricals keep their order. Text is a category."""
+def as_times(series: pd.Series, argument: str, *, from_text: bool = True) -> pd.Series | None:
+    """In UTC, or None where the values are no dates."""
+    kind = types.infer_dtype(series, skipna=True)
+    if kind in _TIME_KINDS:
+        return pd.to_datetime(series, utc=True)
+    if kind == "period" and from_text:
+        return pd.to_datetime(series.infer_objects().dt.start_time, utc=True)
+    if kind != "string" or not from_text:
+        return None
+    codes, distinct = pd.factorize(series)
+    texts = pd.Series(distinct, dtype=object)
+    try:
+        dates = read_dates(texts[~texts.isin(["", "NaT", "nan", "None", "NA"])])
+    except UnclearDatesError as error:
+        warnings.warn(
+            f"{argument} holds dates such as {texts[error.where]!r}, which {error.problem}. They count as "
+            "unordered categories. Convert them with pandas.to_datetime.",
+            stacklevel=2,
+        )
+        return None
+    return None if dates is None else dates.reindex(codes).set_axis(series.index)
+
+
+def as_column(values: Any, argument: str, *, dates: bool = True) -> Column:
+    """Numbers, booleans, times and ordered categoricals keep their order. Text is a category, unless it
+    holds ``dates``.
+    """
     if isinstance(values, Column):
         return values
     if is_plain(values, "bf"):
@@ -151,14 +178,13 @@ def as_column(values: Any, argument: str) -> Column:
             return as_categories(series, argument)
         return Column(series.cat.codes.where(series.notna()).to_numpy(float))
     kind = types.infer_dtype(series, skipna=True)
-    if kind in _TIME_KINDS:
-        times = pd.to_datetime(series, utc=True)
+    if (times := as_times(series, argument, from_text=dates)) is not None:
         return Column((times - times.min()).dt.total_seconds().to_numpy(float))
     if kind in ("timedelta", "timedelta64"):
         return Column(pd.to_timedelta(series).dt.total_seconds().to_numpy(float))
     if kind == "integer" and series.notna().any() and max(int(series.max()), -int(series.min())) > 2**53:
         series = series.astype(object) - int(series.min())  # floats would merge neighbouring values
-    if kind in _NUMBER_KINDS or series.isna().all():
+    if kind in NUMBER_KINDS or series.isna().all():
         return Column(series.to_numpy(float, copy=True, na_value=np.nan))
     if kind == "complex" or (kind.startswith("mixed") and series.dropna().map(types.is_number).any()):
         odd = next(value for value in series.dropna() if kind == "complex" or not types.is_number(value))

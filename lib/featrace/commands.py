@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from featrace.costs.metrics import read_metric
+from featrace.files import replacing_together
 from featrace.inputs.study import read_options
 from featrace.messages import listed
 from featrace.tables.logs import Logs
@@ -44,13 +45,14 @@ def analyze(options: Namespace) -> None:
         costs = None
         notes.append(Note("Costs need the predicted classes, or a column per class (--per-class).", "costs"))
     usage.data = with_notes(usage.data, notes)
-    write_csv(usage.to_frame(), outputs[0])
-    usage.save(outputs[1], inputs=not options.without_inputs)
-    write_report(usage, outputs[2], Path(options.table[0]).name, costs, unit)
-    if costs is None:
-        outputs.pop().unlink(missing_ok=True)  # an earlier table's costs would pass for this one's
-    else:
-        write_csv(costs.to_frame(), outputs[3])
+    with replacing_together(options.out, [path.name for path in outputs]) as scratch:
+        write_csv(usage.to_frame(), scratch / "usage.csv")
+        usage.save(scratch / "usage.nc", inputs=not options.without_inputs)
+        write_report(usage, scratch / "report.html", Path(options.table[0]).name, costs, unit)
+        if costs is None:
+            outputs.pop()
+        else:
+            write_csv(costs.to_frame(), scratch / "costs.csv")
     _print(f"{as_text(usage, costs, unit)}\nWrote {', '.join(map(str, outputs))}")
 
 
@@ -85,14 +87,18 @@ def discover(options: Namespace) -> None:
         texts=texts,
         **shared,
     )
-    write_csv(found.to_frame(), outputs[0])
-    write_csv(
-        found.features.set_axis(table.index).astype(int).reset_index(names=options.id or "line"), outputs[1]
-    )
-    found.save_report(outputs[2], title=f"Findings: {Path(options.table[0]).name}")
+    flags = found.features.set_axis(table.index).astype(int).reset_index(names=options.id or "line")
+    with replacing_together(options.out, [path.name for path in outputs]) as scratch:
+        write_csv(found.to_frame(), scratch / "findings.csv")
+        write_csv(flags, scratch / "features.csv")
+        found.save_report(scratch / "report.html", title=f"Findings: {Path(options.table[0]).name}")
     _print(
         "\n".join(
-            [repr(found), *(f"Note: {note}" for note in notes), f"Wrote {', '.join(map(str, outputs))}"]
+            [
+                repr(found),
+                *(f"Note: {note}" for note in notes + found.notes),
+                f"Wrote {', '.join(map(str, outputs))}",
+            ]
         )
     )
 
@@ -101,7 +107,7 @@ def compare(options: Namespace) -> None:
     sides = (options.runs, options.against) if options.against else (options.runs[:1], options.runs[1:])
     if not options.against and len(options.runs) != 2:
         raise ValueError("Give two runs, or several a side as in: featrace compare a1 a2 --against b1 b2")
-    a, b = ([run / "usage.nc" if (run / "usage.nc").is_file() else run for run in side] for side in sides)
+    a, b = sides
     if options.out and (options.out.suffix.lower() != ".csv" or options.out in a + b):
         raise ValueError(f"--out must name a new .csv file, not {options.out}.")
 

@@ -15,10 +15,16 @@ IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif
 BYTE_RANGE = 20  # floats above this run to 255, and standardised ones stay below it
 
 
-def decode(content: bytes, origin: str) -> Image.Image:
-    """An image file as a viewer shows it: upright, with 8 bits, and on white where it is transparent."""
+def decode(content: bytes, origin: str, least_side: int | None = None) -> Image.Image:
+    """An image file as a viewer shows it: upright, with 8 bits, and on white where it is transparent.
+
+    With a ``least_side``, a JPEG file may come smaller, down to that, which is up to 64 times as fast.
+    """
     try:
-        return _as_shown(Image.open(io.BytesIO(content)), origin)
+        image = Image.open(io.BytesIO(content))
+        if least_side:
+            image.draft(None, (least_side, least_side))
+        return _as_shown(image, origin)
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(f"{origin} is not a readable image.") from error
 

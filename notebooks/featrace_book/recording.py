@@ -25,6 +25,7 @@ import xarray as xr
 
 from featrace.files import cache_folder, replacing
 from featrace.jobs import on_cluster, run_jobs
+from featrace.usage.storage import as_netcdf
 from featrace_book.paths import shipped_folder
 from featrace_book.shown_code import Function, book_function, edits
 
@@ -248,7 +249,7 @@ def _write_entry(entry: xr.Dataset, path: Path) -> None:
     numeric = [name for name, values in entry.data_vars.items() if values.dtype.kind in "fiu" and values.ndim]
     with replacing(path) as scratch:
         packed = {name: {"zlib": True, "shuffle": True} for name in numeric}
-        entry.to_netcdf(scratch, engine="h5netcdf", encoding=packed)
+        scratch.write_bytes(as_netcdf(entry, packed))
 
 
 def _versions() -> dict[str, str]:

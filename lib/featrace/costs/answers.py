@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
-from featrace.inputs.predictions import as_numbers, column_names, log_odds, logits_of, sorted_classes
+from featrace.inputs.predictions import as_numbers, column_names, log_odds, logits_of, ordered_classes
 from featrace.inputs.study import ONE_LABEL_AT_A_TIME, Study
 from featrace.typing import Outputs
 
@@ -116,7 +116,7 @@ def _reading(
         return lambda column: _of_classes(column if whole else true, true), []
 
     chosen = options.output if isinstance(options.output, tuple) else options.classes
-    positive = (chosen or sorted_classes(levels))[-1]
+    positive = (chosen or ordered_classes(study))[-1]
     is_positive = np.array([level == positive for level in levels])[study.label.values.astype(int)]
     probabilities = not any(((column < 0) | (column > 1)).any() for column in columns)
 

@@ -10,7 +10,8 @@ from featrace.costs.answers import Answers, class_log_odds, graded, read_answers
 from featrace.costs.metrics import OF_REGRESSION, TITLES, metric_for, per_row, read_metric
 from featrace.costs.pricing import Pricing, Together
 from featrace.costs.subgroups import group_means
-from featrace.inputs.predictions import all_scores, split_steps, step_place
+from featrace.inputs.predictions import all_scores, step_place
+from featrace.inputs.run import read_run
 from featrace.inputs.study import plain_options, read_study
 from featrace.typing import Features, Metric, Names, Predictions, Step, Task, Values
 
@@ -76,11 +77,12 @@ def reliance(
     if task == "auto" and (name := read_metric(metric)):
         task = "regression" if name in OF_REGRESSION else task
     study = read_study(features, labels, given, groups, task, plain_options(seed, classes), tested=False)
-    names, parts = split_steps(predictions, steps, study)
-    scores = all_scores(names, parts, study, complete=False)
+    study, names, parts = read_run(predictions, steps, study)
+    scores = all_scores(names, parts, study, each_class=False)
     answers = read_answers(
         study, scores, stacked([graded(p, study, s) for p, s in zip(parts, scores, strict=True)])
     )
+    answers = replace(answers, notes=(*(text for text, _ in study.remarks), *answers.notes))
     answers = replace(answers, class_log_odds=lambda step: class_log_odds(parts[step], study, "predictions"))
     return Reliance(Pricing(study, together), names, answers, metric)
 

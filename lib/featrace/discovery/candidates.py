@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from featrace.columns import as_column, from_polars, from_tensor
+from featrace.columns import as_column, as_series, as_times, from_polars, from_tensor
 from featrace.features.images import REGIONS, measure_images
 from featrace.features.texts import PAIR, WORD, manner, overlap, read_texts, term_flags
 from featrace.inputs.study import named_columns
@@ -30,6 +30,10 @@ class Measures:
     names: list[str]
     numbers: dict[str, np.ndarray]
     dated: set[str] = field(default_factory=set)
+
+    def take(self, rows: np.ndarray) -> "Measures":
+        numbers = {name: values[rows] for name, values in self.numbers.items()}
+        return Measures(self.flags[rows], self.names, numbers, self.dated)
 
 
 @dataclass(frozen=True)
@@ -127,10 +131,8 @@ def _plain(values: Any) -> tuple[Any, bool]:
     """Times from a fixed origin and ordered categories by name, so that a cut fits other rows too."""
     if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
         return pd.Series(values).astype(object), False
-    if hasattr(values, "__len__") and pd.api.types.infer_dtype(values).startswith("date"):
-        return (
-            pd.to_datetime(pd.Series(values), utc=True) - pd.Timestamp(0, tz="UTC")
-        ).dt.total_seconds(), True
+    if hasattr(values, "__len__") and (times := as_times(as_series(values, "inputs"), "inputs")) is not None:
+        return (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), True
     return values, False
 
 

@@ -80,6 +80,8 @@ class Discovery:
         Like :meth:`to_frame` without effects and costs, and with the proposals that were not confirmed.
     searched : int
         The number of candidates.
+    notes : list of str
+        On rows that were left out, and on the order of the classes.
     """
 
     def __init__(
@@ -101,6 +103,7 @@ class Discovery:
             inputs,
             slicer,
         )
+        self.notes = [text for text, _ in confirming.study.remarks]
         self.metric = metric_for(confirming.metric, regression=not confirming.study.label.categorical)
 
     def to_frame(self) -> pd.DataFrame:

@@ -17,7 +17,8 @@ from featrace.discovery.result import Confirming, Discovery, with_slices
 from featrace.features.slices import Slicer
 from featrace.independence.effect import Z_95
 from featrace.independence.machine import single_threaded_blas
-from featrace.inputs.predictions import scores, split_steps
+from featrace.inputs.predictions import scores
+from featrace.inputs.run import read_run
 from featrace.inputs.study import read_options, read_study
 from featrace.typing import Embeddings, Features, Images, Metric, Predictions, Task, Texts, Values
 from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED
@@ -90,10 +91,11 @@ def discover(
     check_same_rows({"inputs": inputs, "labels": labels, "embeddings": embeddings}, lengths)
     study = read_study({"": np.zeros(given.n)}, labels, None, groups, task, options, tested=False)
     study = replace(study, index=study.index if given.index is None else given.index)
-    last = split_steps(predictions, None, study)[1][-1]
+    study, _, (last,) = read_run(predictions, None, study, last_only=True)
     pushes, tested = read_pushes(last, study), scores(last, study, each_class=False)
     slicer = None if embeddings is None else Slicer(embeddings, DIRECTIONS, CLUSTERS, seed)
-    measures = measure(with_slices(given, slicer, embeddings))
+    everywhere = measure(with_slices(given, slicer, embeddings))
+    measures = everywhere if study.kept is None else everywhere.take(study.positions)
 
     with single_threaded_blas():
         first, second = (Evidence(study, pushes, half) for half in halves(study))
@@ -127,18 +129,20 @@ def discover(
         if rule.cut is not None:
             telling = measures.numbers[rule.source] * (1 if rule.above else -1)
         elif rule.source in typical:
-            telling = typical[rule.source].to_numpy()
+            telling = typical[rule.source].to_numpy()[study.positions]
         members = np.flatnonzero(flags[:, at])
-        examples[rule.name] = members[np.argsort(-telling[members], kind="stable")[:EXAMPLES]].tolist()
+        clearest = members[np.argsort(-telling[members], kind="stable")[:EXAMPLES]]
+        examples[rule.name] = study.positions[clearest].tolist()
 
     grades = graded(last, study, tested)
     half = replace(
         study, features={r.name: Column(1.0 * flags[:, at]) for r, at in zip(rules, found, strict=True)}
     ).effects_only(rows)
     answers = read_answers(half, tested[None, rows], stacked([None if grades is None else grades[:, rows]]))
+    half = replace(half, remarks=study.remarks)
     confirming = Confirming(half, answers, pushes.scores[np.ix_(rows, ways[found])], metric)
     searched = int(np.count_nonzero(np.diff(measures.flags.indptr))) + len(measures.numbers)
-    features = pd.DataFrame(flags[:, found], given.index, list(examples))
+    features = pd.DataFrame(flags_of(rules, everywhere), given.index, list(examples))
     return Discovery(
         table.reset_index(drop=True), features, rules, examples, confirming, given, slicer, searched
     )

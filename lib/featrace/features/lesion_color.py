@@ -3,6 +3,8 @@
 Images are (height, width, 3) floats from 0 to 1 in sRGB, and ``lab`` is the same in CIELAB.
 """
 
+import warnings
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
@@ -24,13 +26,28 @@ def as_image(image: ArrayLike) -> np.ndarray:
 
 
 def as_mask(mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
-    """A mask as booleans. Values above half of the largest one are the lesion."""
+    """A mask as booleans. Values above half of the largest one are the lesion, unless they number regions."""
     mask = np.asarray(mask)
     if mask.shape != shape[:2]:
         raise ValueError(f"mask must have the image's height and width {shape[:2]}, not {mask.shape}.")
     if not mask.min() >= 0:
         raise ValueError(f"mask must be 0 for skin and positive for the lesion, but it holds {mask.min()}.")
-    return mask > mask.max() / 2
+    bright = mask > mask.max() / 2
+    values = np.unique(mask)
+    if len(values) <= 2:
+        return bright if len(values) == 1 else mask == values[1]
+    # A soft edge, the noise of JPEG and a map of probabilities have many shades, and none fills a region.
+    few = len(values) <= 8 or (len(values) > values[-1] / 2 and values[-1] < 200 and values[-1] % 1 == 0)
+    solid = (ndimage.binary_erosion(mask == value, np.ones((3, 3))).any() for value in values[1:-1])
+    if not few or not any(solid):
+        return bright
+    parts = measure.label(mask > values[0])
+    warnings.warn(
+        "A mask has regions with different values. The largest connected part of all of them is taken for "
+        "the lesion. For another, pass mask == value.",
+        stacklevel=3,
+    )
+    return parts == 1 + np.bincount(parts.ravel())[1:].argmax()
 
 
 # Shades of the six colours of the ABCD rule, as they look on REFERENCE_SKIN.

@@ -1,15 +1,16 @@
 """From a model's outputs, in any of their shapes, to the scores that are tested."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from featrace.columns import check_complete, from_polars, from_tensor
-from featrace.inputs.study import Study, as_tuple
+from featrace.columns import NUMBER_KINDS, from_polars, from_tensor
+from featrace.inputs.labels import IGNORED, odd_labels
+from featrace.inputs.study import Study
 from featrace.messages import listed, nearest
 from featrace.typing import Outputs, Step
 
@@ -17,60 +18,6 @@ SUM_TOLERANCE = 0.02  # probabilities may be in half precision, or rounded for a
 # By default each class's score is tested too, up to so many classes and so many values a step.
 MOST_CLASSES, MOST_VALUES = 100, 1_000_000
 TRUE_CLASS = "the true class"
-
-
-def split_steps(predictions: Any, steps: Any, study: Study) -> tuple[np.ndarray, list[Any]]:
-    """The steps, in order if they are numbers, and each one's predictions."""
-    if isinstance(predictions, Mapping):
-        if steps is not None:
-            raise ValueError("predictions is a dict, whose keys are the steps, so steps must be None.")
-        steps, parts = list(predictions), list(predictions.values())
-    else:
-        parts = _parts(predictions, steps is not None and len(as_tuple(steps)) > 1, study.n)
-    if not parts:
-        raise ValueError("predictions holds no step.")
-    index = pd.Index(range(len(parts)) if steps is None else as_tuple(steps))
-    if len(index) != len(parts):
-        raise ValueError(
-            f"steps has {len(index)} entries, but predictions holds {len(parts)}. Steps run along its first "
-            f"axis: (steps, {study.n}) or (steps, {study.n}, classes)."
-        )
-    if index.hasnans or index.has_duplicates:
-        odd = index[index.duplicated() | index.isna()].tolist()
-        raise ValueError(f"steps must be distinct and none may be missing, but has {listed(odd)}.")
-    if not types.is_numeric_dtype(index):
-        return np.array([str(step) for step in index], dtype=object), parts
-    order = index.argsort()
-    return index.to_numpy()[order], [parts[position] for position in order]
-
-
-def _parts(predictions: Any, several_steps: bool, n: int) -> list[Any]:
-    predictions = predictions.collect() if hasattr(predictions, "collect") else predictions
-    is_list = isinstance(predictions, list | tuple | range)
-    if not is_list and not hasattr(predictions, "shape"):
-        raise ValueError(f"predictions must be an array or a list of them, not {type(predictions).__name__}.")
-    # A list is not stacked, so that each of its pandas items keeps its index for the check.
-    first = _shape(predictions[0]) if is_list and predictions else ()
-    shape = (len(predictions), *first) if is_list else tuple(predictions.shape)
-    if shape == (n, n) and not several_steps:
-        raise ValueError(
-            f"predictions has shape {shape} and labels has {n} rows, so it could be (steps, n) or "
-            f"(n, classes). Pass steps= for the first, or an array of shape (1, {n}, {n}) for the second."
-        )
-    if len(shape) in (2, 3) and shape[1] == n:
-        if hasattr(predictions, "columns"):
-            return list(predictions.to_numpy())
-        return list(predictions if is_list else from_tensor(predictions))
-    if len(shape) in (1, 2) and shape[0] == n:
-        return [predictions]
-    raise ValueError(
-        f"predictions has shape {shape}, but labels has {n} rows. It must be ({n},), ({n}, classes), "
-        f"(steps, {n}) or (steps, {n}, classes)."
-    )
-
-
-def _shape(values: Any) -> tuple[int, ...]:
-    return tuple(values.shape) if hasattr(values, "shape") else np.array(from_tensor(values), object).shape
 
 
 def step_place(steps: np.ndarray, step: Step | None) -> int:
@@ -81,16 +28,14 @@ def step_place(steps: np.ndarray, step: Step | None) -> int:
     return len(names) - 1 if step is None else names.index(step)
 
 
-def all_scores(steps: np.ndarray, parts: list[Outputs], study: Study, *, complete: bool = True) -> np.ndarray:
-    """(steps, n, outputs). Scores for costs need not be ``complete``: they may hold NaN, and skip the single
-    classes.
-    """
+def all_scores(
+    steps: np.ndarray, parts: list[Outputs], study: Study, *, each_class: bool = True
+) -> np.ndarray:
+    """(steps, n, outputs). Costs need no score for ``each_class``."""
     by_step = []
     for step, part in zip(steps.tolist(), parts, strict=True):
         where = f"predictions at step {step}"
-        by_step.append(scores(part, study, where, each_class=complete))
-        if complete:
-            check_complete(np.isnan(by_step[-1]).any(axis=1), where)
+        by_step.append(scores(part, study, where, each_class=each_class))
         if by_step[-1].shape != by_step[0].shape:
             raise ValueError(
                 f"{where} has {by_step[-1].shape[1]} outputs, not {by_step[0].shape[1]} as before."
@@ -164,10 +109,11 @@ def output_names(study: Study, count: int) -> list[str]:
 
 
 def _all_in_order(names: Sequence[Any], study: Study) -> Sequence[Any]:
-    """Sorted, where the columns are just the labels' classes, so that a stored result can name them."""
+    """In the labels' order, where the columns are just their classes, so a stored result can name them."""
     if study.options.classes is not None or set(names) != set(study.label.levels or ()):
         return names
-    return sorted(names, key=lambda name: (isinstance(name, str), name))
+    place = {name: at for at, name in enumerate(study.options.declared or ())}
+    return sorted(names, key=lambda name: (place.get(name, 0), isinstance(name, str), name))
 
 
 def _by_label(predictions: Any, values: np.ndarray, study: Study, where: str) -> np.ndarray:
@@ -224,23 +170,26 @@ def as_numbers(predictions: Any, study: Study, where: str) -> tuple[np.ndarray, 
     is_pandas = isinstance(predictions, pd.Series | pd.DataFrame)
     array = from_polars(from_tensor(predictions))
     array = np.array(array, object) if isinstance(array, list | tuple) else np.asarray(array)
-    if array.ndim not in (1, 2) or len(array) != study.n or not array.size:
+    n, kept = study.rows_given, slice(None) if study.kept is None else study.kept
+    if array.ndim not in (1, 2) or len(array) != n or not array.size:
         raise ValueError(
-            f"{where} has shape {array.shape}, but labels has {study.n} rows. One step's predictions must "
-            f"be ({study.n},) or ({study.n}, classes)."
+            f"{where} has shape {array.shape}, but labels has {n} rows. One step's predictions must "
+            f"be ({n},) or ({n}, classes)."
         )
     if is_pandas and study.index is not None and not predictions.index.equals(study.index):
         raise ValueError(
             f"{where} has another pandas index than features and labels, so their rows may not match. "
             "Align them, or pass plain arrays."
         )
-    array = array.reshape(study.n, -1)
+    array = array.reshape(n, -1)[kept]
     if array.dtype.kind in "biufV":
-        hidden = np.ma.getmaskarray(predictions).reshape(array.shape) if np.ma.isMA(predictions) else False
-        return np.where(hidden, np.nan, array.astype(float)), False
+        numbers = array.astype(float)
+        if np.ma.isMA(predictions):
+            numbers[np.ma.getmaskarray(predictions).reshape(n, -1)[kept]] = np.nan
+        return numbers, False
     known = ~pd.isna(array)
     numbers = np.full(array.shape, np.nan)
-    if types.infer_dtype(array[known]) in ("floating", "integer", "mixed-integer-float", "boolean", "empty"):
+    if types.infer_dtype(array[known]) in NUMBER_KINDS:
         numbers[known] = array[known]
         return numbers, False
     codes = pd.Index(study.label.levels or (), dtype=object).get_indexer(array[known])
@@ -271,14 +220,19 @@ def column_names(predictions: Any, count: int, study: Study, where: str) -> list
     named = isinstance(predictions, pd.DataFrame) and not isinstance(predictions.columns, pd.RangeIndex)
     if named and set(present) <= set(predictions.columns):
         return list(predictions.columns)
+    if len(declared := study.options.declared or ()) == count:
+        return (named and _classes_in_names(predictions.columns, declared)) or list(declared)
     if len(present) == count:
-        return (named and _classes_in_names(predictions.columns, present)) or sorted_classes(present)
+        return (named and _classes_in_names(predictions.columns, present)) or ordered_classes(study)
     # Labels may number the columns, with some absent. If most are absent, the columns are likelier steps.
     if set(present) <= set(range(count)) and (2 * len(present) > count + 1 or count == 2):
         return list(range(count))
     raise ValueError(
         f"{where} has shape ({study.n}, {count}), but labels holds {len(present)} classes. Name the class of "
         f"each column with classes=. If the columns are steps, pass them as ({count}, {study.n})."
+        + "".join(
+            f" If {odd} marks rows without a label, write {IGNORED} there." for odd in odd_labels(present)
+        )
     )
 
 
@@ -298,7 +252,11 @@ def _classes_in_names(columns: Sequence[Any], classes: Sequence[Any]) -> list[An
     )
 
 
-def sorted_classes(classes: Sequence[Any]) -> list[Any]:
+def ordered_classes(study: Study) -> list[Any]:
+    """Those of the labels, in the order that they declare, or else sorted."""
+    classes = study.label.levels or ()
+    if study.options.declared:
+        return [name for name in study.options.declared if name in classes]
     try:
         return sorted(classes)
     except TypeError as error:

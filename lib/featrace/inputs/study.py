@@ -27,6 +27,7 @@ from featrace.independence.machine import cores
 from featrace.independence.registry import DEFAULT_VOTE, REGISTERED
 from featrace.independence.settings import PROTOCOLS, Settings, check_choice, check_seed
 from featrace.independence.strata import REVISION, Conditions, as_label, slices
+from featrace.inputs.labels import IGNORED, declared_order, without_ignored
 from featrace.messages import listed, nearest
 from featrace.typing import Features, Name, Names, Task, Values
 
@@ -43,7 +44,9 @@ TRUE_CLASS_SHARE = (
 
 @dataclass(frozen=True)
 class Options:
-    """See :func:`featrace.feature_usage`. ``output`` is None, ``"all"`` or a tuple of classes."""
+    """See :func:`featrace.feature_usage`. ``output`` is None, ``"all"`` or a tuple of classes.
+    ``declared`` are the labels' own categories, in their order.
+    """
 
     tests: tuple[str, ...]
     alpha: float
@@ -54,6 +57,7 @@ class Options:
     classes: tuple[Any, ...] | None
     revision: int = REVISION
     multilabel: bool = False
+    declared: tuple[Any, ...] | None = None
 
     def settings(self, *, workers: int = 1, eager: bool = False) -> Settings:
         # The paper's p-values end at one over the number of shuffles. Only a correction needs smaller ones.
@@ -117,7 +121,9 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """``index`` is the rows' pandas index, where the inputs had one."""
+    """``index`` is the pandas index of the rows as they were given, where they had one. ``kept`` marks
+    those that the columns hold, where some were left out. ``remarks`` are notes, with their kinds.
+    """
 
     features: dict[Name, Column]
     given: dict[Name, Column]
@@ -125,6 +131,34 @@ class Study:
     groups: Column | None
     options: Options
     index: pd.Index | None = None
+    kept: np.ndarray | None = None
+    remarks: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def rows_given(self) -> int:
+        return self.n if self.kept is None else len(self.kept)
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Of its rows among those given."""
+        return np.arange(self.n) if self.kept is None else np.flatnonzero(self.kept)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Values of its rows at their positions among those given, with zeros between."""
+        if self.kept is None:
+            return values
+        spread = np.zeros((self.rows_given, *values.shape[1:]), values.dtype)
+        spread[self.kept] = values
+        return spread
+
+    def remarking(self, text: str, kind: str) -> "Study":
+        return replace(self, remarks=(*self.remarks, (text, kind))) if text else self
+
+    def without(self, rows: np.ndarray, why: str) -> "Study":
+        """Less the ``rows`` of a mask."""
+        smaller = self.effects_only(np.flatnonzero(~rows))
+        kept: dict[str, Any] = {"index": self.index, "kept": self.spread(~rows), "remarks": self.remarks}
+        return replace(smaller, options=self.options, **kept).remarking(why, "rows left out")
 
     @property
     def n(self) -> int:
@@ -196,7 +230,8 @@ def read_study(
     check_choice("task", task, TASKS)
     raw = named_columns(features)
     argument = {name: f"features[{name!r}]" if isinstance(features, Mapping) else "features" for name in raw}
-    columns = {name: as_column(values, f"features[{name!r}]") for name, values in raw.items()}
+    current = options.revision > 1  # a run of featrace 0.1 goes on reading its inputs as it began
+    columns = {name: as_column(values, f"features[{name!r}]", dates=current) for name, values in raw.items()}
     if task == "multilabel":
         label, options = _label_matrix(labels, options, tested)
     elif len(shape := tuple(getattr(labels, "shape", ()))) == 2 and 1 not in shape:
@@ -206,6 +241,7 @@ def read_study(
         )
     else:
         label = as_label(labels, "labels", task)
+        options = replace(options, declared=declared_order(labels) if current and label.categorical else None)
     ids = None if groups is None else _group_ids(groups)
 
     inputs = {**{argument[name]: values for name, values in raw.items()}, "labels": labels, "groups": groups}
@@ -219,10 +255,14 @@ def read_study(
     if not others:
         raise ValueError("given names every column of features, so none is left to test.")
     study = Study(others, conditioned, label, ids, options, index)
+    labelled, kept = without_ignored(label, options.classes) if current else (label, None)
+    if kept is not None:
+        why = f"{np.count_nonzero(~kept):,} rows are left out: their label is {IGNORED}, which means none."
+        study = replace(study.without(~kept, why), label=labelled)
     if tested:
         check_testable_rows(study.conditions, options.seed, "labels")
     elif task == "auto":
-        _refuse_amounts(label)
+        _refuse_amounts(study.label)
     return study
 
 

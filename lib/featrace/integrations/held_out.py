@@ -11,6 +11,7 @@ import pandas as pd
 
 from featrace.columns import as_series
 from featrace.extras import needing
+from featrace.inputs.forms import logits_in
 from featrace.usage.result import Usage
 from featrace.usage.tracker import Tracker, load
 
@@ -43,6 +44,11 @@ class Following:
         """Steps from after the checkpoint, or from an earlier run, are set aside."""
         self._tracker = Tracker(*self._arguments, self.path, **self._options)
         self._tracker.rewind(resumed_at)
+
+    def _close(self) -> None:
+        if self._tracker is not None:
+            self._tracker.close()
+        self._tracker = None
 
     def _log(
         self, step: float, model: torch.nn.Module, loader: Any, predict: Callable[[Any], Any]
@@ -93,7 +99,7 @@ def _labels_of(batch: Any) -> Any:
 
 
 def _logits_of(output: Any) -> torch.Tensor:
-    logits = output.get("logits") if isinstance(output, Mapping) else output
+    logits = logits_in(output, "The model's output")
     logits = logits[0] if isinstance(logits, list | tuple) else logits
     if not torch.is_tensor(logits) or not logits.ndim:
         raise ValueError(

@@ -70,7 +70,7 @@ class TrackerCallback(Following, Callback):
     on_evaluate = on_epoch_end
 
     def on_train_end(self, args: Any, state: TrainerState, control: TrainerControl, **_: Any) -> None:
-        self._tracker = None  # a later evaluation may be of the best checkpoint, under the last step's number
+        self._close()  # a later evaluation may be of the best checkpoint, under the last step's number
 
     def _logits(self, batch: Any) -> Any:
         model: Any = self._trainer.model

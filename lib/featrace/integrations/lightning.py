@@ -61,6 +61,9 @@ class TrackerCallback(Following, Callback):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._track(trainer.current_epoch + 1, trainer, pl_module)
 
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._close()
+
     def state_dict(self) -> dict[str, Any]:
         return {"path": str(self.path)}
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from featrace.costs.reweighting import Target
 from featrace.extras import require
+from featrace.inputs.forms import logits_in
 from featrace.inputs.predictions import column_names
 from featrace.inputs.study import column_choice, plain_options, read_study
 from featrace.messages import listed
@@ -125,6 +126,10 @@ class DependencePenalty:
         self._small = 0.025 * float(label.values.var()) if self._regression else 0.25
         self._fixed = {"class": torch.from_numpy(levels.codes.astype(np.int64))}
         self._study = study
+        # Where each given row stands among those that have a label, or -1.
+        self._places = (
+            None if study.kept is None else torch.from_numpy(study.spread(np.arange(study.n) + 1) - 1)
+        )
         if self.away:
             self._fixed["away"] = torch.from_numpy(
                 away_basis({n: study.features[n] for n in self.away}, label, levels)
@@ -142,7 +147,13 @@ class DependencePenalty:
         """
         import torch
 
+        outputs = logits_in(outputs, "outputs")
         rows, device = self._checked(outputs, rows), outputs.device
+        if self._places is not None:
+            rows = self._places[rows.cpu()]
+            outputs, rows = outputs[(rows >= 0).to(device)], rows[rows >= 0]
+            if not len(rows):
+                return outputs.sum()
         for tensors in (self._fixed, self._running):
             tensors.update({name: tensor.to(device) for name, tensor in tensors.items()})
         mixed = torch.amp.is_autocast_available(device.type)
@@ -198,7 +209,7 @@ class DependencePenalty:
                 f"rows must hold a position for each of the {len(outputs)} outputs, but is {places.dtype} "
                 f"of shape {tuple(places.shape)}."
             )
-        n = len(self._fixed["class"])
+        n = self._study.rows_given
         # On a GPU this check would make every step wait for the one before.
         if places.device.type == "cpu" and not 0 <= places.min() <= places.max() < n:
             raise ValueError(

@@ -41,7 +41,8 @@ def balancing_weights(
 
     Returns
     -------
-    (n,) array with mean 1
+    (n,) array
+        With mean 1 over the rows that have a label. The others get 0.
 
     Warns
     -----
@@ -83,7 +84,7 @@ def balancing_weights(
             OverlapWarning,
             stacklevel=2,
         )
-        return weights / weights.mean()
+        return study.spread(weights / weights.mean())
     weights *= kept
     if not study.given and (levels is None or levels.ordered):
         weights = _with_equal_means(weights, columns, target.classes, damping * kept)
@@ -93,7 +94,7 @@ def balancing_weights(
     ]
     if problem := _too_few(weights, list(absent)):
         warnings.warn(problem, OverlapWarning, stacklevel=2)
-    return weights
+    return study.spread(weights)
 
 
 def _with_equal_means(

@@ -11,7 +11,8 @@ import pandas as pd
 
 from featrace.messages import listed
 from featrace.tables.joining import as_ids
-from featrace.tables.selection import Request, steps_in_names
+from featrace.tables.outputs import steps_in_names
+from featrace.tables.selection import Request
 from featrace.tables.table import name_key
 
 ID_KEYS, STEP_KEYS = ("id", "ids"), ("step", "steps", "epoch", "epochs")

@@ -10,7 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from featrace.messages import listed
-from featrace.tables.selection import Request, check_limits, match_columns, steps_in_names
+from featrace.tables.outputs import steps_in_names
+from featrace.tables.selection import Request, check_limits, match_columns
 from featrace.tables.table import Table, name_key, tidy
 from featrace.tables.values import MISSING, typed_columns
 

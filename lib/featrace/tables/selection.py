@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -13,8 +13,9 @@ from pandas.api import types
 
 from featrace.independence.strata import FEW_VALUES
 from featrace.messages import listed, nearest
+from featrace.tables.outputs import per_class, per_step, without_renamed_copies
 from featrace.tables.table import Table, holds_identifiers, name_key
-from featrace.tables.values import TRUTHS, typed_columns
+from featrace.tables.values import MISSING_NUMBERS, codes_in, equal_as_numbers, typed_columns
 
 LIMITS = {
     "rows": 5_000_000,
@@ -41,6 +42,7 @@ class Request:
     groups: str | None = None
     categorical: Sequence[str] = ()
     per_class: bool = False
+    task: str = "auto"
     decimal: str | None = None
     verbatim: Sequence[str] = ()
     features_needed: bool = True
@@ -64,29 +66,43 @@ def select(table: Table, request: Request) -> dict[str, Any]:
     named = match_columns(table, request.features, "--features")
     verbatim = match_columns(table, request.verbatim, "--text")
     offered = named or (table.names if request.features_needed and not verbatim else [])
-    features = [name for name in offered if name not in {*taken, *given, *verbatim}]
+    in_use = {*taken, *given, *verbatim}
+    features = [name for name in offered if name not in in_use]
     check_limits(table.rows, len(features) + len(given), len(outputs))
 
     categorical = match_columns(table, request.categorical, "--categorical")
     wanted = list(dict.fromkeys([label, *outputs, *groups, *given, *features]))
     optional = () if named else set(features)
+    table = _loaded(table, [*wanted, *verbatim])
+    codes = {name: codes_in(table.load([table.names.index(name)])[0][0]) for name in wanted}
+    as_coded = _as_coded(codes, label, outputs, categorical, request, table)
     frame = typed_columns(
-        table, wanted, as_text=groups, as_written=categorical, optional=optional, decimal=request.decimal
+        table,
+        wanted,
+        as_text=groups,
+        as_written=categorical,
+        verbatim=as_coded,
+        optional=optional,
+        decimal=request.decimal,
     )
+    rows = _labelled_rows(frame, label, codes[label], table)
+    frame = frame.iloc[:rows]
+    if request.steps is None and not request.per_class:
+        by_name = not set("".join(request.predictions)) & set("*?[")
+        outputs = without_renamed_copies(frame, outputs, table, by_name=by_name)
     if not named:
-        features = [name for name in features if name in categorical or _is_feature(frame[name], table)]
+        features = [
+            name for name in features if name in categorical or _is_feature(frame[name], table, taken)
+        ]
     if request.features_needed and not features + verbatim:
         raise ValueError("The table has no feature column besides the label, predictions and identifiers.")
     texts = {
-        name: table.load([table.names.index(name)])[0][0].cast(pa.string()).to_pylist() for name in verbatim
+        name: table.load([table.names.index(name)])[0][0][:rows].cast(pa.string()).to_pylist()
+        for name in verbatim
     }
     text = [name for name in [*features, *given] if frame[name].dtype == object]
     if text:
         table.notes.append(f"Read as categories: {listed(text, 20)}.")
-    for name in [label, *outputs]:
-        lines = frame.index[frame[name].isna()].tolist()
-        if lines:
-            raise ValueError(f"Column {name!r} has no value in {table.unit} {listed(lines)}.")
     labels = frame[label]
     are_classes = request.per_class or labels.nunique() <= FEW_VALUES
     if are_classes and types.is_float_dtype(labels) and labels.map(float.is_integer).all():
@@ -95,7 +111,7 @@ def select(table: Table, request: Request) -> dict[str, Any]:
         _refuse_repeats(frame[[label, *features]])
 
     def read(names: Sequence[str]) -> dict[str, Any]:
-        return per_class(frame[names], labels) if request.per_class else per_step(frame[names], labels, table)
+        return (per_class if request.per_class else per_step)(frame[names], labels, table)
 
     predictions = read(outputs) if outputs and request.steps is None else {}
     if request.steps is not None:
@@ -112,6 +128,62 @@ def select(table: Table, request: Request) -> dict[str, Any]:
         "groups": frame[groups[0]] if groups else None,
         **predictions,
     }
+
+
+def _loaded(table: Table, names: Sequence[str]) -> Table:
+    """The table with these columns read once and for all."""
+    places = {name: at for at, name in enumerate(table.names)}
+    wanted = [places[name] for name in names]
+    arrays, lines = table.load(wanted)
+    held = dict(zip(wanted, arrays, strict=True))
+    return replace(table, load=lambda positions: ([held[at] for at in positions], lines))
+
+
+def _as_coded(
+    codes: Mapping[str, list[str]],
+    label: str,
+    outputs: Sequence[str],
+    categorical: Sequence[str],
+    request: Request,
+    table: Table,
+) -> list[str]:
+    """The label and the predicted classes, where reading them as numbers or as gaps would lose a class."""
+    for name, spellings in codes.items():
+        if name not in (label, *outputs, *categorical) and (pair := equal_as_numbers(spellings)):
+            table.notes.append(
+                f"In column {name!r}, {listed(pair)} count as one number, unless it is --categorical."
+            )
+    pair = [] if request.task == "regression" else equal_as_numbers(codes[label])
+    padded = request.per_class and any(re.fullmatch(r"0\d+|\d+\.\d*[1-9]0+", each) for each in codes[label])
+    if pair and label not in categorical:
+        table.notes.append(
+            f"The labels {listed(pair)} count as two classes. If they are one amount, add --task regression."
+        )
+    if not (pair or padded or label in categorical):
+        return []
+    return [label, *(name for name in outputs if codes[name] and set(codes[name]) <= set(codes[label]))]
+
+
+def _labelled_rows(frame: pd.DataFrame, label: str, spellings: list[str], table: Table) -> int:
+    """How many of the first rows count: all, but for a last one of sums or means that has no label."""
+    lines = frame.index[frame[label].isna()].tolist()
+    if lines == [frame.index[-1]]:
+        numbers = frame.select_dtypes("number")
+        body, last = numbers.iloc[:-1], numbers.iloc[-1].dropna()
+        totals = (
+            np.isclose(last, getattr(body[last.index], way)(), rtol=1e-3, atol=1e-3)
+            for way in ("sum", "mean")
+        )
+        if len(last) and np.logical_or(*totals).all():
+            table.notes.append(f"Skipped as totals: {table.unit} {lines[0]}.")
+            return len(frame) - 1
+    if lines:
+        words = [each for each in spellings if each.lower() in MISSING_NUMBERS]
+        remedy = f" {listed(words)} counts as missing. If it is a class, add --categorical {label!r}."
+        raise ValueError(
+            f"Column {label!r} has no value in {table.unit} {listed(lines)}.{remedy * bool(words)}"
+        )
+    return len(frame)
 
 
 def _refuse_repeats(rows: pd.DataFrame) -> None:
@@ -165,10 +237,12 @@ def check_limits(rows: int, features: int, steps: int) -> None:
             )
 
 
-def _is_feature(column: pd.Series, table: Table) -> bool:
+def _is_feature(column: pd.Series, table: Table, taken: set[str]) -> bool:
     name, known = str(column.name), column.dropna()
     if len(known) and isinstance(known.iloc[0], np.ndarray | dict | bytes):
         why = "its values are neither numbers nor text"
+    elif name[:-2] in taken and re.search(r"\.[1-9]$", name):
+        why = f"it looks like a renamed duplicate of {name[:-2]!r}"
     elif re.fullmatch(_INDEX_NAME, name_key(name)) and (
         name_key(name) != "index"
         or (types.is_numeric_dtype(known) and (known % 1 == 0).all() and known.is_unique)
@@ -182,79 +256,3 @@ def _is_feature(column: pd.Series, table: Table) -> bool:
         return True
     table.notes.append(f"Column {name!r} is skipped: {why}. Name it in --features to test it.")
     return False
-
-
-def per_step(outputs: pd.DataFrame, labels: pd.Series, table: Table) -> dict[str, Any]:
-    """A column per step, of scores or of predicted classes."""
-    classes = {spell(str(name)): name for spell in (str.casefold, str) for name in labels.unique()}
-    columns = {}
-    for name, values in outputs.items():
-        if not types.is_numeric_dtype(values):  # predicted classes
-            known = (
-                values.map(lambda value: classes.get(value, classes.get(str(value).casefold())))
-                if values.dtype == object
-                else None
-            )
-            if known is None or known.isna().any():
-                line = values.index[0] if known is None else known.isna().idxmax()
-                raise ValueError(
-                    f"Column {name!r} must hold a number or a class, but has {values[line]!r} in "
-                    f"{table.unit} {line}."
-                )
-            values = known
-        columns[str(name)] = values
-    steps = steps_in_names(list(columns))
-    if len(steps) > 1 and (isinstance(next(iter(steps)), str) or _sum_to_one(outputs)):
-        table.notes.append(
-            f"Each of {listed(steps.values())} is taken as a step. If they are classes, add --per-class."
-        )
-    return {"predictions": {step: columns[name] for step, name in steps.items()}}
-
-
-def per_class(outputs: pd.DataFrame, labels: pd.Series) -> dict[str, Any]:
-    """Columns named <step>_<class>, such as epoch_3_cat."""
-    classes = labels.unique().tolist()
-    spelled = {c: name_key(str(int(c) if isinstance(c, float) and c.is_integer() else c)) for c in classes}
-    endings = {text: c for c, text in spelled.items()}
-    if len(endings) < len(classes):
-        raise ValueError("--per-class cannot tell classes apart by their letter case alone. Number them.")
-    if set(classes) <= {0, 1}:  # labels such as yes and no were read as 1 and 0
-        endings |= {word: c for c in classes for word, truth in TRUTHS.items() if truth == c}
-    by_step: dict[str, dict[Any, str]] = {}
-    for name in outputs.columns:
-        fitting = [end for end in endings if re.search(rf"(^|[^a-z\d]){re.escape(end)}$", name_key(name))]
-        if not fitting:
-            raise ValueError(
-                f"--per-class: column {name!r} ends in none of the classes {listed(spelled.values())}."
-            )
-        ending = max(fitting, key=len)
-        by_step.setdefault(name_key(name).removesuffix(ending).rstrip("_-.:"), {})[endings[ending]] = name
-    for step, names in by_step.items():
-        if len(names) < len(classes):
-            absent = listed(spelled[c] for c in classes if c not in names)
-            raise ValueError(f"--per-class: {step!r} has no column for the class {absent}.")
-    classes.sort()
-    steps = steps_in_names(list(by_step)).items()
-    predictions = {step: outputs[[by_step[name][c] for c in classes]] for step, name in steps}
-    return {"predictions": predictions, "classes": classes}
-
-
-def _sum_to_one(outputs: pd.DataFrame) -> bool:
-    """As the probabilities of the classes do, and the scores of several steps do not."""
-    return np.allclose(outputs.select_dtypes("number").sum(axis=1), 1, rtol=0, atol=0.02)
-
-
-def steps_in_names(names: list[str]) -> dict[Any, str]:
-    """Each name under its step, in natural order: the one number in which the names differ, or the name."""
-    parts = {name: re.split(r"(\d+(?:\.\d+)?)", name_key(name)) for name in names}
-    ordered = sorted(names, key=lambda name: [float(p) if i % 2 else p for i, p in enumerate(parts[name])])
-    numbers = [[float(part) for part in parts[name][1::2]] for name in ordered]
-    if len({tuple(parts[name][::2]) for name in names}) == 1:
-        columns = list(zip(*numbers, strict=True))
-        varying = [column for column in columns if len(set(column)) > 1] or columns
-        if len(varying) == 1 and len(set(varying[0])) == len(names):
-            return {
-                int(s) if s.is_integer() else s: name for s, name in zip(varying[0], ordered, strict=True)
-            }
-    # Names without numbers, such as before and after, keep the order in which they were given.
-    return {name: name for name in (ordered if all(numbers) else names)}

@@ -11,9 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from featrace.messages import listed, nearest
+from featrace.tables.margins import Row, without_margins
 
 # Reads the columns at some positions, and returns them with the line number of each row.
 Load = Callable[[Sequence[int]], tuple[list[pa.ChunkedArray], np.ndarray]]
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a"))
+_DIGITS = "0123456789.,-+ "
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,7 @@ class Table:
 
 def tidy(text: str) -> str:
     """Without invisible characters and surplus space."""
-    visible = text.translate(dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a")))
-    return " ".join(unicodedata.normalize("NFC", visible).split())
+    return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())
 
 
 def name_key(name: str) -> str:
@@ -72,20 +74,30 @@ def holds_identifiers(name: str, levels: int) -> bool:
     return bool(named_so) and levels > 20
 
 
-HEAD_ROWS = 100
+HEAD_ROWS, HEAD_ENTRIES = 100, 100_000
 CHUNK_ENTRIES = 500_000
-Row = tuple[int, list[str]]  # with its line number
 Rows = Callable[[], Iterator[Row]]
 
 
 def head(rows: Rows) -> list[Row]:
-    """The first rows that are not empty."""
-    return list(islice((row for row in rows() if _filled(row[1])), HEAD_ROWS))
+    """The first rows that are not empty, and few of a very wide table."""
+    found: list[Row] = []
+    for row in (row for row in rows() if any(map(_is_filled, row[1]))):
+        found.append(row)
+        if len(found) == HEAD_ROWS or (len(found) >= 8 and len(found) * len(row[1]) > HEAD_ENTRIES):
+            break
+    return found
 
 
 def header_line(first_rows: list[Row], name: str | None) -> int | None:
     """The line of the fullest row that has an entry ``name``. A title may mention it too."""
-    holding = [row for row in first_rows if name and name_key(name) in map(name_key, row[1])]
+    key = name_key(name or "")
+    has_letters = key.upper() != key  # then a number cannot be it, which is far quicker to see
+    holding = [
+        row
+        for row in first_rows
+        if key and any(name_key(entry) == key for entry in row[1] if not has_letters or entry.strip(_DIGITS))
+    ]
     return max(holding, key=lambda row: _filled(row[1]))[0] if holding else None
 
 
@@ -115,7 +127,7 @@ def table_of(rows: Rows, count: int, expect: str | None, unit: str, delimiter: s
     ]
 
     def load(positions: Sequence[int]) -> tuple[list[pa.ChunkedArray], np.ndarray]:
-        body = _body(rows, line, header, unit, notes)
+        body = without_margins(_body(rows, line, header, unit, notes), unit, notes)
         chunks: list[list[pa.Array]] = [[] for _ in positions]
         lines: list[int] = []
         while batch := list(islice(body, 1 + CHUNK_ENTRIES // len(header))):
@@ -156,7 +168,11 @@ def _body(rows: Rows, start: int, header: list[str], unit: str, notes: list[str]
 
 
 def _filled(entries: Sequence[str]) -> int:
-    return sum(bool(entry.strip(" \t\xa0\x1a\ufeff")) for entry in entries)
+    return sum(map(_is_filled, entries))
+
+
+def _is_filled(entry: str) -> bool:
+    return bool(entry.strip(" \t\xa0\x1a\ufeff"))
 
 
 def _is_remark(text: str) -> bool:

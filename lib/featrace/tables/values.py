@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from featrace.dates import UnclearDatesError, read_dates
 from featrace.messages import listed
 from featrace.tables.table import Table, holds_identifiers, tidy
 
@@ -101,9 +102,6 @@ MISSING |= {"\N{EN DASH}", "\N{EM DASH}", "#div/0!", "#value!", "#num!", "#ref!"
 # Among numbers these mean missing too. Among text they may well be a category.
 MISSING_NUMBERS = MISSING | {"none", "nil", "missing", "unknown"}
 TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0, "wahr": 1, "falsch": 0, "vrai": 1, "faux": 0}
-_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?(?:[T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}(?: .*)?"
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE += rf"|\d\d?[ -]{_MONTH}[ -]\d{{4}}|{_MONTH} \d\d?, \d{{4}}"
 
 
 def typed_columns(
@@ -112,15 +110,17 @@ def typed_columns(
     *,
     as_text: Collection[str] = (),
     as_written: Collection[str] = (),
+    verbatim: Collection[str] = (),
     optional: Collection[str] = (),
     decimal: str | None = None,
 ) -> pd.DataFrame:
     """Read some columns, indexed by line number.
 
-    ``as_text`` are categories, whatever they look like. So are ``as_written``, whose letter case counts too.
+    ``as_text`` are categories, whatever they look like. So are ``as_written``, whose letter case counts too,
+    and ``verbatim``, in which only an empty entry is missing.
     The caller skips ``optional`` columns that hold identifiers, so those may mix numbers and text.
     """
-    as_text = {*as_text, *as_written}
+    as_text = {*as_text, *as_written, *verbatim}
     places = {name: position for position, name in enumerate(table.names)}
     arrays, lines = table.load([places[name] for name in names])
     if not len(lines):
@@ -130,8 +130,10 @@ def typed_columns(
     marks: set[str] = set()
     for name, array in zip(names, arrays, strict=True):
         if not _is_text(array.type):
-            values = pd.Series(array.to_pandas()).set_axis(lines)
+            values = (pd.Series(array.to_pandas()) if name in as_text else _stored(array)).set_axis(lines)
             columns[name] = values.astype(object).map(str, na_action="ignore") if name in as_text else values
+        elif name in verbatim:
+            columns[name] = (texts := _tidied(array, lines).astype(object)).mask(texts == "")
         elif name in as_text:
             columns[name] = _categories(_tidied(array, lines), name, table, merge=name not in as_written)
         elif (numbers := _plain_numbers(array)) is not None:
@@ -149,10 +151,46 @@ def typed_columns(
     return pd.DataFrame({name: columns[name].reindex(lines) for name in names})
 
 
+def _stored(array: pa.ChunkedArray) -> pd.Series:
+    """A column of Parquet. pandas would make objects of some types, which then pass for identifiers."""
+    if pa.types.is_time(array.type):
+        array = array.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.float64())
+    elif pa.types.is_decimal(array.type) or (pa.types.is_boolean(array.type) and array.null_count):
+        array = array.cast(pa.float64())
+    return pd.Series(array.to_pandas(date_as_object=False))
+
+
 def _is_text(kind: pa.DataType) -> bool:
     if pa.types.is_dictionary(kind) and not kind.ordered:
         kind = kind.value_type
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+MOST_CODES = 1000
+
+
+def codes_in(array: pa.ChunkedArray) -> list[str]:
+    """The spellings in a column of text, where they repeat as the names of classes do, or else none."""
+    if not _is_text(array.type):
+        return []
+    for some in (array[: 10 * MOST_CODES], array):
+        distinct = pc.unique(some.cast(pa.string())).drop_null()
+        if len(distinct) > min(MOST_CODES, len(some) / 4):
+            return []
+    return sorted(set(map(tidy, distinct.to_pylist())) - {""})
+
+
+def equal_as_numbers(codes: Sequence[str]) -> list[str]:
+    """Two codes such as 1.1 and 1.10, 7 and 007, or 1E2 and 100. But 1 and 1.0 are one spelling."""
+    first: dict[float, str] = {}
+    for code in codes:
+        bare = re.sub(r"[.,]0*$", "", code)
+        if re.fullmatch(r"\d+([.,]\d+)?([eE]\d+)?", bare) and (
+            (other := first.setdefault(float(bare.replace(",", ".")), bare)).replace(",", ".")
+            != bare.replace(",", ".")
+        ):
+            return [other, bare]
+    return []
 
 
 def _plain_numbers(array: pa.ChunkedArray) -> np.ndarray | None:
@@ -177,8 +215,14 @@ def _typed(texts: pd.Series, name: str, optional: bool, table: Table) -> pd.Seri
     present = texts[~folded.isin(MISSING_NUMBERS)]
     if present.str.lower().isin([*TRUTHS]).all() and not folded.isin(["none", "unknown"]).any():
         return folded.map(TRUTHS).astype(float)
-    if len(present) and present.str.fullmatch(_DATE).all():
-        return _dates(present, name, table)
+    try:
+        if (dates := read_dates(present)) is not None:
+            return dates
+    except UnclearDatesError as error:
+        raise ValueError(
+            f"Column {name!r} holds dates such as {present[error.where]!r} in {table.unit} {error.where}, "
+            f"which {error.problem}. Write them as 2024-12-31."
+        ) from None
     written = spellings(present)
     if written.numeric.all():
         return written
@@ -217,24 +261,6 @@ def _decimal_mark(written: Spellings, file_marks: set[str], name: str, table: Ta
     )
 
 
-def _dates(texts: pd.Series, name: str, table: Table) -> pd.Series:
-    if texts.str.match(rf"\d{{4}}|(?:\d\d?[ -])?{_MONTH}").all():
-        readings = [pd.to_datetime(texts, format="mixed", yearfirst=True, utc=True, errors="coerce")]
-    else:
-        parts = texts.str.extract(r"(\d+)\D(\d+)\D(\d+)(.*)")
-        orders = [(1, 0)] if texts.str.contains(r"^\d+\.").all() else [(1, 0), (0, 1)]
-        spelled = (parts[2] + "-" + parts[month] + "-" + parts[day] + parts[3] for month, day in orders)
-        readings = [pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce") for text in spelled]
-    whole = [dates for dates in readings if dates.notna().all()]
-    if len(whole) == 1 or (whole and whole[0].equals(whole[1])):
-        return whole[0]
-    line = (readings[0] != readings[-1]).idxmax()
-    raise ValueError(
-        f"Column {name!r} holds dates such as {texts[line]!r} in {table.unit} {line}, which "
-        f"{'could have the day or the month first' if whole else 'cannot be read'}. Write them as 2024-12-31."
-    )
-
-
 def _categories(texts: pd.Series, name: str, table: Table, *, merge: bool = True) -> pd.Series:
     """``merge`` turns spellings that differ only in letter case, width or a final stop into the first."""
     levels = texts.unique().tolist()
@@ -242,6 +268,10 @@ def _categories(texts: pd.Series, name: str, table: Table, *, merge: bool = True
     # Python writes None for a missing value. Among other capitalised words it is likelier a category.
     if not any(level.istitle() and level.isalpha() for level in set(levels) - missing - {"None"}):
         missing |= {"None"} & set(levels)
+    # Among other capitals, NA may be North America, Namibia or noradrenaline.
+    like_na = "NA" in missing and all(re.fullmatch("[A-Z]{1,5}", each) for each in set(levels) - missing)
+    if like_na and not merge:
+        missing.remove("NA")
     first: dict[str, str] = {}
     spelling = {
         level: first.setdefault(_spelling_key(level), level) if merge else level
@@ -249,7 +279,8 @@ def _categories(texts: pd.Series, name: str, table: Table, *, merge: bool = True
         if level not in missing
     }
     if missing - {""}:
-        table.notes.append(f"In column {name!r}, {listed(sorted(missing - {''}))} counts as missing.")
+        remedy = f" If 'NA' is a category, add --categorical {name!r}." * (like_na and merge)
+        table.notes.append(f"In column {name!r}, {listed(sorted(missing - {''}))} counts as missing.{remedy}")
     merged = [level for level, kept in spelling.items() if level != kept]
     if merged:
         table.notes.append(

@@ -10,7 +10,8 @@ from featrace.costs.answers import graded, stacked
 from featrace.independence.grid import Outcome, joined
 from featrace.independence.machine import single_threaded_blas
 from featrace.independence.registry import DEFAULT_VOTE, TestName
-from featrace.inputs.predictions import all_scores, split_steps
+from featrace.inputs.predictions import all_scores
+from featrace.inputs.run import read_run
 from featrace.inputs.study import Study, read_options, read_study, read_workers
 from featrace.jobs import cluster_threads, on_cluster, run_jobs
 from featrace.messages import with_progress
@@ -46,14 +47,18 @@ def feature_usage(
     Parameters
     ----------
     features : DataFrame, dict of columns, or (n, features) array
-        Numbers, booleans and ordered categoricals keep their order; text is a category. A row with a
-        missing value is left out for that feature only. A SciPy sparse matrix and pandas' sparse columns
-        stay sparse.
+        Numbers, booleans and ordered categoricals keep their order, and so do dates, even as text.
+        Other text is a category. A row with a missing value is left out for that feature only. A SciPy sparse
+        matrix and pandas' sparse columns stay sparse.
     predictions : (n,), (n, classes), (steps, n) or (steps, n, classes), or a dict of step to predictions
-        Logits or probabilities, as arrays or tensors. Prefer logits: probabilities round to 0 and 1.
+        Logits or probabilities, as arrays or tensors. Prefer logits: probabilities round to 0 and 1. A step
+        may also be a list of batches, a dictionary or object with ``logits``, or a column with an array per
+        row. A row with a missing prediction is left out of all steps, and a step that lacks most of them is
+        untestable.
     labels : (n,)
         Classes of any type, or floats for regression. For ``task="multilabel"``, an (n, labels) matrix of 0
-        and 1, with predictions of the same shape.
+        and 1, with predictions of the same shape. Rows of the class -100, which torch's losses ignore, are
+        left out.
     steps : (steps,), optional
         The steps' names, such as epochs. The default is 0, 1, 2, ...
     tests : some of "chsic", "rcot" and "cmiknn"
@@ -77,8 +82,9 @@ def feature_usage(
         a step, that of every class too. Outputs that you name are each tested, with Bonferroni's correction,
         and their effects are averaged. The paper's protocol leaves probabilities as they are.
     classes : list, optional
-        The class of each column of the predictions. The default is the sorted labels, or the classes that
-        a DataFrame's columns name, as ``cat`` or ``p_cat`` does.
+        The class of each column of the predictions. The default is the classes that a DataFrame's columns
+        name, as ``cat`` or ``p_cat`` does, then the order of categorical labels, then the sorted labels. A
+        :class:`ClassOrderWarning` names an order that fits far better.
     task : "auto", "classification", "regression" or "multilabel"
         "auto" takes floats as regression unless they repeat as classes do, and all else as classes.
     n_jobs : int, optional
@@ -104,7 +110,7 @@ def feature_usage(
     options = read_options(tests, alpha, protocol, correction, seed, output, classes)
     workers = read_workers(n_jobs)
     study = read_study(features, labels, given, groups, task, options)
-    steps, parts = split_steps(predictions, steps, study)
+    study, steps, parts = read_run(predictions, steps, study)
     by_step = all_scores(steps, parts, study)
     grades = stacked([graded(part, study, step) for part, step in zip(parts, by_step, strict=True)])
     outcomes, n = _test_on_cluster(study, by_step) if on_cluster() else _test(study, by_step, workers)

@@ -1,6 +1,7 @@
 """Whether two runs, or two sets of runs, differ in their effects and their costs."""
 
 import hashlib
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
@@ -20,7 +21,7 @@ from featrace.independence.settings import check_choice, check_seed, stream
 from featrace.independence.strata import REVISION, independent_rows
 from featrace.inputs.predictions import step_place
 from featrace.inputs.study import Study
-from featrace.messages import with_progress
+from featrace.messages import listed, with_progress
 from featrace.typing import FilePath, Metric, Name, Step
 from featrace.usage import dataset
 from featrace.usage.differences import Design
@@ -103,6 +104,7 @@ def compare(
         a, b = ([_with_current_method(run) for run in side] for side in (a, b))
     design = Design(len(a), len(b), paired, correction)
     names = _common_features([run.study for run in a + b])
+    _warn_of_other_questions([run.study for run in a + b])
     metric = metric_for(
         metric or getattr(a[0].result, "metric", None), regression=not a[0].study.label.categorical
     )
@@ -208,6 +210,9 @@ def _common_features(studies: list[Study]) -> list[Name]:
             raise ValueError(
                 f"runs_a and runs_b must be on the same rows in the same order, but their labels differ "
                 f"({first.n} and {study.n} rows)."
+                + "".join(
+                    f" In one, {text}" for text, kind in first.remarks + study.remarks if "rows" in kind
+                )
             )
         groups = [np.zeros(0) if s.groups is None else s.groups.values for s in (first, study)]
         if not np.array_equal(groups[0], groups[1], equal_nan=True):
@@ -216,6 +221,31 @@ def _common_features(studies: list[Study]) -> list[Name]:
     if not names:
         raise ValueError("runs_a and runs_b have no feature in common.")
     return names
+
+
+def _warn_of_other_questions(studies: list[Study]) -> None:
+    """A difference may then come from the question, and not from the models."""
+    first = studies[0]
+    for study in studies[1:]:
+        if set(study.given) != set(first.given):
+            sides = (listed(each.given) or "none" for each in (first, study))
+            what = f"different `given` features ({' against '.join(sides)})"
+        elif changed := [
+            name
+            for name, column in first.given.items()
+            if not np.array_equal(column.values, study.given[name].values, equal_nan=True)
+        ]:
+            what = f"different values of the `given` {listed(changed)}"
+        elif study.options.output != first.options.output:
+            what = f"a different `output` ({first.options.output!r} against {study.options.output!r})"
+        else:
+            continue
+        warnings.warn(
+            f"The runs have {what}, so even one and the same model would differ. To compare the models, "
+            "analyse them alike.",
+            stacklevel=3,
+        )
+        return
 
 
 def _fingerprint(study: Study) -> bytes:

@@ -75,6 +75,7 @@ def study_dataset(study: Study) -> xr.Dataset:
         given_names=as_json(list(study.given)),
         levels=as_json(levels),
         featrace_version=__version__,
+        **({"remarks": as_json(study.remarks)} if study.remarks else {}),
     )
 
 
@@ -133,7 +134,7 @@ def answers_of(data: xr.Dataset) -> Answers:
 
 def without_inputs(data: xr.Dataset) -> xr.Dataset:
     dropped = data.drop_vars(INPUTS, errors="ignore")
-    dropped.attrs = {name: value for name, value in data.attrs.items() if name != "levels"}
+    dropped.attrs = {name: value for name, value in data.attrs.items() if name not in ("levels", "remarks")}
     return dropped
 
 
@@ -163,7 +164,8 @@ def study_of(data: xr.Dataset) -> Study:
 
     label = Column(data["label"].values, _as_tuples(levels["label"]))
     groups = Column(data["group"].values) if "group" in data else None
-    return Study(columns("feature"), columns("given"), label, groups, options_of(data))
+    remarks = _as_tuples(json.loads(data.attrs.get("remarks", "[]")))
+    return Study(columns("feature"), columns("given"), label, groups, options_of(data), remarks=remarks)
 
 
 def scores_of(data: xr.Dataset) -> np.ndarray:

@@ -22,6 +22,7 @@ from featrace.independence.strata import (
     used_rows,
 )
 from featrace.independence.variables import MOST_LEVELS
+from featrace.inputs.labels import IGNORED, odd_labels
 from featrace.inputs.predictions import tests_each_class
 from featrace.inputs.study import Study
 from featrace.messages import listed
@@ -39,6 +40,10 @@ NoteKind = Literal[
     "diverged",
     "hard predictions",
     "saturated",
+    "tied",
+    "class order",
+    "odd label",
+    "steps",
     "regression",
     "one class",
     "whole-number labels",
@@ -95,6 +100,7 @@ def notes_of(data: xr.Dataset) -> list[Note]:
 
 def write_notes(study: Study, data: xr.Dataset) -> list[Note]:
     return [
+        *(Note(text, kind) for text, kind in study.remarks),
         *_on_predictions(study, data),
         *_on_label(study),
         *_on_method(study, data),
@@ -107,7 +113,7 @@ def write_notes(study: Study, data: xr.Dataset) -> list[Note]:
 
 
 def _on_predictions(study: Study, data: xr.Dataset) -> Iterator[Note]:
-    diverged, hard, tied, flat = [], [], {}, []
+    diverged, hard, coarse, tied, flat = [], [], [], {}, []
     for step, scores in zip(
         data["step"].values.tolist(), np.atleast_3d(data["prediction"].values), strict=True
     ):
@@ -120,7 +126,11 @@ def _on_predictions(study: Study, data: xr.Dataset) -> Iterator[Note]:
         elif at_ends == scores.size or _are_classes(scores, study):
             hard.append(step)
         elif at_ends - 2 > TIED_SHARE * scores.size:
-            tied[step] = at_ends / scores.size
+            # Saturation ties the ends alone.
+            if len(np.unique(scores)) - 2 <= (scores.size - at_ends) / 2:
+                coarse.append(step)
+            else:
+                tied[step] = at_ends / scores.size
         if study.options.protocol == "paper" and 0 <= low < high <= 1:
             flat += [step] * bool(np.median(np.minimum(scores, 1 - scores)) < FLAT_PROBABILITY)
     if diverged:
@@ -130,8 +140,14 @@ def _on_predictions(study: Study, data: xr.Dataset) -> Iterator[Note]:
     if hard:
         yield Note(
             f"The predictions at {_steps(hard)} are hard: they take a few values only, so little but the "
-            "errors is left to test. Pass logits instead.",
+            "errors is left to test. If the model has finer scores, pass those.",
             "hard predictions",
+        )
+    if coarse:
+        yield Note(
+            f"Many predictions at {_steps(coarse)} tie, as the leaves of trees do. The tests stay valid, but "
+            "cannot see into a tie. If the values were rounded, keep more digits.",
+            "tied",
         )
     if tied:
         yield Note(
@@ -163,6 +179,14 @@ def _on_label(study: Study) -> Iterator[Note]:
         )
     elif len(study.label.levels) == 1:
         yield Note("The labels hold one class only, so the tests are unconditional.", "one class")
+    amounts, counts = np.unique(study.label.values, return_counts=True)
+    piled = len(amounts) > 2 and counts[0] > 2 and amounts[0] == IGNORED and amounts[1] > IGNORED / 2
+    for odd in odd_labels(study.label.levels or ()) + [IGNORED] * bool(piled):
+        yield Note(
+            f"The label {odd} counts like any other. If it marks rows without a label, leave those out: they "
+            "raise false alarms.",
+            "odd label",
+        )
     if study.given:
         kind = "approximately" if study.conditions.continuous.size else "exactly"
         yield Note(
@@ -303,7 +327,8 @@ def _on_features(study: Study) -> Iterator[Note]:
     crowded = [name for name, column in features if len(column.levels or ()) > MOST_LEVELS]
     if crowded:
         yield Note(
-            f"All but the {MOST_LEVELS - 1} commonest categories count as one in {listed(crowded)}.",
+            f"All but the {MOST_LEVELS - 1} commonest categories count as one in {listed(crowded)}. "
+            "If that text stands for numbers or dates, convert it.",
             "pooled categories",
             crowded,
         )

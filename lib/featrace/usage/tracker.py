@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from numbers import Real
 from pathlib import Path
@@ -18,8 +19,11 @@ from featrace.costs.result import Reliance
 from featrace.independence.grid import Outcome, joined
 from featrace.independence.machine import single_threaded_blas
 from featrace.independence.registry import DEFAULT_VOTE, TestName
+from featrace.inputs.class_order import ClassOrderWarning, doubt_on_columns
+from featrace.inputs.forms import one_step
 from featrace.inputs.predictions import scores
 from featrace.inputs.study import ONE_LABEL_AT_A_TIME, Study, read_options, read_study, read_workers
+from featrace.messages import listed
 from featrace.typing import (
     Correction,
     Features,
@@ -33,8 +37,9 @@ from featrace.typing import (
     Values,
 )
 from featrace.usage.analysis import assemble
+from featrace.usage.folder import STUDY_FILE, Folder, Record, read_folder, revision_in
 from featrace.usage.result import Usage
-from featrace.usage.storage import Record, open_folder, read_dataset, read_folder, set_aside, write_record
+from featrace.usage.storage import read_dataset
 from featrace.usage.verdicts import DEPENDENT, share_found, vote
 
 KEPT_PARTS = 8  # of the features stay ranked from step to step; of sparse ones, only the first
@@ -45,7 +50,8 @@ class Tracker:
 
     With a ``path``, every step is on disk in that folder before :meth:`log` returns. A tracker opened on
     the same path goes on from there, and refuses other features, labels or options. :func:`load` reads the
-    folder at any time. With a ``metric`` of :func:`reliance`, :meth:`log` prices each step too. All other
+    folder at any time, but only one process logs to it: another is refused until the first has ended or
+    called :meth:`close`. With a ``metric`` of :func:`reliance`, :meth:`log` prices each step too. All other
     arguments are those of :func:`feature_usage`.
 
     Examples
@@ -80,14 +86,19 @@ class Tracker:
     ) -> None:
         options = read_options(tests, alpha, protocol, correction, seed, output, classes)
         workers = read_workers(n_jobs)
+        self.path = None if path is None else Path(path).expanduser().absolute()
+        if self.path is not None:
+            options = replace(options, revision=revision_in(self.path))
         self._study = read_study(features, labels, given, groups, task, options)
         self._metric = metric and metric_for(metric, regression=not self._study.label.categorical)
         if metric and self._study.multilabel:
             raise ValueError(ONE_LABEL_AT_A_TIME)
         self._pricing = Pricing(self._study)
-        self.path = None if path is None else Path(path).expanduser().absolute()
-        self._study, stored = (self._study, []) if self.path is None else open_folder(self.path, self._study)
-        self._records = {record.step: record for record in stored}
+        self._folder = self.path and Folder(self.path, self._study)
+        self._records = {record.step: record for record in (self._folder.open() if self._folder else [])}
+        self._logged: set[float] = set()  # by this tracker
+        self._replaced: list[list[Record]] = []
+        self._doubted = False
         self._parts, self._workers = self._study.parts(), workers
         sparse = any(isinstance(column, SparseColumn) for column in self._study.features.values())
         with single_threaded_blas():
@@ -105,22 +116,25 @@ class Tracker:
 
         Returns ``relative_usage`` and ``effect/<feature>`` as floats for a logger, and with a ``metric``
         also ``cost/<feature>``. A step whose predictions hold NaN is stored as untestable, with NaN for all
-        of these. Logging a step again replaces it, and a differing earlier one is kept in
-        the folder's ``replaced/``.
+        of these.
+
+        Logging a step again with other predictions begins another run there, as after a return to a
+        checkpoint. So the old step and all later ones are set aside, as by :meth:`rewind`.
         """
-        step, step_scores = _as_step(step), scores(predictions, self._study, f"predictions at step {step}")
+        step, where = _as_step(step), f"predictions at step {step}"
+        predictions = one_step(predictions, self._study.rows_given, where)
+        step_scores = scores(predictions, self._study, where)
+        self._claim()
         earlier = next(iter(self._records.values()), None)
         if earlier and earlier.scores.shape != step_scores.shape:
-            raise ValueError(f"predictions at step {step} has other columns than at step {earlier.step}.")
-        old = self._records.get(step)
-        replaces = old is not None and not np.array_equal(old.scores, step_scores, equal_nan=True)
+            raise ValueError(f"{where} has other columns than at step {earlier.step}.")
         outcome, n = self._test(step_scores)
         record = Record(step, step_scores, outcome, n, graded(predictions, self._study, step_scores))
-        if self.path is not None:
-            write_record(self.path, record, keep_old=old is None or replaces)
-        self._records[step] = record
-        if replaces:
-            warnings.warn("A step was logged again with other predictions, which replace it.", stacklevel=2)
+        self._store(record)
+        # Before training, any order of the columns is as good as another.
+        if step != 0 and not self._doubted and (doubt := doubt_on_columns(predictions, self._study)):
+            self._doubted = True
+            warnings.warn(doubt, ClassOrderWarning, stacklevel=2)
         verdicts = vote(record.outcome.pvalue, self._study.options)
         effects = zip(self._study.features, record.outcome.effect[:, 0].tolist(), strict=True)
         scalars = {
@@ -132,12 +146,19 @@ class Tracker:
     def rewind(self, step: float | None = None) -> None:
         """Set aside the steps after ``step``, or all of them, as when training returns to a checkpoint.
 
-        On disk they move to the folder's ``replaced/``.
+        :meth:`replaced` returns them. On disk they move to ``replaced/run-1`` and so on, for :func:`load`.
         """
-        for later in [each for each in self.steps if step is None or each > step]:
-            if self.path is not None:
-                set_aside(self.path, later)
-            del self._records[later]
+        self._claim()
+        self._set_aside([each for each in self.steps if step is None or each > step])
+
+    def replaced(self) -> list[Usage]:
+        """The steps that this tracker has set aside, as a result for each time that it did so."""
+        return [usage_of(self._study, records) for records in self._replaced]
+
+    def close(self) -> None:
+        """Let another process log to the folder. The end of this one does so too, even if it is killed."""
+        if self._folder:
+            self._folder.release()
 
     def usage(self) -> Usage:
         """All steps so far as one result."""
@@ -146,6 +167,40 @@ class Tracker:
     def reliance(self, metric: Metric | None = None, *, together: Together = None) -> Reliance:
         """What each feature costs at all steps so far, as :meth:`Usage.reliance` gives it."""
         return self.usage().reliance(metric or self._metric, together=together)
+
+    def _claim(self) -> None:
+        if self._folder and (stored := self._folder.claim()) is not None:
+            self._records, self._logged = {record.step: record for record in stored}, set()
+
+    def _store(self, record: Record) -> None:
+        old, later = self._records.get(record.step), [each for each in self.steps if each > record.step]
+        differs = old is not None and not np.array_equal(old.scores, record.scores, equal_nan=True)
+        # A new step among inherited ones is of another run if this tracker began again at their start.
+        among_others = old is None and not self._logged.issuperset(later)
+        message = ""
+        if (differs and later) or (among_others and self.steps[0] in self._logged):
+            aside = self._set_aside([each for each in self.steps if each >= record.step])
+            message = (
+                f"Step {record.step} {'was logged again with other predictions' if old else 'is new'}, so "
+                f"the later steps {listed(later, 3)} belong to another run. They were set aside in {aside}."
+            )
+        elif differs:
+            message = "A step was logged again with other predictions, which replace it."
+            self._replaced.append([self._records[record.step]])
+        elif among_others:
+            record, message = replace(record, inserted=True), _on_inserted([record.step])
+        if self._folder:
+            self._folder.write(record, keep_old=differs)
+        self._records[record.step] = record
+        self._logged.add(record.step)
+        if message:
+            warnings.warn(message, stacklevel=3)
+
+    def _set_aside(self, steps: list[float]) -> Path | str:
+        aside = self._folder.set_aside(steps) if self._folder and steps else "replaced()"
+        if steps:
+            self._replaced.append([self._records.pop(step) for step in steps])
+        return aside
 
     def _test(self, step_scores: np.ndarray) -> tuple[Outcome, np.ndarray]:
         others = (part.grid(workers=self._workers) for part in self._parts[len(self._grids) :])
@@ -174,7 +229,15 @@ def usage_of(study: Study, records: Iterable[Record]) -> Usage:
         raise ValueError("The run has no steps yet. Call log(step, predictions) first.")
     steps, by_step = np.array([r.step for r in ordered]), np.array([r.scores for r in ordered])
     grades = stacked([record.grades for record in ordered])
+    study = study.remarking(_on_inserted([record.step for record in ordered if record.inserted]), "steps")
     return assemble(study, steps, by_step, grades, [record.outcome for record in ordered], ordered[0].n)
+
+
+def _on_inserted(steps: list[float]) -> str:
+    return (
+        f"The folder already had later steps when {listed(steps, 3)} came. If those are another run's, call "
+        "rewind() before the first log, or choose a new path."
+    ) * bool(steps)
 
 
 def _as_step(step: Any) -> float:
@@ -187,7 +250,8 @@ def _as_step(step: Any) -> float:
 
 
 def load(path: FilePath) -> Usage:
-    """Read a file from :meth:`Usage.save`, or the folder of a :class:`Tracker`, even while it trains.
+    """Read a file from :meth:`Usage.save`, the folder of ``featrace analyze``, or that of a
+    :class:`Tracker`, even while it trains.
 
     A damaged file, or one from a newer featrace, raises a ValueError and is left untouched.
 
@@ -202,6 +266,8 @@ def load(path: FilePath) -> Usage:
     location = Path(path).expanduser()
     if not location.exists():
         raise FileNotFoundError(f"There is no result or tracker folder at {location}.")
+    if (location / "usage.nc").is_file() and not (location / STUDY_FILE).exists():
+        location /= "usage.nc"
     if location.is_dir():
         return usage_of(*read_folder(location))
     return Usage(read_dataset(location, "result"))

@@ -6,15 +6,18 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 from unittest.mock import patch
 
+import gplearn.genetic
 import numpy as np
 import pandas as pd
 from gplearn.fitness import make_fitness
 from gplearn.functions import make_function
 from gplearn.genetic import SymbolicRegressor
 
+from featrace.independence.settings import check_choice
 from featrace_book.formula.exact import group_rows
 from featrace_book.formula.user_formulas import LARGE
 
@@ -41,12 +44,16 @@ def evolve(
     population: int = 5000,
     generations: int = 20,
     seed: int = 0,
+    best_of: Literal["run", "last generation"] = "run",
 ) -> Evolved:
     """Evolve a formula of the columns from log, exp, sqrt, +, -, * and /, without constants.
 
     Fitness is the absolute correlation with accuracy, and with ``groups`` its smallest value in any group.
     The settings that the paper does not give are gplearn's defaults. ``seconds`` is processor time.
+    The result is the fittest program of the whole run. gplearn's own is the ``best_of`` the last generation,
+    which can be worse, since no program is sure to survive.
     """
+    check_choice("best_of", best_of, ("run", "last generation"))
     target, names = np.asarray(accuracy, float), list(statistics.columns)
     model = SymbolicRegressor(
         population_size=population,
@@ -59,17 +66,35 @@ def evolve(
         low_memory=True,
         random_state=np.random.RandomState(seed),
     )
-    with _ONE_RUN, np.errstate(all="ignore"), _without_random_overhead():
+    with _ONE_RUN, np.errstate(all="ignore"), _without_random_overhead(), _champions() as champions:
         started = time.process_time()
         model.fit(np.asfortranarray(statistics, float), target)
         seconds = time.process_time() - started
 
-    def predict(table: pd.DataFrame) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return model.predict(table[names].to_numpy(float))
+    # The last comes first, so that it wins a tie.
+    best = max([model._program, *champions * (best_of == "run")], key=lambda program: program.raw_fitness_)
+    best.metric = best.parents = None  # the fitness is a closure, which pickle refuses
+    done = len(model.run_details_["generation"])
+    return Evolved(str(best), best.length_, best.raw_fitness_, done, seconds, partial(_predict, best, names))
 
-    best, done = model._program, len(model.run_details_["generation"])
-    return Evolved(str(best), best.length_, best.raw_fitness_, done, seconds, predict)
+
+def _predict(program: Any, names: list[str], table: pd.DataFrame) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return program.execute(table[names].to_numpy(float))
+
+
+@contextmanager
+def _champions() -> Iterator[list[Any]]:
+    """Collects the fittest program of each generation, which gplearn lets go."""
+    champions, breed = [], gplearn.genetic._parallel_evolve
+
+    def watched(*arguments: Any) -> list[Any]:
+        programs = breed(*arguments)
+        champions.append(max(programs, key=lambda program: program.raw_fitness_))
+        return programs
+
+    with patch("gplearn.genetic._parallel_evolve", watched):
+        yield champions
 
 
 def protected_exp(values: np.ndarray) -> np.ndarray:

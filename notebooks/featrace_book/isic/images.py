@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
+from featrace.features.lesion_color import as_mask
 from featrace.files import cache_folder, replacing
 from featrace.messages import listed, with_progress
+from featrace.pictures import decode
 
 # Each thread holds one decoded photograph, so this bounds the memory.
 DECODING_THREADS = 4
@@ -23,7 +25,7 @@ class UnreadableImageError(ValueError):
 
 def read_image(path: str | Path, short_side: int = 160) -> np.ndarray:
     """An image as (height, width, 3) bytes, shrunk to ``short_side`` if larger, with its aspect ratio."""
-    image = _decode(path, "RGB", short_side)
+    image = _decode(path, short_side)
     scale = min(1, short_side / min(image.size))
     size = round(image.width * scale), round(image.height * scale)
     return np.asarray(image.resize(size, Image.Resampling.LANCZOS))
@@ -31,15 +33,12 @@ def read_image(path: str | Path, short_side: int = 160) -> np.ndarray:
 
 def read_mask(path: str | Path, shape: tuple[int, ...]) -> np.ndarray:
     """A mask as booleans, resized to the image's ``shape``. The brighter part is the lesion."""
-    mask = _decode(path, "L", min(shape[:2]))
-    brightest = np.asarray(mask).max()  # masks come as 0 and 255, or as 0 and 1
-    binary = Image.fromarray(np.asarray(mask) > brightest / 2).convert("L")
-    return np.asarray(binary.resize((shape[1], shape[0]), Image.Resampling.BOX)) > 127
+    return _resized(_whole_mask(path), shape)
 
 
 def is_blank(path: str | Path) -> bool:
     """Whether a mask marks no pixel at all."""
-    return _decode(path, "L", 160).getbbox() is None
+    return not _whole_mask(path).any()
 
 
 def pictures(table: pd.DataFrame) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
@@ -51,7 +50,7 @@ def pictures(table: pd.DataFrame) -> Iterator[tuple[np.ndarray, np.ndarray | Non
         image, mask = read_image(image_path), None
         if pd.notna(mask_path):
             try:
-                mask = read_mask(mask_path, image.shape)
+                mask = _mask_for(image, image_path, mask_path)
             except UnreadableImageError as error:
                 warnings.warn(f"{error} The image counts as having no mask.", stacklevel=2)
         yield image, mask
@@ -65,7 +64,7 @@ def thumbnails(paths: pd.Series, size: int) -> tuple[np.ndarray, np.ndarray]:
     """
     stamps = [(path, (status := Path(path).stat()).st_size, status.st_mtime_ns) for path in paths]
     key = hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]
-    cache = cache_folder() / "thumbnails" / f"isic-{size}px-{key}.npy"
+    cache = cache_folder() / "thumbnails" / f"isic-upright-{size}px-{key}.npy"
     if not cache.exists():
         _fill(cache, paths, size)
     try:
@@ -82,8 +81,8 @@ def thumbnails(paths: pd.Series, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _fill(cache: Path, paths: pd.Series, size: int) -> None:
     record = np.dtype([("readable", bool), ("pixels", np.uint8, (size, size, 3))])
-    decode = Parallel(DECODING_THREADS, prefer="threads", return_as="generator")
-    squares = decode(delayed(_square)(path, size) for path in paths)
+    threads = Parallel(DECODING_THREADS, prefer="threads", return_as="generator")
+    squares = threads(delayed(_square)(path, size) for path in paths)
     with replacing(cache) as scratch, scratch.open("wb") as file:
         header = {"descr": record.descr, "fortran_order": False, "shape": (len(paths),)}
         np.lib.format.write_array_header_1_0(file, header)
@@ -93,15 +92,63 @@ def _fill(cache: Path, paths: pd.Series, size: int) -> None:
 
 def _square(path: str, size: int) -> np.ndarray | None:
     try:
-        return np.asarray(_decode(path, "RGB", size).resize((size, size), Image.Resampling.LANCZOS))
+        return np.asarray(_decode(path, size).resize((size, size), Image.Resampling.LANCZOS))
     except UnreadableImageError:
         return None
 
 
-def _decode(path: str | Path, mode: str, short_side: int) -> Image.Image:
+def _decode(path: str | Path, short_side: int) -> Image.Image:
     try:
-        with Image.open(path) as image:
-            image.draft(mode, (2 * short_side, 2 * short_side))  # JPEG decodes at up to an eighth of the size
-            return image.convert(mode)
+        return decode(Path(path).read_bytes(), str(path), 2 * short_side).convert("RGB")
+    except (OSError, ValueError) as error:
+        raise _unreadable(path, error) from error
+
+
+def _unreadable(path: str | Path, error: Exception) -> UnreadableImageError:
+    return UnreadableImageError(f"{path} cannot be read as an image ({error.__cause__ or error}).")
+
+
+def _whole_mask(path: str | Path) -> np.ndarray:
+    """A mask's values may number its regions, so they are not scaled as a photograph's are."""
+    try:
+        with Image.open(path) as stored:
+            image = ImageOps.exif_transpose(stored)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise UnreadableImageError(f"{path} cannot be read as an image ({error}).") from error
+        raise _unreadable(path, error) from error
+    values = np.asarray(image if image.mode.startswith(("I", "F")) else image.convert("L"))
+    return as_mask(values, values.shape)
+
+
+def _resized(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    grey = Image.fromarray(mask).convert("L")
+    return np.asarray(grey.resize((shape[1], shape[0]), Image.Resampling.BOX)) > 127
+
+
+def _mask_for(image: np.ndarray, image_path: str | Path, mask_path: str | Path) -> np.ndarray:
+    """A photograph may be stored on its side, and its mask drawn on either that view or the upright one.
+
+    The mask's proportions tell which. Where they cannot, the lesion does: it differs from the skin.
+    """
+    with Image.open(image_path) as photo:
+        orientation = photo.getexif().get(ExifTags.Base.Orientation, 1)
+    views = [_whole_mask(mask_path)]
+    if orientation != 1:
+        turned = Image.fromarray(views[0])
+        turned.getexif()[ExifTags.Base.Orientation] = orientation
+        views.append(np.asarray(ImageOps.exif_transpose(turned)))
+    slants = [np.log(each.shape[0] / each.shape[1]) for each in (image, *views)]
+    fitting = [view for view, slant in zip(views, slants[1:], strict=True) if slant * slants[0] > -0.001]
+    if not fitting:
+        warnings.warn(
+            f"The mask {mask_path} lies on its side against its image, and is stretched.", stacklevel=3
+        )
+    masks = [_resized(view, image.shape) for view in fitting or views]
+    if len(masks) == 1 or not 0 < masks[0].mean() < 1 or (masks[0] == masks[1]).all():
+        return masks[0]
+    contrasts = [np.linalg.norm(image[mask].mean(axis=0) - image[~mask].mean(axis=0)) for mask in masks]
+    if max(contrasts) < 1.3 * min(contrasts) and (masks[0] ^ masks[1]).sum() > 0.3 * masks[0].sum():
+        warnings.warn(
+            f"{image_path} is stored turned, and its mask could be drawn on either view. Save both upright.",
+            stacklevel=3,
+        )
+    return masks[int(np.argmax(contrasts))]

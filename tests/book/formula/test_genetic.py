@@ -1,3 +1,4 @@
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
@@ -78,3 +79,17 @@ def test_formulas_are_simplified_typeset_and_can_fail_the_check():
     assert not matches(expression, TABLE, np.log(TABLE["sb_trace"].to_numpy()) + 1e-3)
     product = from_exponents({"dim": -0.5, "sb_trace": 1.0})
     assert evaluate(product, TABLE) == pytest.approx(np.log(TABLE["sb_trace"] / TABLE["dim"] ** 0.5))
+
+
+def test_the_best_of_the_run_is_kept_and_survives_pickle():
+    table = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (100, 3)), columns=["a", "b", "c"])
+    target, gains = table["a"] ** 2 - table["b"] + np.random.default_rng(1).normal(0, 0.1, 100), []
+    for seed in range(6):
+        best, last = (
+            genetic.evolve(table, target, population=60, generations=20, seed=seed, best_of=which)
+            for which in ("run", "last generation")
+        )
+        gains.append(best.fitness - last.fitness)
+        values = pickle.loads(pickle.dumps(best)).predict(table)
+        assert abs(np.corrcoef(values, target)[0, 1]) == pytest.approx(best.fitness)
+    assert min(gains) >= 0 < max(gains)

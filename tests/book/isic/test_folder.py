@@ -178,3 +178,51 @@ def test_an_interrupted_download_counts_as_absent(folder, monkeypatch):
     (folder / "metadata.csv").unlink()
     with pytest.warns(UserWarning, match="has no metadata file"):
         assert not isic.is_present()
+
+
+def ellipse():
+    rows, columns = np.mgrid[:160, :240]
+    mask = ((columns - 70) / 50) ** 2 + ((rows - 55) / 28) ** 2 < 1
+    return np.where(mask[..., None], (85, 52, 38), (225, 190, 170)).astype(np.uint8), mask
+
+
+# How the pixels lie in a file with each EXIF orientation.
+STORED = {2: np.fliplr, 3: lambda a: np.rot90(a, 2), 6: np.rot90, 8: lambda a: np.rot90(a, 3)}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("upright_mask", [True, False])
+@pytest.mark.parametrize("width", [160, 240])
+@pytest.mark.parametrize("orientation", STORED)
+def test_a_turned_photograph_takes_a_mask_of_either_view(tmp_path, orientation, width, upright_mask):
+    image, mask = (each[:, :width] for each in ellipse())
+    exif, turn = Image.Exif(), STORED[orientation]
+    exif[0x0112] = orientation
+    Image.fromarray(turn(image)).save(tmp_path / "photo.jpg", exif=exif, quality=95)
+    Image.fromarray(mask if upright_mask else turn(mask)).save(tmp_path / "mask.png")
+    files = pd.DataFrame({"image": [tmp_path / "photo.jpg"], "mask": [tmp_path / "mask.png"]})
+    seen, lesion = next(images.pictures(files))
+    assert (lesion == mask).all() and seen[lesion].mean() < 70
+
+
+def test_sixteen_bits_are_scaled(tmp_path):
+    grey = ellipse()[0][..., 0]
+    Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "photo.png")
+    assert (images.read_image(tmp_path / "photo.png")[..., 0] == grey).all()
+
+
+@pytest.mark.parametrize(("kind", "speck"), [(np.uint8, 2), (np.uint8, 255), (np.uint16, 3)])
+def test_a_mask_of_numbered_regions_gives_the_lesion(tmp_path, kind, speck):
+    mask = ellipse()[1]
+    numbered = mask.astype(kind)
+    numbered[125:135, 195:205] = numbered[50:60, 65:75] = speck
+    Image.fromarray(numbered).save(tmp_path / "mask.png")
+    with pytest.warns(UserWarning, match="regions with different values"):
+        assert (images.read_mask(tmp_path / "mask.png", mask.shape) == mask).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_mask_in_jpeg_is_no_set_of_regions(tmp_path):
+    mask = ellipse()[1]
+    Image.fromarray(mask).convert("L").save(tmp_path / "mask.jpg", quality=60)
+    assert (images.read_mask(tmp_path / "mask.jpg", mask.shape) == mask).all()

@@ -1,0 +1,51 @@
+"""What labels say beside each row's class: that a row has none, and the order of the classes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from featrace.columns import Column, from_polars
+
+IGNORED = -100  # torch's losses skip rows with this label, and so do Hugging Face's
+_OTHER_MARKS = (-1, -9, -99, -999, -9999, 99, 255, 999, 9999)
+
+
+def without_ignored(label: Column, classes: Sequence[Any] | None) -> tuple[Column, np.ndarray | None]:
+    """The label on the rows that have one, and those as a mask where they are not all."""
+    levels = label.levels or ()
+    marks = [code for code, level in enumerate(levels) if level in (IGNORED, str(IGNORED))]
+    others = [level for code, level in enumerate(levels) if code not in marks]
+    if not marks or levels[marks[0]] in (classes or ()) or any(_is_number(v) and v < -1 for v in others):
+        return label, None
+    if not others:
+        raise ValueError(f"Every label is {IGNORED}, which marks a row without one.")
+    kept = ~np.isin(label.values, marks)
+    codes = label.values[kept]
+    return Column(codes - np.searchsorted(marks, codes), tuple(others)), kept
+
+
+def odd_labels(levels: Sequence[Any]) -> list[Any]:
+    """Numbers that some data sets use for "no label", where they stand apart from the classes."""
+    if len(levels) < 3 or not all(map(_is_number, levels)):
+        return []
+    ordered = sorted(levels)
+    lowest = [ordered[0]] * (ordered[0] < 0 <= ordered[1])
+    highest = [ordered[-1]] * (ordered[-1] > ordered[-2] + 20)
+    return [level for level in lowest + highest if level in (IGNORED, *_OTHER_MARKS)]
+
+
+def declared_order(labels: Any) -> tuple[Any, ...] | None:
+    """The categories of a pandas categorical, or of a Polars enum. Polars' categoricals have no order."""
+    converted = from_polars(labels)
+    kind = (
+        converted.dtypes.iloc[0] if isinstance(converted, pd.DataFrame) else getattr(converted, "dtype", None)
+    )
+    if isinstance(kind, pd.CategoricalDtype) and (kind.ordered or converted is labels):
+        return tuple(name for name in kind.categories.tolist() if name != IGNORED)
+    return None
+
+
+def _is_number(level: object) -> bool:
+    return isinstance(level, int | float)
