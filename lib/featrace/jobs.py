@@ -89,7 +89,7 @@ def run_jobs(
         results = Parallel(n_jobs, return_as="generator")(delayed(job)() for job in jobs)
         yield from with_progress(results, description, len(jobs))
         return
-    from featrace.integrations.dask import ClusterBackend
+    from featrace.dask_backend import ClusterBackend
 
     with _connected(_scheduler()) as client:
         if not client.nthreads():

@@ -117,6 +117,7 @@ def test_a_folder_of_the_first_release_keeps_its_method(name, tmp_path):
     np.testing.assert_array_equal(resumed.data["pvalue"][0], stored["pvalue"][0])
     # Another processor may round a shuffle across the statistic.
     np.testing.assert_allclose(resumed.data["pvalue"][1], stored["pvalue"][0], rtol=0.05, atol=1e-4)
-    assert not np.allclose(today.data["pvalue"], stored["pvalue"], rtol=0.05, atol=1e-4)
+    np.testing.assert_allclose(resumed.data["statistic"][1], stored["statistic"][0], rtol=1e-3)
+    assert not np.allclose(today.data["statistic"], stored["statistic"], rtol=1e-3)
     assert {note.kind for note in resumed.notes} & {"earlier method", "many classes"}
     assert resumed.summary()["verdict"][0] == "dependent"

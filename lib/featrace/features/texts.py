@@ -58,7 +58,7 @@ def text_features(
     --------
     >>> import featrace as ft
     >>> table = ft.features.text_features(["Nobody is here.", "A dog is here!"], least_texts=1)
-    >>> table["word: nobody"].tolist(), table["length"].tolist()
+    >>> table["word: nobody"].to_numpy().tolist(), table["length"].tolist()
     ([1, 0], [3, 4])
     """
     strings = read_texts(texts, "texts")
