@@ -60,7 +60,7 @@ def test_a_table_with_nothing_testable_still_gets_its_report(tmp_path, capsys):
         (["--predictions", "site"], TABLE, "Column 'site' must hold a number or a class"),
         (["--alpha", "2"], TABLE, "alpha must be"),
         (["--encoding", "elvish"], TABLE, "--encoding 'elvish' is unknown"),
-        ([], TABLE.assign(epoch_5=TABLE["epoch_5"].drop(7)), "Column 'epoch_5' has no value in line 9"),
+        ([], TABLE.assign(label=TABLE["label"].drop(7)), "Column 'label' has no value in line 9"),
         ([], TABLE.drop(columns=list(FEATURES)), "no feature column"),
     ],
 )

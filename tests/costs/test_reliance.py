@@ -91,13 +91,13 @@ def test_a_small_hole_keeps_its_estimate_and_is_named():
     [
         ({"id": np.arange(1000).astype(str)}, LOGITS, LABELS, None, "too few rows"),
         (FEATURES, LOGITS, 0 * LABELS, None, "one class"),
-        (FEATURES, np.where(np.arange(1000) == 7, np.nan, LOGITS), LABELS, None, "NaN"),
+        (FEATURES, [LOGITS, LOGITS * np.nan], LABELS, None, "NaN"),
         (FEATURES, LOGITS > 0, LABELS, "log_loss", "infinite"),
     ],
 )
 def test_what_is_unknown_has_a_reason(features, predictions, labels, metric, reason):
     result = ft.reliance(features, predictions, labels, metric=metric)
-    assert result.to_frame()["cost"].isna().all() and reason in repr(result)
+    assert result.summary()["cost"].isna().all() and reason in repr(result)
     assert result.plot().axes
 
 

@@ -194,8 +194,8 @@ def test_an_array_has_numbered_features():
         ({"predictions": ["high"] * 200}, "predictions at step 0 must hold real numbers.*'high'"),
         ({"predictions": PREDICTIONS + 1j}, "predictions at step 0 must hold real numbers"),
         (
-            {"predictions": PREDICTIONS * [[1], [np.nan], [1], [1]], "steps": [5, 6, 7, 8]},
-            "predictions at step 6: missing",
+            {"predictions": PREDICTIONS * np.nan, "steps": [5, 6, 7, 8]},
+            "missing values .* in more than half of the rows",
         ),
         ({"labels": [*LABELS[:7], None, *LABELS[8:]]}, "labels: missing values .* rows: 7"),
         ({"labels": pd.Series(LABELS)[::-1]}, "features and labels have different pandas indexes"),

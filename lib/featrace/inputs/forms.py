@@ -35,10 +35,11 @@ OTHER_OUTPUTS |= {
 def one_step(outputs: Any, n: int, where: str) -> Any:
     """One step's predictions for ``n`` rows as an array or a table. What fits no form passes through."""
     outputs = logits_in(outputs, where)
-    outputs = from_polars(list(outputs) if isinstance(outputs, Iterator) else outputs)
+    outputs = list(outputs) if isinstance(outputs, Iterator) else outputs
     if isinstance(outputs, list | tuple):
         return _of_sequence(outputs, n, where)
-    column = outputs.iloc[:, 0] if isinstance(outputs, pd.DataFrame) and outputs.shape[1] == 1 else outputs
+    column = from_polars(outputs)
+    column = column.iloc[:, 0] if isinstance(column, pd.DataFrame) and column.shape[1] == 1 else column
     column = column.to_pandas() if type(column).__module__.startswith("pyarrow") else column
     if getattr(column, "ndim", 0) == 1 and getattr(column.dtype, "kind", "") == "O":
         rows = list(column)
