@@ -11,7 +11,7 @@ import featrace as ft
 from featrace.independence import chsic, cmiknn, rcot
 from featrace.independence.kernel_test import unbounded
 from featrace.independence.kernels import median_distance
-from featrace.independence.neighbours import empty_table, inner_radii
+from featrace.independence.neighbours import marginal_sums
 from featrace.independence.nulls import ShuffleNull, beyond_draws, shuffles, weighted_chisquare_tail
 from featrace.independence.settings import Settings, stream
 
@@ -126,14 +126,17 @@ def test_cmiknn_meets_the_gaussian_closed_form(correlation):
     assert estimates.mean() == pytest.approx(-0.5 * np.log(1 - correlation**2), abs=0.03)
 
 
-@pytest.mark.parametrize("n", [2, 4, 31, 32, 33, 200])
+@pytest.mark.parametrize("n", [2, 4, 31, 32, 33, 200, 700])
 def test_neighbour_radii_are_exact_however_the_points_lie(n):
     rng, x = np.random.default_rng(n), np.arange(n)
     shapes = [x, -x, np.abs(x - n / 2), x % 7, x // (n // 2) % 2 * -n + rng.random(n), *rng.random((5, n))]
     for shape, k in product(shapes, {1, max(n // 5, 1), n // 2, n - 1}):
         y = shape.argsort(kind="stable").argsort().astype(np.int32)
         distances = np.maximum(np.abs(x[:, None] - x), np.abs(y[:, None] - y))
-        assert (inner_radii(y, k, empty_table(n)) == np.sort(distances, axis=1)[:, k] - 1).all()
+        kth, values = np.sort(distances, axis=1)[:, [k]], rng.random(n + 1)
+        expected = sum(values[(np.abs(axis[:, None] - axis) < kth).sum(axis=1)].sum() for axis in (x, y))
+        found = marginal_sums(y[None], np.array([0, n]), np.array([k]), values)
+        assert found == pytest.approx(expected, rel=1e-12)
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1, 1e270])
@@ -185,7 +188,7 @@ def test_shuffles_stay_in_their_class_and_are_uniform():
 
 
 def test_a_monte_carlo_pvalue_counts_the_observed_value():
-    null = ShuffleNull(lambda drawn: drawn[:, 0].astype(float), np.array([0, 10]), 0)
+    null = ShuffleNull(lambda count, rng: rng.integers(10, size=count).astype(float), 0)
     assert null.pvalues(np.array([0.0, 10.0]), Settings(("chsic",), extrapolate=False)).tolist() == [
         1,
         1 / 5001,

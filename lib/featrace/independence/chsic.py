@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from featrace.independence.groups import grouped_test
-from featrace.independence.kernel_test import classwise_test
+from featrace.independence.kernel_null import classwise_test
 from featrace.independence.kernels import (
     Factor,
     centred_factor,
@@ -45,7 +45,7 @@ SINGLE_ROUNDING = 1e-3  # the products are in single precision, which halves the
 
 def robust(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
     """tr(B A) within each class, on normal quantiles, and combined as in :mod:`kernel_test`."""
-    return classwise_test(features, robust_factor, settings)
+    return classwise_test(features, TITLE, robust_factor, settings)
 
 
 def grouped(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:

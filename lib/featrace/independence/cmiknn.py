@@ -11,9 +11,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import digamma
 
-from featrace.independence.machine import compiled
-from featrace.independence.neighbours import empty_table, inner_radii
-from featrace.independence.nulls import ShuffleNull
+from featrace.independence.neighbours import marginal_sums
+from featrace.independence.nulls import ShuffleNull, shuffles
 from featrace.independence.registry import Test
 from featrace.independence.settings import Settings
 from featrace.independence.strata import Strata, bounds_of, random_sample_sizes
@@ -50,8 +49,10 @@ def information(arrangements: np.ndarray, bounds: np.ndarray, neighbours: np.nda
 
     Ranks count on from class to class, so that a row is a shuffle within ``bounds``.
     """
-    psi = digamma(np.maximum(np.arange(np.diff(bounds).max() + 1), 1))
-    return _information(np.ascontiguousarray(arrangements, np.int32), bounds, neighbours, psi)
+    sizes = np.diff(bounds)
+    psi = digamma(np.maximum(np.arange(sizes.max() + 1), 1))
+    marginal = marginal_sums(np.ascontiguousarray(arrangements, np.int32), bounds, neighbours, psi)
+    return (sizes @ (psi[neighbours] + psi[sizes]) - marginal) / bounds[-1]
 
 
 def _test(
@@ -61,12 +62,17 @@ def _test(
     sizes, k = sizes[sizes > 0], k[sizes > 0]
     bounds = bounds_of(sizes)
     null = shared_null(tuple(sorted(zip(sizes.tolist(), k.tolist(), strict=True))), settings.seed)
-    orders = np.array([feature.order[sample[feature.order]] for feature in features])
+    rows = np.flatnonzero(sample)
+
+    def order_of(variable: Variable) -> np.ndarray:
+        return np.argsort(variable.places[rows])
+
+    orders = np.array(list(map(order_of, features)))
 
     def test(output: Variable) -> tuple[np.ndarray, np.ndarray]:
-        ranks = np.empty(len(sample), np.int32)
-        ranks[output.order[sample[output.order]]] = np.arange(bounds[-1])
-        statistics = information(ranks[orders], bounds, k)
+        ranks = np.empty(len(rows), np.int32)
+        ranks[order_of(output)] = np.arange(len(rows))
+        statistics = information(ranks.take(orders), bounds, k)
         return statistics, null.pvalues(statistics, settings)
 
     if settings.eager:
@@ -77,20 +83,4 @@ def _test(
 @lru_cache(maxsize=256)
 def shared_null(classes: tuple[tuple[int, int], ...], seed: int) -> ShuffleNull:
     bounds, k = bounds_of([size for size, _ in classes]), np.array([k for _, k in classes])
-    return ShuffleNull(lambda shuffles: information(shuffles, bounds, k), bounds, seed)
-
-
-@compiled
-def _information(arrangements: np.ndarray, bounds: np.ndarray, k: np.ndarray, psi: np.ndarray) -> np.ndarray:
-    table = empty_table(len(psi) - 1)
-    estimates = np.zeros(len(arrangements))
-    for index in range(len(arrangements)):
-        for c in range(len(k)):
-            y = arrangements[index, bounds[c] : bounds[c + 1]] - np.int32(bounds[c])
-            n, radius = len(y), inner_radii(y, k[c], table)
-            total = n * (psi[k[c]] + psi[n])
-            for x in range(n):  # on ranks, the marginal counts are closed forms
-                total -= psi[np.uint64(min(x + radius[x] + 1, n) - max(x - radius[x], 0))]
-                total -= psi[np.uint64(min(y[x] + radius[x] + 1, n) - max(y[x] - radius[x], 0))]
-            estimates[index] += total / bounds[-1]
-    return estimates
+    return ShuffleNull(lambda count, rng: information(shuffles(bounds, count, rng), bounds, k), seed)

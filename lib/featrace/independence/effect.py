@@ -16,14 +16,17 @@ from functools import lru_cache
 import numpy as np
 
 from featrace.independence.kernels import (
+    CACHED_ROWS,
     Factor,
+    by_pattern,
     centred_factor,
     class_products,
     gaussian_functions,
     rank_factor,
+    stack,
 )
 from featrace.independence.machine import compiled
-from featrace.independence.strata import bounds_of, class_means, slices
+from featrace.independence.strata import class_means, slices
 from featrace.independence.variables import Pattern, Variable
 
 Z_95 = 1.959964
@@ -33,36 +36,47 @@ Z_95 = 1.959964
 class _Side:
     """One pattern's part in the estimate.
 
-    ``rows`` is its factor, then the kernel's diagonal, then each row's part in ``plug_in``, over that total.
-    ``norms`` are the plug-in H_c(x, x). ``plug_in`` and ``unbiased`` estimate sum p_c H_c(x, x).
+    ``extra`` holds the kernel's diagonal, and each row's part in ``plug_in``, over that total. ``traces`` sums
+    the diagonal by class. ``norms`` are the plug-in H_c(x, x). ``plug_in`` and ``unbiased`` estimate
+    sum p_c H_c(x, x).
     """
 
-    rows: Factor
+    factor: Factor
+    extra: Factor
+    traces: np.ndarray
     norms: np.ndarray
     plug_in: float
     unbiased: float
 
 
-def effect_estimator(features: Sequence[Variable]) -> Callable[[Variable], np.ndarray]:
+def effect_estimator(features: Sequence[Variable], workers: int = 1) -> Callable[[Variable], np.ndarray]:
     """A function from an output to (3, features): the effects and their lower and upper limits."""
-    by_pattern = {pattern: _side(pattern) for pattern in {feature.pattern for feature in features}}
-    sides = [by_pattern[feature.pattern] for feature in features]
-    stacked = np.concatenate([side.rows.of(feature) for side, feature in zip(sides, features, strict=True)])
-    offsets = bounds_of([len(side.rows.columns) for side in sides])
-    norms, plug_in, unbiased = (
-        np.array([getattr(s, f) for s in sides]) for f in ("norms", "plug_in", "unbiased")
+    sides = by_pattern(features, lambda pattern: pattern.once(_Side, _side))
+    stacked, offsets = stack(features, [side.factor for side in sides], workers)
+    extra = stack(features, [side.extra for side in sides], workers)[0]
+    traces, norms, plug_in, unbiased = (
+        np.array([getattr(s, f) for s in sides]) for f in ("traces", "norms", "plug_in", "unbiased")
     )
-    output_side = lru_cache(maxsize=2)(_side)
+    output_side = lru_cache(maxsize=2)(lambda pattern: pattern.once(_Side, _side))
 
     def estimate(output: Variable) -> np.ndarray:
         b, bounds = output_side(output.pattern), output.pattern.bounds
-        sizes = np.diff(bounds)
-        scales = np.sqrt(plug_in * b.plug_in)
-        hsic, slope = _moments(stacked, offsets, b.rows.of(output), bounds, scales)
+        sizes, n, moved = np.diff(bounds), bounds[-1], b.factor.of(output)
+        products, scales = class_products(stacked, moved, bounds), np.sqrt(plug_in * b.plug_in)
+        squares = np.add.reduceat(np.einsum("cij,cij->ic", products, products), offsets[:-1])
+        square = (squares / sizes).sum(axis=1) / scales / n
+        sums = np.zeros((3, *squares.shape))
+        weights = products / sizes[:, None, None] / np.repeat(scales, np.diff(offsets))[:, None]
+        arrays = stacked, extra, moved, b.extra.of(output), np.ascontiguousarray(weights, np.float32)
+        _add_influences(*arrays, offsets, bounds, square, np.empty(CACHED_ROWS, np.float32), sums)
+        hsic = _unbiased_hsic(squares, sums[0], traces * b.traces, sizes)
+        # A class's share enters the effect once and its moments twice: its mean counts a quarter.
+        spread = (sums[2] - 0.75 * sums[1] ** 2 / sizes).sum(axis=1)
+        slope = spread / n**2 / np.where(square > 0, square, np.inf)
         # A variable that differs in a single row has no unbiased estimate, and nothing is known.
         known = (unbiased > 1e-4 * plug_in) & (b.unbiased > 1e-4 * b.plug_in)
         norm = np.sqrt(np.where(known, unbiased * b.unbiased, 1))
-        floor = (norms * b.norms * 2 * sizes / (sizes - 3)).sum(axis=1) / bounds[-1] ** 2 / norm**2
+        floor = (norms * b.norms * 2 * sizes / (sizes - 3)).sum(axis=1) / n**2 / norm**2
         return np.where(known, with_interval(hsic / norm, slope, floor), [[0.0], [0.0], [1.0]])
 
     return estimate
@@ -80,66 +94,65 @@ def with_interval(square: np.ndarray, slope: np.ndarray, floor: np.ndarray) -> n
 def _side(pattern: Pattern) -> _Side:
     bounds = pattern.bounds
     factor = centred_factor(rank_factor(pattern, gaussian_functions(of_quantiles=False)), bounds)
-    columns = factor.columns
-    second_moments = class_products(columns, columns, bounds) / factor.sizes[:, None, None]
-    parts = [
-        (m @ columns[:, at] * columns[:, at]).sum(axis=0)
-        for m, at in zip(second_moments, slices(bounds), strict=True)
-    ]
-    own = np.concatenate(parts)
+    columns, sizes, extra = factor.columns, factor.sizes, np.empty((2, bounds[-1]), np.float32)
+    products, own = class_products(columns, columns, bounds), np.empty(bounds[-1])
+    for moments, at in zip(products / sizes[:, None, None], slices(bounds), strict=True):
+        own[at] = np.einsum("rn,rn->n", moments @ columns[:, at], columns[:, at])
     plug_in = max(float(own.mean()), 1e-150)
-    rows = np.vstack([columns, factor.diagonal, own / plug_in]).astype(np.float32)
-    unbiased = _unbiased_hsic(class_products(columns, columns, bounds), rows[-2], rows[-2], bounds)
-    return _Side(Factor(rows, bounds), class_means(own, bounds), plug_in, unbiased)
+    extra[0], extra[1] = factor.diagonal, own / plug_in
+    traces, both = (np.add.reduceat(extra[0].astype(float) ** power, bounds[:-1]) for power in (1, 2))
+    unbiased = float(_unbiased_hsic(np.square(products).sum(axis=(1, 2)), both, traces**2, sizes))
+    return _Side(
+        Factor(columns, bounds), Factor(extra, bounds), traces, class_means(own, bounds), plug_in, unbiased
+    )
+
+
+def _unbiased_hsic(squares: np.ndarray, both: np.ndarray, traces: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """sum p_c H_c, from sums by class: of the centred factors' squared products, and of the two kernels'
+    diagonals, multiplied before the sum (``both``) and after it.
+    """
+    return ((squares - both * n / (n - 2) + traces / ((n - 1) * (n - 2))) / (n - 3)).sum(axis=-1) / n.sum()
 
 
 @compiled
-def _unbiased_hsic(products: np.ndarray, a: np.ndarray, b: np.ndarray, bounds: np.ndarray) -> float:
-    """sum p_c H_c, from the centred factors' class-wise products and the two kernels' diagonals."""
-    total = 0.0
-    for c in range(len(products)):
-        n = float(bounds[c + 1] - bounds[c])
-        a_sum = b_sum = both = 0.0
-        for row in range(np.uint64(bounds[c]), np.uint64(bounds[c + 1])):
-            a_sum += a[row]
-            b_sum += b[row]
-            both += np.float64(a[row]) * b[row]
-        squares = 0.0
-        for product in products[c].ravel():
-            squares += product * product
-        total += (squares - both * n / (n - 2) + a_sum * b_sum / ((n - 1) * (n - 2))) / (n - 3)
-    return total / bounds[-1]
+def _add_influences(
+    a: np.ndarray,
+    a_extra: np.ndarray,
+    b: np.ndarray,
+    b_extra: np.ndarray,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    bounds: np.ndarray,
+    squares: np.ndarray,
+    joint: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Sum by feature and class: the diagonals' product, each row's influence on the effect, and its square.
 
-
-@compiled
-def _moments(
-    stacked: np.ndarray, offsets: np.ndarray, b: np.ndarray, bounds: np.ndarray, scales: np.ndarray
-) -> np.ndarray:
-    """For each feature, the unbiased HSIC and the slope of the variance, from each row's influence."""
-    moments, n = np.zeros((2, len(scales))), bounds[-1]
-    joint = np.empty(n, np.float32)
-    for f in range(len(scales)):
-        a = stacked[offsets[f] : offsets[f + 1]]
-        products = class_products(a[:-2], b[:-2], bounds)
-        moments[0, f] = _unbiased_hsic(products, a[-2], b[-2], bounds)
-        joint[:] = 0
-        square = 0.0
-        for c in range(len(products)):
-            size = bounds[c + 1] - bounds[c]
-            for i in range(len(a) - 2):
-                for j in range(len(b) - 2):
-                    weight = np.float32(products[c, i, j] / size / scales[f])
-                    square += weight * products[c, i, j] / n
-                    for row in range(np.uint64(bounds[c]), np.uint64(bounds[c + 1])):
-                        joint[row] += weight * a[i, row] * b[j, row]
-        spread, a_own, b_own = 0.0, a[-1], b[-1]
-        for c in range(len(products)):
-            first = second = 0.0
-            for row in range(np.uint64(bounds[c]), np.uint64(bounds[c + 1])):
-                influence = 2 * joint[row] - square * (a_own[row] + b_own[row])
-                first += influence
-                second += influence * influence
-            # A class's share enters the effect once and its moments twice: its mean counts a quarter.
-            spread += second - 0.75 * first * first / (bounds[c + 1] - bounds[c])
-        moments[1, f] = spread / n**2 / square if square > 0 else 0.0
-    return moments
+    An output is a number, so ``b`` has the six rows of :func:`gaussian_functions`.
+    """
+    for c in range(len(bounds) - 1):
+        for first in range(bounds[c], bounds[c + 1], CACHED_ROWS):
+            start, left = np.uint64(first), bounds[c + 1] - first
+            count = np.uint64(left if left < CACHED_ROWS else CACHED_ROWS)
+            for f in range(len(squares)):
+                for at in range(count):
+                    joint[at] = 0
+                for i in range(offsets[f], offsets[f + 1]):
+                    w0, w1, w2 = weights[c, i, 0], weights[c, i, 1], weights[c, i, 2]
+                    w3, w4, w5 = weights[c, i, 3], weights[c, i, 4], weights[c, i, 5]
+                    for at in range(count):
+                        row = start + at
+                        mixed = w0 * b[0, row] + w1 * b[1, row] + w2 * b[2, row]
+                        joint[at] += a[i, row] * (mixed + w3 * b[3, row] + w4 * b[4, row] + w5 * b[5, row])
+                both = linear = quadratic = 0.0
+                square = squares[f]
+                for at in range(count):
+                    row = start + at
+                    both += np.float64(a_extra[2 * f, row]) * b_extra[0, row]
+                    influence = 2 * joint[at] - square * (a_extra[2 * f + 1, row] + b_extra[1, row])
+                    linear += influence
+                    quadratic += influence * influence
+                sums[0, f, c] += both
+                sums[1, f, c] += linear
+                sums[2, f, c] += quadratic

@@ -1,5 +1,6 @@
 """Testing many features against one output after another. The features are factored once."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -12,28 +13,41 @@ from featrace.independence import continuous_v1
 from featrace.independence.continuous import Ranker
 from featrace.independence.effect import effect_estimator
 from featrace.independence.groups import SAMPLED_SHARE, favours_sampling, grouped_effects, sampling_signs
+from featrace.independence.machine import FEWEST_ROWS_FOR_THREADS, in_threads
 from featrace.independence.nulls import SMALLEST_PVALUE
 from featrace.independence.registry import prepare_test, takes_groups
 from featrace.independence.settings import Settings
 from featrace.independence.strata import SMALLEST_CLASS, Conditions, Strata, class_sizes, stratify, used_rows
 from featrace.independence.variables import Variable, as_variable
 
-# A ranked value takes about 200 bytes. But each part of the features ranks the outputs anew.
-PART_VALUES, FEWEST_IN_PART = 2**21, 20
+# A ranked value takes about 110 bytes, and twice that with ties. Each part of the features needs the outputs'
+# factors anew. Their ranks are kept, up to so many values.
+PART_VALUES, KEPT_OUTPUT_VALUES = 3_000_000, 2**24
 Item = TypeVar("Item")
 
 
 def in_parts(features: Sequence[Item], rows: int) -> list[Sequence[Item]]:
-    size = max(PART_VALUES // max(rows, 1), FEWEST_IN_PART)
+    size = max(PART_VALUES // max(rows, 1), 1)
     return [features[start : start + size] for start in range(0, len(features), size)]
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Some usable rows under some conditions."""
+    """Some usable rows under some conditions. ``outputs`` keeps ranked ones, where it is not None."""
 
     conditions: Conditions
     strata: Strata
+    outputs: dict[bytes, Variable] | None = None
+
+    def output(self, column: Column) -> Variable:
+        if self.outputs is None:
+            return self.variable(column, is_output=True)
+        key = hashlib.sha256(np.ascontiguousarray(column.values)).digest()
+        variable = self.outputs.get(key) or self.variable(column, is_output=True)
+        untied = variable.pattern.ordered is self.strata.ranks  # the others hold factors of their own
+        if untied and len(self.outputs) * len(column.values) < KEPT_OUTPUT_VALUES:
+            self.outputs[key] = variable
+        return variable
 
     def variable(self, column: Column, *, is_output: bool) -> Variable:
         """The column's ranks on these rows, given the conditions."""
@@ -95,25 +109,44 @@ class RankedFeatures:
     reasons: np.ndarray
 
 
-def rank_features(features: Sequence[Column], conditions: Conditions, seed: int) -> RankedFeatures:
+def complete_rows(conditions: Conditions, seed: int) -> Rows:
+    """Those of every feature without gaps, for the parts of the features to share."""
+    return Rows(
+        conditions, stratify(conditions.classes, used_rows(conditions, seed), seed, conditions.units), {}
+    )
+
+
+def rank_features(
+    features: Sequence[Column],
+    conditions: Conditions,
+    seed: int,
+    shared: Rows | None = None,
+    workers: int = 1,
+) -> RankedFeatures:
+    """``shared`` are the :func:`complete_rows`."""
     usable = used_rows(conditions, seed)
     same_rows: dict[bytes, list[int]] = {}
     for index, feature in enumerate(features):
         same_rows.setdefault(np.packbits(usable & ~feature.missing).tobytes(), []).append(index)
     ranked = RankedFeatures([], np.zeros(len(features), int), np.full(len(features), "", object))
     for members in same_rows.values():
-        rows = Rows(
-            conditions,
-            stratify(conditions.classes, usable & ~features[members[0]].missing, seed, conditions.units),
-        )
+        gaps = features[members[0]].missing & usable
+        if shared is None or gaps.any():
+            rows = Rows(conditions, stratify(conditions.classes, usable & ~gaps, seed, conditions.units))
+        else:
+            rows = shared
         ranked.n[members] = len(rows.strata.rows)
         if not len(rows.strata.rows):
             unit = "rows" if conditions.units is None else "groups"
             ranked.reasons[members] = f"no class has {SMALLEST_CLASS} {unit} in which the feature is known"
             continue
         testable = {}
-        for index in members:
-            feature, variable = features[index], rows.variable(features[index], is_output=False)
+        threads = workers if len(usable) >= FEWEST_ROWS_FOR_THREADS and not conditions.continuous.size else 1
+        variables = in_threads(
+            partial(rows.variable, is_output=False), [features[i] for i in members], threads
+        )
+        for index, variable in zip(members, variables, strict=True):
+            feature = features[index]
             if not variable.varies.any():
                 ranked.reasons[index] = f"the feature is {rows.why_fixed(feature)}"
             elif feature.categorical and len(np.unique(feature.values[rows.strata.rows])) == ranked.n[index]:
@@ -163,12 +196,18 @@ class Grid:
     """Features, prepared for the tests of ``settings``. :meth:`evaluate` may run on several threads."""
 
     def __init__(
-        self, features: Sequence[Column], conditions: Conditions, settings: Settings, *, effects: bool = True
+        self,
+        features: Sequence[Column],
+        conditions: Conditions,
+        settings: Settings,
+        *,
+        effects: bool = True,
+        shared: Rows | None = None,
     ) -> None:
         if settings.protocol == "paper" and conditions.units is not None:
             conditions = replace(conditions, sampled=True)
         self.features, self.settings = features, settings
-        self.ranked = rank_features(features, conditions, settings.seed)
+        self.ranked = rank_features(features, conditions, settings.seed, shared, settings.workers)
         self._conditions = conditions
         self._ungrouped = np.array(
             [conditions.units is not None and not takes_groups(t) for t in settings.tests]
@@ -181,7 +220,7 @@ class Grid:
                     for index, name in enumerate(settings.tests)
                     if not self._ungrouped[index]
                 },
-                _effects_of(block) if effects else None,
+                _effects_of(block, settings.workers) if effects else None,
             )
             for block in self.ranked.blocks
         ]
@@ -189,7 +228,7 @@ class Grid:
     def evaluate(self, output: Column) -> Outcome:
         outcome, favoured = self._untested(""), np.zeros(len(self.features), bool)
         for block, (varies, tests, effects) in zip(self.ranked.blocks, self._prepared, strict=True):
-            variable = block.rows.variable(output, is_output=True)
+            variable = block.rows.output(output)
             if not variable.varies.any():
                 why = block.rows.why_fixed(output)
                 outcome.reason[block.members] = f"the predictions are {why}"
@@ -277,10 +316,10 @@ class Grid:
         )
 
 
-def _effects_of(block: Block) -> Callable[[Variable], np.ndarray]:
+def _effects_of(block: Block, workers: int) -> Callable[[Variable], np.ndarray]:
     strata = block.rows.strata
     return (
-        effect_estimator(block.variables)
+        effect_estimator(block.variables, workers)
         if strata.units is None
         else grouped_effects(block.variables, strata)
     )

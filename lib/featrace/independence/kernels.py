@@ -3,6 +3,8 @@
 Factors are (rank, rows): the Gram matrix is F.T @ F.
 """
 
+import struct
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -11,12 +13,13 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import ndtr
 
-from featrace.independence.machine import compiled
+from featrace.independence.machine import FEWEST_ROWS_FOR_THREADS, compiled, in_threads
 from featrace.independence.strata import Strata, bounds_of, center_classes, class_means, slices
 from featrace.independence.variables import Pattern, Variable
 
 RANK_BANDWIDTH = 1 - np.sqrt(0.5)  # the median distance between two uniform ranks
 BANDWIDTH_ROWS = 500
+CACHED_ROWS = 2048
 # The tests compare normal quantiles of the ranks, which keeps the tails apart. On plain ranks they found a U
 # shape or a change in spread about half as often.
 QUANTILE_BANDWIDTH = 0.85
@@ -45,20 +48,19 @@ def in_bandwidths(variable: Variable, strata: Strata) -> np.ndarray:
     return np.clip(values - np.median(sample), -1e12 * bandwidth, 1e12 * bandwidth) / bandwidth
 
 
-@compiled
 def median_distance(ordered: np.ndarray) -> float:
     """The median of the non-zero distances between sorted values, or 0, without listing the pairs."""
     tied, pairs = _pairs_within(ordered, 0.0), len(ordered) * (len(ordered) - 1) // 2
     median = 0.0
-    for place in ((pairs + tied + 1) // 2, (pairs + tied) // 2 + 1):  # the two middle ones, counted from 1
+    for place in {(pairs + tied + 1) // 2, (pairs + tied) // 2 + 1}:  # the middle ones, counted from 1
         # Positive floats sort as their bits do, so bisecting the bits finds a distance exactly.
-        distance = np.zeros(1)
-        bits = distance.view(np.int64)
-        for bit in range(62, -1, -1):
-            bits[0] += (1 << bit) - 1
-            bits[0] += 1 if _pairs_within(ordered, distance[0]) < place else 1 - (1 << bit)
-        median += distance[0] / 2
+        bits = bisect_left(range(2**63 - 2**52), place, key=lambda b: _pairs_within(ordered, _as_float(b)))
+        median += _as_float(bits) / (2 - (pairs + tied) % 2)
     return median if tied < pairs else 0.0
+
+
+def _as_float(bits: int) -> float:
+    return struct.unpack("d", struct.pack("q", bits))[0]
 
 
 @compiled
@@ -80,7 +82,10 @@ def rank_factor(pattern: Pattern, functions: np.ndarray) -> np.ndarray:
     """``functions``, tabulated on ``RANKS``, at the pattern's mid-ranks. Categories get indicators."""
     if pattern.categorical:
         return indicators(pattern.ordered)
-    return np.array([np.interp(pattern.ordered, RANKS, function) for function in functions])
+    factor = np.empty((len(functions), len(pattern.ordered)))
+    for row, function in zip(factor, functions, strict=True):
+        row[:] = np.interp(pattern.ordered, RANKS, function)
+    return factor
 
 
 @cache
@@ -101,24 +106,17 @@ def standardised(functions: np.ndarray) -> np.ndarray:
     return functions / np.sqrt(functions**2 @ _MASS)[:, None]
 
 
-@compiled
 def gaussian_factor(values: np.ndarray, tolerance: float) -> np.ndarray:
     """Pivoted Cholesky factor of exp(-(v - w)^2 / 2), to an error whose trace is below ``tolerance``."""
     n = len(values)
-    factor, residual = np.empty((min(n, 16), n)), np.ones(n)
-    rank = 0
+    factor, residual, rank = np.empty((min(n, 32), n)), np.ones(n), 0
     while rank < n and residual.sum() > tolerance:
         if rank == len(factor):
             factor = np.concatenate((factor, factor))
         pivot = residual.argmax()
-        row = np.exp(-0.5 * (values - values[pivot]) ** 2)
-        for earlier in range(rank):
-            for i in range(n):
-                row[i] -= factor[earlier, pivot] * factor[earlier, i]
-        scale = 1 / np.sqrt(residual[pivot])
-        for i in range(n):
-            factor[rank, i] = row[i] * scale
-            residual[i] = max(residual[i] - factor[rank, i] ** 2, 0.0)
+        row = np.exp(-0.5 * (values - values[pivot]) ** 2) - factor[:rank, pivot] @ factor[:rank]
+        factor[rank] = row / np.sqrt(residual[pivot])
+        residual = np.maximum(residual - factor[rank] ** 2, 0)
         rank += 1
     return factor[:rank]
 
@@ -132,7 +130,7 @@ class Factor:
 
     def of(self, variable: Variable) -> np.ndarray:
         """The factor in the variable's own row order."""
-        return self.columns.take(variable.places, axis=1)
+        return self.columns.take(variable.places, axis=1, mode="clip")
 
     @cached_property
     def covariances(self) -> np.ndarray:
@@ -142,7 +140,7 @@ class Factor:
     @cached_property
     def diagonal(self) -> np.ndarray:
         """The centred kernel's diagonal: each row's squared length."""
-        return np.square(self.columns, dtype=float).sum(axis=0)
+        return np.einsum("rn,rn->n", self.columns, self.columns, dtype=float)
 
     @cached_property
     def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
@@ -164,14 +162,17 @@ class Factor:
 
 
 MakeFactor = Callable[[Pattern], Factor]
-AnyFactor = TypeVar("AnyFactor", bound=Factor)
+AnyFactor = TypeVar("AnyFactor")
 
 
 def centred_factor(columns: np.ndarray, bounds: np.ndarray) -> Factor:
     """Single precision halves the memory; every sum over it is taken in double precision."""
     # Measuring from each class's first row makes a class without variation exactly zero.
-    shifted = columns - np.repeat(columns[:, bounds[:-1]], np.diff(bounds), axis=1)
-    return Factor(np.ascontiguousarray(center_classes(shifted, bounds), dtype=np.float32), bounds)
+    centred, sizes = np.empty(columns.shape, np.float32), np.diff(bounds)
+    for rows in slices(np.arange(len(columns) + 1) if bounds[-1] > 100_000 else np.array([0, len(columns)])):
+        shifted = columns[rows] - np.repeat(columns[rows, bounds[:-1]], sizes, axis=1)
+        centred[rows] = center_classes(shifted, bounds)
+    return Factor(centred, bounds)
 
 
 def normalised(factor: Factor, regularisation: float) -> Factor:
@@ -181,8 +182,10 @@ def normalised(factor: Factor, regularisation: float) -> Factor:
     """
     values, vectors = factor.spectrum
     whitening = vectors / np.sqrt(values + regularisation)[:, None, :] @ vectors.transpose(0, 2, 1)
-    parts = [w @ factor.columns[:, rows] for w, rows in zip(whitening, slices(factor.bounds), strict=True)]
-    return Factor(np.hstack(parts).astype(np.float32), factor.bounds)
+    columns = np.empty_like(factor.columns)
+    for w, rows in zip(whitening, slices(factor.bounds), strict=True):
+        columns[:, rows] = w @ factor.columns[:, rows]
+    return Factor(columns, factor.bounds)
 
 
 def by_pattern(variables: Sequence[Variable], make: Callable[[Pattern], AnyFactor]) -> list[AnyFactor]:
@@ -191,22 +194,47 @@ def by_pattern(variables: Sequence[Variable], make: Callable[[Pattern], AnyFacto
     return [factors[variable.pattern] for variable in variables]
 
 
-def stack(variables: Sequence[Variable], factors: Sequence[Factor]) -> tuple[np.ndarray, np.ndarray]:
+def stack(
+    variables: Sequence[Variable], factors: Sequence[Factor], workers: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
     """All factors in row order, one below the other, and the bounds between them."""
-    parts = [factor.of(variable) for variable, factor in zip(variables, factors, strict=True)]
-    return np.concatenate(parts), bounds_of([len(part) for part in parts])
+    offsets, n = bounds_of([len(factor.columns) for factor in factors]), len(variables[0].places)
+    stacked = np.empty((offsets[-1], n), np.float32)
+
+    def fill(at: int) -> None:
+        factors[at].columns.take(variables[at].places, 1, stacked[offsets[at] : offsets[at + 1]], "clip")
+
+    in_threads(fill, range(len(factors)), workers if n >= FEWEST_ROWS_FOR_THREADS else 1)
+    return stacked, offsets
+
+
+def class_products(a: np.ndarray, b: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """a @ b.T over the rows of each class, as (classes, len(a), len(b)).
+
+    Unlike BLAS, it sums single precision in double, and each sum in one order wherever its rows stand.
+    """
+    products = np.zeros((len(bounds) - 1, len(a) + 2, len(b) + 2))
+    _add_products(np.ascontiguousarray(a), np.ascontiguousarray(b), bounds, products)
+    return products[:, :-2, :-2]
 
 
 @compiled
-def class_products(a: np.ndarray, b: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """a @ b.T over the rows of each class, as (classes, len(a), len(b))."""
-    products = np.empty((len(bounds) - 1, len(a), len(b)))
+def _add_products(a: np.ndarray, b: np.ndarray, bounds: np.ndarray, products: np.ndarray) -> None:
+    """Three by three sums at once, which stay in registers, over as many rows as stay in the cache."""
     for c in range(len(bounds) - 1):
-        start, stop = np.uint64(bounds[c]), np.uint64(bounds[c + 1])  # unsigned indexes vectorise
-        for i in range(len(a)):
-            for j in range(len(b)):
-                total = 0.0
-                for row in range(start, stop):
-                    total += np.float64(a[i, row]) * np.float64(b[j, row])
-                products[c, i, j] = total
-    return products
+        for start in range(bounds[c], bounds[c + 1], CACHED_ROWS):
+            stop = start + CACHED_ROWS if start + CACHED_ROWS < bounds[c + 1] else bounds[c + 1]
+            for i in range(0, len(a), 3):
+                i1, i2 = i + (i + 1 < len(a)), i + 2 * (i + 2 < len(a))  # past the end, the sums are dropped
+                for j in range(0, len(b), 3):
+                    j1, j2 = j + (j + 1 < len(b)), j + 2 * (j + 2 < len(b))
+                    s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = 0.0
+                    for row in range(np.uint64(start), np.uint64(stop)):  # unsigned indexes vectorise
+                        a0, a1, a2 = np.float64(a[i, row]), np.float64(a[i1, row]), np.float64(a[i2, row])
+                        b0, b1, b2 = np.float64(b[j, row]), np.float64(b[j1, row]), np.float64(b[j2, row])
+                        s00, s01, s02 = s00 + a0 * b0, s01 + a0 * b1, s02 + a0 * b2
+                        s10, s11, s12 = s10 + a1 * b0, s11 + a1 * b1, s12 + a1 * b2
+                        s20, s21, s22 = s20 + a2 * b0, s21 + a2 * b1, s22 + a2 * b2
+                    sums = s00, s01, s02, s10, s11, s12, s20, s21, s22
+                    for at in range(9):
+                        products[c, i + at // 3, j + at % 3] += sums[at]

@@ -3,7 +3,8 @@
 import hashlib
 import inspect
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
@@ -15,14 +16,20 @@ from platformdirs import user_cache_path
 from threadpoolctl import ThreadpoolController
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_LEAN = {"no_cfunc_wrapper": True, "_nrt": False}  # no entry for C, and no memory management
+FEWEST_ROWS_FOR_THREADS = 30_000
 
 
 def compiled(function: Function) -> Function:
     """Compile on first use and cache on disk. The code releases the GIL, so threads share the cores.
 
     Sums may be reordered into vector lanes, but in one fixed way: results do not depend on threads.
+    A user waits for the compiler, so these functions are few, and hold loops over numbers alone. Each array
+    that they made, and each of NumPy's functions that they called, would add some tenths of a second.
     """
-    options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy", **_LEAN}
     chosen = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = folder = _cache_for(Path(inspect.getfile(function)).parent, chosen)
     try:
@@ -46,6 +53,13 @@ def _cache_for(package: Path, chosen: str) -> str:
     except OSError:
         return ""
     return str(folder)
+
+
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> list[Result]:
+    if workers == 1 or len(items) < 2:
+        return list(map(work, items))
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(work, items))
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:

@@ -3,11 +3,10 @@
 import math
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from featrace.independence.machine import compiled
+from featrace.independence.machine import compiled, in_threads
 from featrace.independence.settings import Settings, stream
 
 # A shared null's error is shared too. 5,000 draws keep the level within about 0.003 of 0.01.
@@ -18,7 +17,9 @@ SMALLEST_PVALUE = 1e-12  # no approximation here deserves trust further out
 
 
 class ShuffleNull:
-    """The distribution of ``statistic(shuffles)``, drawn only as far as the observed values need.
+    """The distribution of a shuffled statistic, drawn only as far as the observed values need.
+
+    ``draw(count, rng)`` returns so many values of it.
 
     A value that many draws reach is clearly not significant, and stops early (Besag and Clifford 1991).
     Draw i is the same however it came to be needed, so no p-value depends on another. A statistic with
@@ -27,12 +28,11 @@ class ShuffleNull:
 
     def __init__(
         self,
-        statistic: Callable[[np.ndarray], np.ndarray],
-        bounds: np.ndarray,
+        draw: Callable[[int, np.random.Generator], np.ndarray],
         seed: int,
         shares: np.ndarray | tuple[float] = (1.0,),
     ) -> None:
-        self._statistic, self._bounds, self._seed, self._shares = statistic, bounds, seed, np.array(shares)
+        self._draw, self._seed, self._shares = draw, seed, np.array(shares)
         self._sorted: dict[int, np.ndarray] = {0: np.empty((len(shares), 0))}
         self._lock = threading.Lock()
 
@@ -59,16 +59,12 @@ class ShuffleNull:
             for stage in STAGES:
                 done = max(self._sorted)
                 if done < stage <= size:
-                    with ThreadPoolExecutor(workers) as pool:
-                        batches = pool.map(self._batch, range(done // BATCH, stage // BATCH))
-                        self._sorted[stage] = np.sort(np.hstack([self._sorted[done], *batches]))
+                    batches = in_threads(self._batch, range(done // BATCH, stage // BATCH), workers)
+                    self._sorted[stage] = np.sort(np.hstack([self._sorted[done], *batches]))
             return self._sorted[size]
 
     def _batch(self, index: int) -> np.ndarray:
-        rng = stream(self._seed, "shuffles", index)
-        parts = 1 if self._bounds[-1] < 100_000 else BATCH  # one at a time bounds the memory
-        drawn = [self._statistic(shuffles(self._bounds, BATCH // parts, rng)) for _ in range(parts)]
-        return np.concatenate(drawn).reshape(BATCH, -1).T
+        return self._draw(BATCH, stream(self._seed, "shuffles", index)).reshape(BATCH, -1).T
 
 
 def reached_by(observed: np.ndarray, rounding: float = 1e-6) -> np.ndarray:
@@ -89,56 +85,85 @@ def beyond_draws(observed: np.ndarray, draws: np.ndarray) -> np.ndarray:
 
 def shuffles(bounds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, rows) positions, each row a uniform shuffle within every class."""
-    return _fisher_yates(rng.random((count, bounds[-1])), bounds)
-
-
-@compiled
-def _fisher_yates(uniform: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    result = np.zeros(uniform.shape, np.int32)
-    for draw in range(len(uniform)):
-        row = result[draw]
-        for c in range(len(bounds) - 1):
-            for i in range(bounds[c], bounds[c + 1]):
-                j = bounds[c] + int(uniform[draw, i] * (i - bounds[c] + 1))
-                row[i] = row[j]
-                row[j] = i
+    result = np.zeros((count, bounds[-1]), np.int32)
+    _fisher_yates(rng.random(result.shape), bounds, result)
     return result
 
 
 @compiled
+def _fisher_yates(uniform: np.ndarray, bounds: np.ndarray, result: np.ndarray) -> None:
+    for draw in range(len(uniform)):
+        for c in range(len(bounds) - 1):
+            start = bounds[c]
+            for i in range(start, bounds[c + 1]):
+                j = np.uint64(start + np.int64(uniform[draw, np.uint64(i)] * (i - start + 1)))
+                result[draw, np.uint64(i)] = result[draw, j]
+                result[draw, j] = i
+
+
+def samples(bounds: np.ndarray, taken: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The first few positions of each class in :func:`shuffles`, at the cost of just those.
+
+    ``taken`` are their bounds.
+    """
+    result = np.empty((count, taken[-1]), np.int32)
+    _deal(rng.random(result.shape), bounds, taken, np.arange(bounds[-1], dtype=np.int32), result)
+    return result
+
+
+@compiled
+def _deal(
+    uniform: np.ndarray, bounds: np.ndarray, taken: np.ndarray, deck: np.ndarray, result: np.ndarray
+) -> None:
+    for draw in range(len(uniform)):  # the deck may lie in any order
+        for c in range(len(bounds) - 1):
+            for place in range(taken[c], taken[c + 1]):
+                i = bounds[c] + place - taken[c]
+                j = i + np.int64(uniform[draw, place] * (bounds[c + 1] - i))
+                result[draw, place] = deck[j]
+                deck[j] = deck[i]
+                deck[i] = result[draw, place]
+
+
 def weighted_chisquare_tail(statistics: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """P(sum of weights * chi-square(1) >= statistic), by the saddlepoint approximation.
 
     Its relative error stays bounded far out in the tail, where corrections for many tests look. That of
     moment matching grows without bound.
     """
-    pvalues = np.ones(len(statistics))
-    largest = weights.max() if len(weights) else 0.0
+    pvalues, largest = np.ones(len(statistics)), weights.max(initial=0)
     if largest > 0:
-        scaled = np.maximum(weights, 0) / largest
-        for index, statistic in enumerate(statistics):
-            if statistic > 1e-12 * largest:
-                pvalues[index] = _tail(statistic / largest, scaled)
+        _tails(statistics / largest, np.maximum(weights, 0) / largest, pvalues)
     return pvalues
 
 
 @compiled
-def _tail(statistic: float, weights: np.ndarray) -> float:
-    # Solve K'(s) = statistic for the cumulant function K. From this start, Newton on 1 / K' cannot overshoot.
-    s = (1 - 1 / statistic) / 2
-    for _ in range(100):
-        slope = curvature = 0.0
-        for weight in weights:
-            tilted = weight / (1 - 2 * s * weight)
-            slope += tilted
-            curvature += 2 * tilted * tilted
-        if abs(slope / statistic - 1) < 1e-12:
-            break
-        s += slope * (1 - slope / statistic) / curvature
-    wald = s * math.sqrt(curvature)
-    if abs(wald) < 1e-3:  # at the mean, the general form is 0 / 0
-        z = wald + 8 * (weights**3).sum() / (6 * curvature**1.5)
-    else:
-        root = math.copysign(math.sqrt(2 * s * statistic + np.log1p(-2 * s * weights).sum()), s)
-        z = root + math.log(wald / root) / root
-    return max(0.5 * math.erfc(z / math.sqrt(2)), 1e-300)
+def _tails(statistics: np.ndarray, weights: np.ndarray, pvalues: np.ndarray) -> None:
+    for index in range(len(statistics)):
+        statistic = statistics[index]
+        if not statistic > 1e-12:
+            continue
+        # Solve K'(s) = statistic for the cumulant function K. From here, Newton on 1 / K' cannot overshoot.
+        s, curvature = (1 - 1 / statistic) / 2, 0.0
+        for _ in range(100):
+            slope = curvature = 0.0
+            for i in range(np.uint64(len(weights))):
+                tilted = weights[i] / (1 - 2 * s * weights[i])
+                slope += tilted
+                curvature += 2 * tilted * tilted
+            if -1e-12 < slope / statistic - 1 < 1e-12:
+                break
+            s += slope * (1 - slope / statistic) / curvature
+        logs, cubes, product = 0.0, 0.0, 1.0
+        for i in range(len(weights)):
+            cubes += weights[i] * weights[i] * weights[i]
+            product *= 1 - 2 * s * weights[i]
+            if i % 16 == 15:  # few logarithms, but soon enough that nothing overflows
+                logs, product = logs + math.log(product), 1.0
+        wald = s * math.sqrt(curvature)
+        if -1e-3 < wald < 1e-3:  # at the mean, the general form is 0 / 0
+            z = wald + 8 * cubes / (6 * curvature * math.sqrt(curvature))
+        else:
+            root = math.copysign(math.sqrt(2 * s * statistic + logs + math.log(product)), s)
+            z = root + math.log(wald / root) / root
+        pvalues[index] = 0.5 * math.erfc(z / math.sqrt(2.0)) + 1e-300

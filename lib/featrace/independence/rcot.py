@@ -5,19 +5,19 @@ the feature's and the output's, after the class means are removed. The cost is l
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtri
 
 from featrace.independence.groups import grouped_test
-from featrace.independence.kernel_test import classwise_test
+from featrace.independence.kernel_null import classwise_test
 from featrace.independence.kernels import (
     QUANTILE_BANDWIDTH,
     QUANTILES,
     Factor,
     MakeFactor,
     centred_factor,
-    class_products,
     in_bandwidths,
     indicators,
     principal_functions,
@@ -27,7 +27,7 @@ from featrace.independence.kernels import (
 from featrace.independence.nulls import weighted_chisquare_tail
 from featrace.independence.registry import Test
 from featrace.independence.settings import Settings, stream
-from featrace.independence.strata import Strata, center_classes
+from featrace.independence.strata import Strata, center_classes, slices
 from featrace.independence.variables import Pattern, Variable
 
 TITLE = "RCoT"
@@ -38,13 +38,14 @@ ROBUST_COMPONENTS = 4
 
 def robust(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
     """On normal quantiles within classes: the leading components of 32 Fourier features, standardised."""
-    return classwise_test(features, _factor_maker(settings.seed), settings)
+    return classwise_test(features, (TITLE, settings.seed), _factor_maker(settings.seed), settings)
 
 
 def grouped(features: Sequence[Variable], strata: Strata, settings: Settings) -> Test:
     return grouped_test(features, strata, _factor_maker(settings.seed))
 
 
+@lru_cache(maxsize=8)
 def _factor_maker(seed: int) -> MakeFactor:
     phases = np.outer(frequencies(seed), QUANTILES).astype(np.float32)  # as the factors will be
     waves = np.vstack([np.cos(phases), np.sin(phases)])
@@ -69,7 +70,8 @@ def paper(features: Sequence[Variable], strata: Strata, settings: Settings) -> T
 
     def prepare(variable: Variable, is_output: bool) -> tuple[np.ndarray, np.ndarray]:
         residuals = center_classes(fourier_features(variable, strata, is_output), strata.bounds)
-        return residuals, class_products(residuals, residuals, strata.bounds).reshape(len(sizes), -1)
+        scatter = [(residuals[:, rows] @ residuals[:, rows].T).ravel() for rows in slices(strata.bounds)]
+        return residuals, np.array(scatter)
 
     prepared = [prepare(feature, False) for feature in features]
 

@@ -163,7 +163,8 @@ def stratify(classes: np.ndarray, usable: np.ndarray, seed: int, units: np.ndarr
     large = class_sizes(classes, usable, units) >= SMALLEST_CLASS
     rows = np.flatnonzero(usable & large[classes])
     keys = stream(seed, "rows").random(len(classes))
-    rows = rows[np.lexsort((keys[rows], classes[rows]))]
+    rows = rows[np.argsort(keys[rows])]
+    rows = rows[np.argsort(classes[rows].astype(np.min_scalar_type(len(large))), kind="stable")]
     bounds = bounds_of(class_sizes(classes, usable)[large])
     return Strata(rows, bounds, keys[rows], seed, None if units is None else units[rows])
 

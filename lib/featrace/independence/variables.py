@@ -2,8 +2,11 @@
 
 import hashlib
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,6 +17,7 @@ MOST_LEVELS = 64
 # Ties that take less than this share of the ranks' variance are broken at random: one tie of a tenth of
 # a class, say. That costs no power to speak of, and lets the variable use the null that others share.
 LIGHT_TIES = 1e-3
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -21,12 +25,19 @@ class Pattern:
     """A variable's sorted values, class by class: all that its null distribution depends on.
 
     They are mid-ranks on (0, 1), or the codes of categories. Variables without ties share one pattern.
+    ``made`` keeps what the tests derive from it, for as long as it lives.
     """
 
     key: bytes
     ordered: np.ndarray = field(compare=False)
     bounds: np.ndarray = field(compare=False)
     categorical: bool = field(compare=False)
+    made: dict[object, Any] = field(default_factory=dict, compare=False)
+
+    def once(self, key: object, make: Callable[["Pattern"], Made]) -> Made:
+        if key not in self.made:
+            self.made[key] = make(self)
+        return self.made[key]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +77,16 @@ def as_variable(values: np.ndarray, strata: Strata, *, categorical: bool, is_out
         order = _sorted_within_classes(values, strata, rng.permutation(len(values)))
     varies = ordered[strata.bounds[:-1]] != ordered[strata.bounds[1:] - 1]
     ranks = ordered if categorical else _mid_ranks(ordered, strata) if tied else strata.ranks
-    key = hashlib.sha256(bytes([categorical]) + strata.bounds.tobytes() + ranks.tobytes()).digest()
-    return Variable(values, order, varies, Pattern(key, ranks, strata.bounds, categorical))
+    if ranks is strata.ranks:
+        pattern = _UNTIED.setdefault(strata, Pattern(strata.bounds.tobytes(), ranks, strata.bounds, False))
+    else:
+        digest = hashlib.sha256(bytes([categorical]) + strata.bounds.tobytes())
+        digest.update(ranks)
+        pattern = Pattern(digest.digest(), ranks, strata.bounds, categorical)
+    return Variable(values, order, varies, pattern)
+
+
+_UNTIED: WeakKeyDictionary[Strata, Pattern] = WeakKeyDictionary()
 
 
 def _sorted_within_classes(

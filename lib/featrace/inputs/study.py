@@ -22,7 +22,7 @@ from featrace.columns import (
     from_tensor,
 )
 from featrace.independence.chsic import PAPER_SHUFFLES
-from featrace.independence.grid import Grid, Outcome, check_testable_rows, in_parts
+from featrace.independence.grid import Grid, Outcome, Rows, check_testable_rows, in_parts
 from featrace.independence.machine import cores
 from featrace.independence.registry import DEFAULT_VOTE, REGISTERED
 from featrace.independence.settings import PROTOCOLS, Settings, check_choice, check_seed
@@ -192,9 +192,9 @@ class Study:
         pairs = in_parts(list(self.features.items()), self.n)
         return [self] if len(pairs) == 1 else [replace(self, features=dict(part)) for part in pairs]
 
-    def grid(self, *, workers: int = 1, eager: bool = False) -> Grid:
+    def grid(self, *, workers: int = 1, eager: bool = False, shared: Rows | None = None) -> Grid:
         settings = self.options.settings(workers=workers, eager=eager)
-        return Grid(list(self.features.values()), self.conditions, settings)
+        return Grid(list(self.features.values()), self.conditions, settings, shared=shared)
 
     def evaluate(self, grid: Grid, scores: np.ndarray) -> Outcome:
         """One step's (n, outputs) scores on this study's ``grid``."""

@@ -7,7 +7,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from featrace.costs.answers import graded, stacked
-from featrace.independence.grid import Outcome, joined
+from featrace.independence.grid import Outcome, Rows, complete_rows, joined
 from featrace.independence.machine import single_threaded_blas
 from featrace.independence.registry import DEFAULT_VOTE, TestName
 from featrace.inputs.predictions import all_scores
@@ -132,13 +132,17 @@ def assemble(
 
 def _test(study: Study, by_step: np.ndarray, workers: int) -> tuple[list[Outcome], np.ndarray]:
     """Each step's outcome, and each feature's number of rows."""
-    outcomes, counts = zip(*(_test_part(part, by_step, workers) for part in study.parts()), strict=True)
+    parts = study.parts()
+    shared = complete_rows(study.conditions, study.options.seed) if len(parts) > 1 else None
+    outcomes, counts = zip(*(_test_part(part, by_step, workers, shared) for part in parts), strict=True)
     return list(map(joined, zip(*outcomes, strict=True))), np.concatenate(counts)
 
 
-def _test_part(study: Study, by_step: np.ndarray, workers: int) -> tuple[list[Outcome], np.ndarray]:
+def _test_part(
+    study: Study, by_step: np.ndarray, workers: int, shared: Rows | None
+) -> tuple[list[Outcome], np.ndarray]:
     with single_threaded_blas():
-        grid = study.grid(workers=workers)
+        grid = study.grid(workers=workers, shared=shared)
         # The first step goes alone, so that all threads help to draw the nulls that the others share.
         outcomes = [study.evaluate(grid, by_step[0])]
         threads = Parallel(workers, "threading", return_as="generator")
