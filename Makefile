@@ -29,6 +29,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)  ## time featrace beside its peers, and write the book's tables; run nothing else meanwhile
 	$(INSTALL) --editable '.[bench]'
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/workloads.py
 	$(BIN)/python benchmarks/costs.py
 	$(BIN)/python benchmarks/search.py
 	$(BIN)/python benchmarks/training.py

@@ -94,7 +94,11 @@ def products_against_peak(x: np.ndarray, predictions: np.ndarray, y: np.ndarray)
     with patch.object(chsic, "_accumulate", wraps=chsic._accumulate) as accumulate:
         ft.feature_usage(x, predictions[10], y, tests=["chsic"], protocol="paper")
     left, right = accumulate.call_args_list[2].args[0].shape  # the first batch of shuffles
-    summary = familywise.COMPONENTS * features, rows, familywise.COMPONENTS * 100
+    summary = (
+        familywise.COMPONENTS * min(features, familywise.CACHED_FEATURES),
+        rows,
+        familywise.COMPONENTS * 100,
+    )
     by_class = partial(class_products, bounds=np.array([0, rows]))
     with single_threaded_blas():
         single, double = (rate(np.matmul, 2000, 2000, 2000, dtype) for dtype in (np.float32, np.float64))

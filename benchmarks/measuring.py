@@ -1,12 +1,13 @@
 """Timing, and the tables' format."""
 
-import resource
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import Any
+
+from fresh_process import peak_gigabytes
 
 from featrace.files import replacing
 from featrace.independence import cmiknn
@@ -46,7 +47,7 @@ def in_new_process(prepare: Callable[..., Callable[[], object]], *arguments: Any
 
 
 def _measured(prepare: Callable[..., Callable[[], object]], *arguments: Any) -> tuple[float, float]:
-    return median_seconds(prepare(*arguments), 1), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return median_seconds(prepare(*arguments), 1), peak_gigabytes()
 
 
 def publish(name: str, *parts: str) -> None:

@@ -1,6 +1,5 @@
 """Time featrace beside its peers, in one run, and write the tables that the book shows."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -29,9 +28,9 @@ SIZES = [(10_000, 20, 10, 2), (100_000, 20, 10, 2), (10_000, 200, 10, 2), (10_00
 SIZES += [(100_000, 20, 100, 2), (100_000, 20, 10, 1000), (1_000_000, 20, 10, 2)]
 
 
-def fresh_process(size: Sequence[int], **environment: str) -> list[float]:
+def fresh_process(size: Sequence[int]) -> list[float]:
     command = [sys.executable, str(Path(__file__).with_name("fresh_process.py")), *map(str, size)]
-    return [float(word) for word in subprocess.check_output(command, env=os.environ | environment).split()]
+    return [float(word) for word in subprocess.check_output(command).split()]
 
 
 def toy_run() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -90,12 +89,11 @@ def fixed_costs() -> str:
     with tempfile.TemporaryDirectory() as folder:
         tracker = ft.Tracker(x, np.arange(1000) % 2, Path(folder, "run"))
         log = median_seconds(lambda: tracker.log(next(steps), x[:, 0] + rng.standard_normal(1000)), 51)
-        first, later = (fresh_process((200, 2, 1, 2), NUMBA_CACHE_DIR=folder) for _ in range(2))
+        later = fresh_process((200, 2, 1, 2))
     costs = {
         "`Tracker.log`: 20 features, 1,000 rows, stored on disk": log,
         "`import featrace`": later[0],
         "A process's first call, which loads the libraries and the compiled code": later[1],
-        "The very first call, which compiles": first[1],
     }
     controls = control_seconds().values()
     costs["The slowest control of `explore` on the 500-epoch MNIST run"] = max(m for m, _ in controls)

@@ -22,7 +22,6 @@ same = pd.testing.assert_frame_equal
 def small_parts(monkeypatch):
     for module, name in [(grid, "PART_VALUES"), (pricing, "KEPT_VALUES")]:
         monkeypatch.setattr(module, name, 0)
-    monkeypatch.setattr(grid, "FEWEST_IN_PART", 3)
     monkeypatch.setattr(pricing, "FEWEST_KEPT", 3)
 
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from featrace.columns import Column
 from featrace.costs.levels import Levels, crossed, is_discrete, levels_of
 from featrace.independence.settings import stream
+from featrace.independence.variables import normal_quantiles
 
 FOLDS = 5
 ROWS_PER_COUNT = 5  # combinations of levels and classes are counted if they have this many rows on average
@@ -59,7 +59,7 @@ def class_chances(columns: Sequence[Column], classes: Levels, units: np.ndarray,
             l2_regularization=5,
             early_stopping=False,
         )
-        ranks = np.column_stack([rankdata(np.where(c.missing, -np.inf, c.values)) for c in columns])
+        ranks = np.column_stack([pd.Series(np.where(c.missing, -np.inf, c.values)).rank() for c in columns])
         fits.append(_out_of_fold(trees.set_params(random_state=seed), ranks, classes, folds, seed))
     return max(fits, key=lambda chances: np.log(chances[np.arange(len(folds)), classes.codes]).sum())
 
@@ -75,7 +75,7 @@ def _curves(column: Column) -> sparse.csr_array:
 def smooth_basis(column: Column, knots: int) -> np.ndarray:
     """(n, functions): the normal quantiles of the ranks, and a broken line in them. Gaps get zeros."""
     known = ~column.missing
-    quantiles = ndtri((rankdata(column.values[known]) - 0.5) / known.sum())[:, None]
+    quantiles = normal_quantiles(column.values[known])[:, None]
     corners, width = np.linspace(-2, 2, knots, retstep=True)
     basis = np.zeros((len(known), 1 + knots))
     basis[known] = np.hstack([quantiles, np.maximum(1 - np.abs(quantiles.clip(-2, 2) - corners) / width, 0)])

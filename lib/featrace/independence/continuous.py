@@ -8,8 +8,8 @@ among neighbouring rows removes changes in spread and shape.
 from dataclasses import replace
 
 import numpy as np
+import scipy  # which loads its parts on first use
 from scipy.special import logit, ndtri
-from scipy.stats import rankdata
 
 from featrace.independence.settings import stream
 from featrace.independence.strata import FEW_VALUES, Strata, center_classes, slices
@@ -27,7 +27,7 @@ class Ranker:
 
     def __init__(self, conditions: np.ndarray, strata: Strata, *, regression: bool) -> None:
         # Ranks stand in for infinite values, and for those whose squares would be.
-        tame = [z if np.abs(z).max() < 1e100 else rankdata(z) for z in conditions.T]
+        tame = [z if np.abs(z).max() < 1e100 else scipy.stats.rankdata(z) for z in conditions.T]
         self.conditions, self.strata = np.column_stack(tame), strata
         self.trend = Trend(self.conditions, strata)
         self._of_label = Trend(self.conditions[:, :1], strata) if regression and len(tame) > 1 else None

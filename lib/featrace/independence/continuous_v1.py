@@ -7,7 +7,7 @@ that release, so that their summaries keep their numbers and a resumed run does 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy  # which loads its parts on first use
 from scipy.special import ndtri
 
 from featrace.independence.continuous import is_function_of, split
@@ -102,9 +102,11 @@ def _normal_quantiles(values: np.ndarray) -> np.ndarray:
 
 def _radial_basis(points: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """Cubic radial functions, scaled so that a ridge penalty on them is a penalty on roughness."""
-    roughness, directions = np.linalg.eigh(cdist(knots, knots) ** 3)
+    roughness, directions = np.linalg.eigh(scipy.spatial.distance.cdist(knots, knots) ** 3)
     kept = np.abs(roughness) > 1e-10
-    return cdist(points, knots) ** 3 @ (directions[:, kept] / np.sqrt(np.abs(roughness[kept])))
+    return scipy.spatial.distance.cdist(points, knots) ** 3 @ (
+        directions[:, kept] / np.sqrt(np.abs(roughness[kept]))
+    )
 
 
 def _orthonormal(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

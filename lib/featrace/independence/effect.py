@@ -36,8 +36,8 @@ Z_95 = 1.959964
 class _Side:
     """One pattern's part in the estimate.
 
-    ``extra`` holds the kernel's diagonal, and each row's part in ``plug_in``, over that total. ``traces`` sums
-    the diagonal by class. ``norms`` are the plug-in H_c(x, x). ``plug_in`` and ``unbiased`` estimate
+    ``extra`` holds the kernel's diagonal, and each row's part in ``plug_in``, over that total. ``traces``
+    sums the diagonal by class. ``norms`` are the plug-in H_c(x, x). ``plug_in`` and ``unbiased`` estimate
     sum p_c H_c(x, x).
     """
 

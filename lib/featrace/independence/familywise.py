@@ -18,6 +18,7 @@ from featrace.independence.grid import Block, in_parts, rank_features
 from featrace.independence.groups import SAMPLED_SHARE, Clusters, Sums
 from featrace.independence.kernel_test import VIEWS, TwoKernels, pooling_weight, with_trend
 from featrace.independence.kernels import by_pattern, stack
+from featrace.independence.machine import compiled, in_threads
 from featrace.independence.nulls import beyond_draws, shuffles
 from featrace.independence.settings import Settings, stream
 from featrace.independence.strata import Conditions, slices
@@ -26,7 +27,7 @@ from featrace.messages import with_progress
 
 DRAWS = 500
 COMPONENTS = 4  # the trend and three of the smooth kernel; the cost grows with their square
-CHUNK_FLOATS = 2**23
+CHUNK_FLOATS, CACHED_FEATURES = 2**23, 64
 
 
 def familywise_pvalues(
@@ -79,7 +80,7 @@ def _cells_and_maxima(
 ) -> tuple[np.ndarray, np.ndarray]:
     observed, maxima = [], np.full(DRAWS, -np.inf)
     for statistics in (_shuffled if block.rows.strata.units is None else _flipped)(block, outputs, settings):
-        quantiles = _normal_quantiles(statistics).max(axis=1)
+        quantiles = np.array(in_threads(_largest_quantiles, statistics, settings.workers))
         observed.append(quantiles[..., 0])
         maxima = np.maximum(maxima, quantiles[..., 1:].max(axis=(0, 1)))
     return np.concatenate(observed), maxima
@@ -117,6 +118,7 @@ def _shuffled(block: Block, outputs: Sequence[np.ndarray], settings: Settings) -
     bounds, n = block.rows.strata.bounds, len(block.rows.strata.rows)
     make_factor = lru_cache(maxsize=2)(_factor)
     features, offsets = stack(block.variables, by_pattern(block.variables, make_factor))
+    scales = (block.rows.strata.sizes[block.rows.strata.classes, None] - 1) ** -0.5
     # Batches of draws and chunks of outputs bound the memory. Their sizes depend on the problem alone.
     batch = next(
         b for b in (100, 20, 5, 1) if b * max(n, len(features)) * COMPONENTS <= CHUNK_FLOATS or b == 1
@@ -133,7 +135,9 @@ def _shuffled(block: Block, outputs: Sequence[np.ndarray], settings: Settings) -
             variables = [
                 block.rows.variable(Column(o), is_output=True) for o in outputs[start : start + chunk]
             ]
-            factors = [np.ascontiguousarray(make_factor(v.pattern).of(v).T) for v in variables]
+            factors = [
+                np.ascontiguousarray(scales * make_factor(v.pattern).of(v).T, np.float32) for v in variables
+            ]
             parts = pool.map(partial(statistics, factors), range(-1, DRAWS // batch))
             yield np.concatenate(list(parts), axis=-1)
 
@@ -145,24 +149,46 @@ def _factor(pattern: Pattern) -> TwoKernels:
 def _statistics(
     features: np.ndarray, offsets: np.ndarray, output: np.ndarray, orders: np.ndarray, bounds: np.ndarray
 ) -> np.ndarray:
-    """The statistic of :mod:`kernel_test` as (views, features, draws), with one matrix product per class."""
-    draws = orders.shape[1]
-    squares, pooled = np.zeros((2, len(features), draws * COMPONENTS), np.float32)
-    for rows in slices(bounds):
-        size = rows.stop - rows.start
-        products = features[:, rows] @ output.take(orders[rows], axis=0).reshape(size, -1)
-        products *= np.float32((size - 1) ** -0.5)
-        squares += products**2
-        pooled += np.float32(np.sqrt(size / bounds[-1])) * products
-    squares += np.float32(pooling_weight(bounds)) * pooled**2
-    sides = np.eye(2, dtype=np.float32)[np.minimum(np.arange(COMPONENTS), 1)]  # sums the output's two parts
-    cuts = np.column_stack([offsets[:-1], offsets[:-1] + 1]).ravel()
-    sums = np.add.reduceat(squares, cuts, axis=0).reshape(-1, COMPONENTS) @ sides
-    return sums.reshape(-1, 2, draws, 2).transpose(1, 3, 0, 2).reshape(VIEWS, -1, draws)
+    """The statistic of :mod:`kernel_test` as (views, features, draws), from a matrix product per class."""
+    draws, sizes = orders.shape[1], np.diff(bounds)
+    moved = output.take(orders, axis=0).reshape(len(orders), -1)
+    pooling = np.sqrt(pooling_weight(bounds) * sizes / bounds[-1]).astype(np.float32)
+    found = np.zeros((VIEWS, len(offsets) - 1, draws), np.float32)
+    for first in range(0, len(offsets) - 1, CACHED_FEATURES):
+        cuts = offsets[first : first + CACHED_FEATURES + 1]
+        squares, pooled = np.zeros((2, cuts[-1] - cuts[0], draws * COMPONENTS), np.float32)
+        for rows, weight in zip(slices(bounds), pooling, strict=True):
+            _add_class(features[cuts[0] : cuts[-1], rows] @ moved[rows], weight, squares, pooled)
+        _sum_views(squares, pooled, cuts - cuts[0], first, found)
+    return found
 
 
-def _normal_quantiles(statistics: np.ndarray) -> np.ndarray:
-    """Put all cells on one scale: cube roots of chi-square-like statistics are close to normal.
+@compiled
+def _add_class(products: np.ndarray, weight: float, squares: np.ndarray, pooled: np.ndarray) -> None:
+    for i in range(len(products)):
+        for j in range(np.uint64(products.shape[1])):
+            squares[i, j] += products[i, j] * products[i, j]
+            pooled[i, j] += weight * products[i, j]
+
+
+@compiled
+def _sum_views(
+    squares: np.ndarray, pooled: np.ndarray, cuts: np.ndarray, first: int, found: np.ndarray
+) -> None:
+    """On either side, the first component is the trend and the others are the smooth kernel."""
+    for f in range(len(cuts) - 1):
+        for i in range(cuts[f], cuts[f + 1]):
+            view = 2 * (i > cuts[f])
+            for draw in range(found.shape[2]):
+                at, smooth = np.uint64(COMPONENTS * draw), np.float32(0)
+                for j in range(np.uint64(1), np.uint64(COMPONENTS)):
+                    smooth += squares[i, at + j] + pooled[i, at + j] * pooled[i, at + j]
+                found[view, first + f, draw] += squares[i, at] + pooled[i, at] * pooled[i, at]
+                found[view + 1, first + f, draw] += smooth
+
+
+def _largest_quantiles(statistics: np.ndarray) -> np.ndarray:
+    """The largest view, on one scale for all cells: cube roots of chi-squares are close to normal.
 
     The scale comes from the median and upper quantiles, which a huge observed value does not move. It
     treats that value like any draw, so the maximum stays exact.
@@ -172,4 +198,5 @@ def _normal_quantiles(statistics: np.ndarray) -> np.ndarray:
     middle, upper, top = (ordered[..., [int(share * DRAWS)]] for share in (0.5, 0.9, 0.99))
     spread = np.maximum((upper - middle) / 1.28, (top - middle) / 2.33)
     # A lumpy null, as between two rare flags, can have no spread at all.
-    return (roots - middle) / np.maximum(spread, 0.05 * ordered[..., -1:] * (spread < 1e-3 * top) + 1e-6)
+    spread = np.maximum(spread, 0.05 * ordered[..., -1:] * (spread < 1e-3 * top) + 1e-6)
+    return ((roots - middle) / spread).max(axis=0)

@@ -1,6 +1,5 @@
 """Testing many features against one output after another. The features are factored once."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -37,16 +36,18 @@ class Rows:
 
     conditions: Conditions
     strata: Strata
-    outputs: dict[bytes, Variable] | None = None
+    outputs: dict[object, tuple[np.ndarray, Variable]] | None = None
 
     def output(self, column: Column) -> Variable:
         if self.outputs is None:
             return self.variable(column, is_output=True)
-        key = hashlib.sha256(np.ascontiguousarray(column.values)).digest()
-        variable = self.outputs.get(key) or self.variable(column, is_output=True)
-        untied = variable.pattern.ordered is self.strata.ranks  # the others hold factors of their own
-        if untied and len(self.outputs) * len(column.values) < KEPT_OUTPUT_VALUES:
-            self.outputs[key] = variable
+        key = column.values.ctypes.data, column.values.strides  # no other array gets it while this is kept
+        if key in self.outputs:
+            return self.outputs[key][1]
+        variable = self.variable(column, is_output=True)
+        # A tied one would keep factors of its own alive.
+        if variable.pattern.untied and len(self.outputs) * len(column.values) < KEPT_OUTPUT_VALUES:
+            self.outputs[key] = column.values, variable
         return variable
 
     def variable(self, column: Column, *, is_output: bool) -> Variable:

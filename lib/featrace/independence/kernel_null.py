@@ -34,7 +34,7 @@ SHUFFLED_VALUES = 2**18  # at once
 def classwise_test(
     features: Sequence[Variable], kernel: object, make_factor: MakeFactor, settings: Settings
 ) -> Test:
-    """The statistic that it reports is that of the test's own kernel on both sides, which ``kernel`` names."""
+    """It reports the statistic of the test's own kernel on both sides, which ``kernel`` names."""
 
     def kernels(pattern: Pattern) -> TwoKernels:
         return pattern.once(kernel, lambda _: with_trend(pattern, make_factor(pattern)))

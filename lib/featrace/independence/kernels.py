@@ -15,7 +15,7 @@ from scipy.special import ndtr
 
 from featrace.independence.machine import FEWEST_ROWS_FOR_THREADS, compiled, in_threads
 from featrace.independence.strata import Strata, bounds_of, center_classes, class_means, slices
-from featrace.independence.variables import Pattern, Variable
+from featrace.independence.variables import UNCACHED_ROWS, Pattern, Variable
 
 RANK_BANDWIDTH = 1 - np.sqrt(0.5)  # the median distance between two uniform ranks
 BANDWIDTH_ROWS = 500
@@ -128,9 +128,18 @@ class Factor:
     columns: np.ndarray
     bounds: np.ndarray
 
-    def of(self, variable: Variable) -> np.ndarray:
+    def of(self, variable: Variable, out: np.ndarray | None = None) -> np.ndarray:
         """The factor in the variable's own row order."""
-        return self.columns.take(variable.places, axis=1, mode="clip")
+        if len(variable.places) < UNCACHED_ROWS or not variable.pattern.untied:
+            return self.columns.take(variable.places, 1, out, "clip")
+        out = np.empty_like(self.columns) if out is None else out
+        _gather(self._by_row, variable.places, out)
+        return out
+
+    @cached_property
+    def _by_row(self) -> np.ndarray:
+        """A row's values side by side, so that one trip to the memory fetches them all."""
+        return np.ascontiguousarray(self.columns.T)
 
     @cached_property
     def covariances(self) -> np.ndarray:
@@ -159,6 +168,15 @@ class Factor:
     @cached_property
     def sizes(self) -> np.ndarray:
         return np.diff(self.bounds)
+
+
+@compiled
+def _gather(by_row: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    for start in range(0, len(places), 256):  # the first column's loads overlap, and bring the others along
+        stop = start + 256 if start + 256 < len(places) else len(places)
+        for column in range(len(out)):
+            for row in range(np.uint64(start), np.uint64(stop)):
+                out[column, row] = by_row[np.uint64(places[row]), column]
 
 
 MakeFactor = Callable[[Pattern], Factor]
@@ -202,7 +220,7 @@ def stack(
     stacked = np.empty((offsets[-1], n), np.float32)
 
     def fill(at: int) -> None:
-        factors[at].columns.take(variables[at].places, 1, stacked[offsets[at] : offsets[at + 1]], "clip")
+        factors[at].of(variables[at], stacked[offsets[at] : offsets[at + 1]])
 
     in_threads(fill, range(len(factors)), workers if n >= FEWEST_ROWS_FOR_THREADS else 1)
     return stacked, offsets

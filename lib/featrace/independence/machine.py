@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -55,7 +55,7 @@ def _cache_for(package: Path, chosen: str) -> str:
     return str(folder)
 
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> list[Result]:
+def in_threads(work: Callable[[Item], Result], items: Collection[Item], workers: int) -> list[Result]:
     if workers == 1 or len(items) < 2:
         return list(map(work, items))
     with ThreadPoolExecutor(workers) as pool:

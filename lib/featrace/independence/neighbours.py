@@ -120,7 +120,7 @@ def _count(_typing: Any, table: Any, _x: Any, _y: Any, _r: Any, _n: Any) -> tupl
         left, right = (builder.mul(end, words) for end in _ends(builder, x, r, n))
 
         def below(end: Any) -> Any:
-            # The left set is part of the right one, so one subtraction takes the difference of bits and counts.
+            # The left set is part of the right one, so one subtraction serves both bits and counts.
             word = builder.lshr(end, whole(5))
             entry = builder.sub(
                 *(builder.load(builder.gep(data, [builder.add(row, word)])) for row in (right, left))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import BSpline
+import scipy  # which loads its parts on first use
 
 from featrace.independence.strata import Strata, center_classes, slices
 
@@ -85,7 +85,7 @@ def _curves(values: np.ndarray, knots: int) -> np.ndarray:
     inner = np.unique(np.quantile(values, np.linspace(0, 1, knots)))
     if len(inner) < 3:
         return np.zeros((len(values), 0))
-    basis = BSpline.design_matrix(values, np.r_[[inner[0]] * 3, inner, [inner[-1]] * 3], 3)
+    basis = scipy.interpolate.BSpline.design_matrix(values, np.r_[[inner[0]] * 3, inner, [inner[-1]] * 3], 3)
     bends = np.linalg.pinv(np.diff(np.eye(basis.shape[1]), 2, axis=0))
     ramp = np.linspace(-1, 1, len(bends))[:, None]
     return (

@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
+import scipy  # which loads its parts on first use
 from scipy import linalg
-from scipy.optimize import minimize
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from featrace.independence.splines import Splines
 from featrace.independence.strata import Strata, center_classes, class_means
+from featrace.independence.variables import normal_quantiles
 
 ROUNDS, LEAVES = 3, 8
 SEARCH_ROWS, MOST_ROWS = 600, 20_000  # on which a kernel's directions are found, and anything is fitted
@@ -34,7 +33,9 @@ class Trend:
         self._sample = np.argsort(strata.keys)[:MOST_ROWS]
         common = np.flatnonzero(strata.sizes >= 0.1 * len(conditions))[len(strata.sizes) <= 2 :]
         self._points = np.hstack([self.axes, 2.0 * (strata.classes[:, None] == common)])
-        self._places = (rankdata(self._points[self._sample], "min", axis=0) - 1) / len(self._sample)
+        self._places = (scipy.stats.rankdata(self._points[self._sample], "min", axis=0) - 1) / len(
+            self._sample
+        )
 
     def smooth(self, target: np.ndarray) -> np.ndarray:
         """By the splines alone."""
@@ -114,7 +115,7 @@ def _axis(values: np.ndarray) -> np.ndarray:
     standard = (values - values.mean()) / max(values.std(), 1e-300)
     if np.mean(standard**4) < 6:
         return standard
-    quantiles = ndtri((rankdata(values) - 0.5) / len(values))
+    quantiles = normal_quantiles(values)
     return (quantiles - quantiles.mean()) / quantiles.std()
 
 
@@ -164,7 +165,9 @@ def _slanted_step(axes: np.ndarray, target: np.ndarray, strata: Strata) -> Candi
         return rest @ rest, -2 * height * (rest * (1 - step**2)) @ points
 
     start = 2 * np.r_[slopes, -axes[cut] @ slopes]
-    plane = minimize(unexplained, start, method="L-BFGS-B", jac=True, options={"maxiter": 60}).x
+    plane = scipy.optimize.minimize(
+        unexplained, start, method="L-BFGS-B", jac=True, options={"maxiter": 60}
+    ).x
     return np.tanh(points @ plane), len(plane) * np.log(len(axes))
 
 

@@ -9,11 +9,13 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.special import ndtri
 
 from featrace.independence.settings import stream
 from featrace.independence.strata import Strata
 
 MOST_LEVELS = 64
+UNCACHED_ROWS = 250_000  # from here on the memory sets the pace, and not the processor
 # Ties that take less than this share of the ranks' variance are broken at random: one tie of a tenth of
 # a class, say. That costs no power to speak of, and lets the variable use the null that others share.
 LIGHT_TIES = 1e-3
@@ -32,6 +34,7 @@ class Pattern:
     ordered: np.ndarray = field(compare=False)
     bounds: np.ndarray = field(compare=False)
     categorical: bool = field(compare=False)
+    untied: bool = field(default=False, compare=False)
     made: dict[object, Any] = field(default_factory=dict, compare=False)
 
     def once(self, key: object, make: Callable[["Pattern"], Made]) -> Made:
@@ -78,12 +81,13 @@ def as_variable(values: np.ndarray, strata: Strata, *, categorical: bool, is_out
     varies = ordered[strata.bounds[:-1]] != ordered[strata.bounds[1:] - 1]
     ranks = ordered if categorical else _mid_ranks(ordered, strata) if tied else strata.ranks
     if ranks is strata.ranks:
-        pattern = _UNTIED.setdefault(strata, Pattern(strata.bounds.tobytes(), ranks, strata.bounds, False))
+        untied = Pattern(strata.bounds.tobytes(), ranks, strata.bounds, categorical=False, untied=True)
+        pattern = _UNTIED.setdefault(strata, untied)
     else:
         digest = hashlib.sha256(bytes([categorical]) + strata.bounds.tobytes())
         digest.update(ranks)
         pattern = Pattern(digest.digest(), ranks, strata.bounds, categorical)
-    return Variable(values, order, varies, pattern)
+    return Variable(values, order.astype(np.int32) if len(order) >= UNCACHED_ROWS else order, varies, pattern)
 
 
 _UNTIED: WeakKeyDictionary[Strata, Pattern] = WeakKeyDictionary()
@@ -113,3 +117,9 @@ def _pool_rare_levels(codes: np.ndarray) -> np.ndarray:
     _, levels, counts = np.unique(codes, return_inverse=True, return_counts=True)
     place = np.argsort(np.argsort(-counts, kind="stable"))
     return np.minimum(place, MOST_LEVELS - 1)[levels].astype(float)
+
+
+def normal_quantiles(values: np.ndarray) -> np.ndarray:
+    """Those of the values' mid-ranks. SciPy's ranks would take half a second to import."""
+    _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return ndtri((np.cumsum(counts) - counts / 2) / len(values))[levels]

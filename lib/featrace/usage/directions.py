@@ -3,11 +3,11 @@
 import numpy as np
 import xarray as xr
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from featrace.columns import Column
 from featrace.independence.continuous import Ranker
 from featrace.independence.strata import Strata, center_classes, stratify
+from featrace.independence.variables import normal_quantiles
 from featrace.inputs.predictions import TRUE_CLASS, output_names
 from featrace.inputs.study import Study
 from featrace.usage.dataset import CELL, scores_of, study_of
@@ -82,7 +82,7 @@ def _sides(column: Column, rows: np.ndarray) -> tuple[list[str], np.ndarray]:
         return [str(column.levels[code]) for code in codes], 1.0 * (values == np.array(codes)[:, None])
     if ((values == values.min()) | (values == values.max())).all():
         return [""], 1.0 * (values == values.max())[None]
-    quantiles = ndtri((rankdata(values) - 0.5) / len(values))
+    quantiles = normal_quantiles(values)
     return [""], quantiles[None] / quantiles.std() / QUARTILES_APART
 
 
