@@ -1,4 +1,4 @@
-"""Time what a user waits for: whole processes, awkward shapes, and each option at two sizes. It needs no peer."""
+"""Time what a user waits for: whole processes, awkward shapes, and each option at two sizes."""
 
 import os
 import re

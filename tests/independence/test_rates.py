@@ -1,11 +1,14 @@
 """False alarms and power, as rates over thousands of seeded cases."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import scenarios
 from scenarios import rates
 
 import featrace as ft
+from featrace.independence import kernel_null
 from featrace.independence.registry import DEFAULT_VOTE, REGISTERED
 
 
@@ -90,3 +93,26 @@ def test_conditioning_on_numbers_keeps_real_dependence():
 def test_groups_repair_the_level(mixed):
     assert_level(rates(lambda rng: scenarios.patients(rng, mixed), 5), 0.03)
     assert rates(lambda rng: scenarios.patients(rng, mixed)[:3], 1)["vote"] > 0.2
+
+
+def kernel_rates(features, outputs, labels, alpha):
+    usage = ft.feature_usage(features, outputs, labels, tests=["chsic", "rcot"])
+    return (usage.data["pvalue"].values < alpha).mean(axis=(0, 1))
+
+
+def test_rare_flags_hold_the_level_when_only_their_partners_are_drawn(monkeypatch):
+    drawn = Mock(wraps=kernel_null.samples)
+    monkeypatch.setattr(kernel_null, "samples", drawn)
+    rng, labels = np.random.default_rng(0), np.arange(600) % 3
+    flags = rng.random((600, 20)) < 0.01 * (1 + labels[:, None])
+    outputs = rng.standard_normal((150, 600)) + labels
+    assert ((found := kernel_rates(flags, outputs, labels, 0.05)) < 0.065).all() and (found > 0.025).all()
+    assert drawn.called
+
+
+def test_the_limit_for_many_classes_holds_the_level(monkeypatch):
+    monkeypatch.setattr(kernel_null, "MANY_ROWS", 0)
+    monkeypatch.setattr(kernel_null, "ShuffleNull", None)
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(60), np.arange(30, 90))
+    features, outputs = rng.standard_normal((len(labels), 50)), rng.standard_normal((40, len(labels)))
+    assert ((found := kernel_rates(features, outputs, labels, 0.05)) < 0.065).all() and (found > 0.02).all()

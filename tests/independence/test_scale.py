@@ -7,7 +7,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 import featrace as ft
-from featrace.independence import cmiknn
+from featrace.independence import cmiknn, grid, kernels, variables
 
 
 @pytest.mark.parametrize("protocol", ["robust", "paper"])
@@ -45,3 +45,14 @@ def test_threads_change_nothing(null, protocol):
             )
             results.append(usage.without_inputs().data)
     xr.testing.assert_identical(*results)
+
+
+def test_the_ways_of_a_long_table_change_nothing(monkeypatch):
+    x, predictions, labels = scenarios.plain(np.random.default_rng(0))
+    x = np.column_stack([x[:, :4], x[:, 4] > 0])
+    outputs = [predictions[0], predictions[1] + x[:, 0], predictions[2].round()]
+    plain = ft.feature_usage(x, outputs, labels).data
+    for module in (kernels, variables):
+        monkeypatch.setattr(module, "UNCACHED_ROWS", 0)
+    monkeypatch.setattr(grid, "PART_VALUES", 2 * len(x))
+    xr.testing.assert_allclose(ft.feature_usage(x, outputs, labels).data, plain)
