@@ -2,7 +2,7 @@ title: featrace
 author: the featrace contributors
 copyright: "2026"
 only_build_toc_files: false
-exclude_patterns: [_build, .venv, data, lib, notebooks/live, runs, tests, README.md, "**/_*.md"]
+exclude_patterns: [_build, .venv, data, downloads, lib, notebooks/live, runs, tests, README.md, "**/_*.md"]
 
 # papermill executes the notebooks, and the book only renders them.
 execute:
@@ -34,6 +34,7 @@ sphinx:
       - sphinx.ext.napoleon
       - sphinxcontrib.katex
       - featrace_book.runner.offline
+      - featrace_book.runner.terms
     autodoc_member_order: bysource
     autodoc_mock_imports: [accelerate, lightning, timm, torch, torchvision, transformers]
     autodoc_typehints: none

@@ -61,7 +61,7 @@ def _moves(explorer: Explorer) -> dict[str, Callable[[int], None]]:
         "tests": lambda _: setattr(box, "value", not box.value),
         "vote": next_option(controls.vote),
         "correction": next_option(controls.correction),
-        "verdict or effect": next_option(controls.show),
+        "the map's colour": next_option(controls.show),
         "values or ranks": next_option(controls.scale),
     }
 

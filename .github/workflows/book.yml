@@ -21,6 +21,7 @@ jobs:
     permissions:
       contents: read
     env:
+      FEATRACE_REPOSITORY: ${{ github.server_url }}/${{ github.repository }} # for the book's first page
       PIP_NO_CACHE_DIR: "1" # a cache would hold torch's gigabytes a second time
     steps:
       - name: Make room for torch, which brings CUDA

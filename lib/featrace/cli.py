@@ -35,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(options: argparse.Namespace) -> None:
     from featrace_book.runner.notebooks import execute, find_notebook, run_name, write_html
+    from featrace_book.runner.opening import add_opening
     from featrace_book.runner.parameters import checked_values
 
     notebook = find_notebook(options.notebook)
@@ -45,6 +46,7 @@ def _run(options: argparse.Namespace) -> None:
     elif out.suffix != ".ipynb":
         out = out / run_name(notebook, parameters)
     execute(notebook, parameters, out, progress=sys.stderr.isatty())
+    add_opening(out)
     print(f"Wrote {out} and {write_html(out)}")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from featrace.typing import Curve, FilePath
+from featrace.typing import Curve, FilePath, Images, Texts
 from featrace.usage.result import Usage
 from featrace.usage.tracker import load
 
@@ -18,23 +18,26 @@ def explore(
     usage: Source | Mapping[str, Source],
     metric: Curve | Mapping[str, Curve] | None = None,
     *,
-    metric_name: str = "accuracy",
+    metric_name: str | Mapping[str, str] = "accuracy",
     step_name: str = "step",
+    examples: Images | Texts | None = None,
 ) -> "Explorer":
     """Open a result with controls, in JupyterLab or another notebook. It needs the extra ``explore``.
 
-    The widget shows the relative usage, the model's metric, the feature x step map, and the chosen cell's
-    feature against the prediction. Its controls judge the stored p-values again and run no test. Its
-    ``verdicts()`` is a table of what it shows.
+    The widget shows the relative usage, the model's metric and the feature x step map. For the chosen cell it
+    shows the effect, the cost, and the feature against the prediction. Its controls judge the stored p-values
+    again and run no test. Its ``verdicts()`` is a table of what it shows.
 
     Parameters
     ----------
     usage : Usage, the path of a saved result or a tracker's folder, or a dict of two of these by name
-        Two runs stand side by side under the same controls. Their steps and features may differ.
+        Two runs stand side by side, with one set of controls and scales. Their steps and features may differ.
     metric : (steps,), or a dict of step to value, optional
         Such as the accuracy. For a dict of runs, a dict of such metrics by the runs' names.
     metric_name, step_name : str
-        For the axes.
+        For the axes. Two runs with different metrics take a dict of their names by the runs' names.
+    examples : images or texts, optional
+        One for each row, as for :func:`discover`. Those at either end of the chosen feature are shown.
 
     Examples
     --------
@@ -45,15 +48,19 @@ def explore(
     ['dependent']
     """
     from featrace.interactive.explorer import Explorer
+    from featrace.interactive.overview import Names
 
+    metrics: Any = {} if metric is None else metric
     if not isinstance(usage, Mapping):
-        return Explorer({"": _as_usage(usage)}, {"": metric}, metric_name, step_name)
+        usage, metrics = {"": usage}, {"": metric}
     if len(usage) not in (1, 2):
         raise ValueError(f"usage must name one or two runs, not {len(usage)}.")
-    metrics: Any = {} if metric is None else metric
-    if not isinstance(metrics, Mapping) or not set(metrics) <= set(usage):
+    titles = metric_name if isinstance(metric_name, Mapping) else dict.fromkeys(usage, metric_name)
+    if not isinstance(metrics, Mapping) or not {*metrics, *titles} <= set(usage):
         raise ValueError(f"For a dict of runs, metric must be a dict by their names: {list(usage)}.")
-    return Explorer({name: _as_usage(run) for name, run in usage.items()}, metrics, metric_name, step_name)
+    names = {name: Names(step_name, titles.get(name, "accuracy")) for name in usage}
+    usages = {name: _as_usage(run) for name, run in usage.items()}
+    return Explorer(usages, metrics, names, dict.fromkeys(usage, examples))
 
 
 def _as_usage(source: Any) -> Usage:

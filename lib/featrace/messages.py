@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from difflib import get_close_matches
+from itertools import zip_longest
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -33,6 +34,37 @@ def shortened(text: object, longest: int) -> str:
     """On one line, and cut to ``longest`` characters."""
     label = " ".join(str(text).split())
     return label if len(label) <= longest else label[: longest - 1] + "…"
+
+
+def distinct_labels(names: Iterable[object], longest: int) -> list[str]:
+    """Each on one line of about ``longest`` characters at most. Names that differ get labels that differ.
+
+    A long name keeps both its ends, or else the place where it first parts from those that it resembles.
+    """
+    names = list(names)
+    texts = {name: " ".join(str(name).split()) for name in names}
+    head = (longest - 1) // 2
+    labels = {
+        name: text if len(text) <= longest else f"{text[:head]}…{text[head + 1 - longest :]}"
+        for name, text in texts.items()
+    }
+    for alike in _with_one_label(labels):
+        letters = zip_longest(*(texts[name] for name in alike))
+        shared = next((at for at, column in enumerate(letters) if len(set(column)) > 1), 0)
+        start = max(shared - 3, 0)
+        for name in alike if start > longest // 4 else ():
+            rest = shortened(texts[name][start:], longest - longest // 4 - 1)
+            labels[name] = f"{texts[name][: longest // 4]}…{rest}"
+    for alike in _with_one_label(labels):
+        labels |= {name: f"{labels[name]} ({number})" for number, name in enumerate(alike, 1)}
+    return [labels[name] for name in names]
+
+
+def _with_one_label(labels: dict[object, str]) -> list[list[object]]:
+    names: dict[str, list[object]] = {}
+    for name, label in labels.items():
+        names.setdefault(label, []).append(name)
+    return [alike for alike in names.values() if len(alike) > 1]
 
 
 def with_progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:

@@ -3,7 +3,6 @@
 import base64
 import io
 import re
-import warnings
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -79,8 +78,7 @@ def write_report(
     )
     found = summary["feature"][summary["verdict"] == DEPENDENT]
     by_class = usage.by_class().set_index("feature").loc[found].reset_index() if len(found) else found
-    with mpl.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the tables still show such names in full
+    with mpl.rc_context(STYLE):
         effects = Figure()
         plot_effects(usage, ax=effects.subplots(), step_name=step_name)
         pictures = {

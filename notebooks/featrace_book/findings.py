@@ -53,12 +53,21 @@ def show_table(table: pd.DataFrame, *, digits: int = 2, index: bool = False) -> 
     display(_as_html(table, digits, index))
 
 
-def compare_with_paper(key: str, claims: Iterable[Claim]) -> None:
-    """Show the claims as a table, and keep it under ``key`` for the book's comparison page."""
+def compare_with_paper(key: str, claims: Iterable[Claim], **settings: tuple[object, object]) -> None:
+    """Show the claims as a table, and keep it under ``key`` for the book's comparison page.
+
+    ``settings`` are pairs of a parameter's value and the paper's. Where they differ, no claim is judged.
+    """
     from myst_nb import glue
 
     rows = [(c.claim, c.paper, c.here, c.criterion, c.answer) for c in claims]
     table = pd.DataFrame(rows, columns=["Claim", "Paper", "Here", "Agrees if", "Agrees"])
+    if unlike := [f"`{name}`" for name, (own, papers) in settings.items() if own != papers]:
+        say(
+            f"This run differs from the paper's in {in_words(unlike)}, so it does not judge the paper's "
+            "claims."
+        )
+        table = table.drop(columns=["Agrees if", "Agrees"])
     glue(key, _as_html(table, 2, index=False, kind="claims"))
 
 

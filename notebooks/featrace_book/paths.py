@@ -1,5 +1,6 @@
 """Where the book's own files are."""
 
+import os
 from pathlib import Path
 
 from featrace.files import IN_CHECKOUT
@@ -12,3 +13,8 @@ PROJECT_ROOT = _PACKAGE.parents[1] if IN_CHECKOUT else _PACKAGE / "_project"
 def shipped_folder() -> Path:
     """The recorded runs that come with the book."""
     return PROJECT_ROOT / "data" / "recorded"
+
+
+def repository() -> str:
+    """The address from which readers clone the project, or "" where this build has not been told one."""
+    return os.environ.get("FEATRACE_REPOSITORY", "").strip().rstrip("/")

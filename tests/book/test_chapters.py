@@ -128,6 +128,16 @@ def test_a_chapter_shows_its_work_and_solves_its_exercises(path, faults):
     assert faults(json.loads(path.read_text(encoding="utf-8"))["cells"]) == []
 
 
+@pytest.mark.parametrize(
+    "path",
+    sorted(set(NOTEBOOKS.glob("*.ipynb")) - {NOTEBOOKS / "introduction.ipynb"}),
+    ids=lambda path: path.stem,
+)
+def test_a_chapter_has_one_answer_and_one_main_figure(path):
+    every = [tag for cell in json.loads(path.read_text(encoding="utf-8"))["cells"] for tag in tags(cell)]
+    assert every.count("answer") == every.count("main-figure") == 1
+
+
 def markdown(words):
     return {"cell_type": "markdown", "source": [words], "metadata": {}}
 
@@ -165,8 +175,10 @@ def test_a_fault_of_form_is_found(faults, cells):
     assert len(faults(cells)) == 1
 
 
-def test_introduction(run_notebook):
+def test_introduction(run_notebook, monkeypatch):
+    monkeypatch.setenv("FEATRACE_REPOSITORY", "https://example.org/lab/featrace/")
     notebook = run_notebook("introduction", epochs=2)
+    assert "git clone https://example.org/lab/featrace featrace" in prose(notebook)
     assert len(shown(notebook, "image/png")) == 1
     assert "a throw of a die" in shown(notebook, "text/html")[0]
 

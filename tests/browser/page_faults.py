@@ -110,6 +110,8 @@ def _figure_faults(figures, outputs):
             made["interactive"].append(cell)
         elif any(kind.startswith("image/") for kind in output.get("data", {})):
             made["image"].append(cell)
+        else:  # such as the thumbnails of findings
+            made["image"] += [cell] * "".join(output.get("data", {}).get("text/html", "")).count("<img ")
     for kind, cells in made.items():
         shown = sum(figure["computed"] and figure["kind"] == kind for figure in figures)
         if outputs and shown != len(cells):

@@ -18,7 +18,7 @@ MAPS = {
     "shortcut": "epoch",
     "formula-hidden-layer": "epoch",
 }
-SCATTERS = {"formula-search": 2, "formula-held-out": 1, "formula-predictor": 1}
+SCATTERS = {"formula-search": 3, "formula-held-out": 1, "formula-predictor": 2}
 
 
 def figures(page, url):
@@ -58,7 +58,7 @@ def check_slider(page, figure, first_step):
 
 @pytest.mark.parametrize(("chapter", "step"), MAPS.items())
 def test_a_map_names_its_cell_and_follows_the_slider(page, book_url, chapter, step):
-    (figure,) = figures(page, f"{book_url}/notebooks/{chapter}.html")
+    figure = figures(page, f"{book_url}/notebooks/{chapter}.html")[0]
     text = hover_text(page, figure.locator(".hm image").last, 0.6, 0.13)
     pvalues = "".join(rf"{test} p [=<] [\d.]+\n" for test in ("cHSIC", "RCoT", "CMIknn"))
     assert re.fullmatch(
@@ -76,6 +76,30 @@ def test_a_dot_names_its_data_set_and_extractor(page, book_url, chapter, count):
     for figure in found:
         text = hover_text(page, figure.locator(".scatterlayer .point").first)
         assert re.match(r"data set: \S.*\nextractor: \S.*\naccuracy: [\d.]+\n", text)
+
+
+def test_the_strength_slider_moves_the_costs(page, book_url):
+    figure = figures(page, f"{book_url}/notebooks/shortcut.html")[1]
+    stamp = "plot => plot.data[0].x[0]"
+    plain = figure.locator("[role=img]").evaluate(stamp)
+    rail = figure.locator(".slider-rail-touch-rect")
+    rail.click(position={"x": rail.bounding_box()["width"] - 3, "y": 5})
+    figure.get_by_text(re.compile("^Costs at strength 1$")).wait_for()
+    assert figure.locator("[role=img]").evaluate(stamp) < plain - 0.05
+
+
+def test_no_tap_rescales_a_map(browser, book_url):
+    with browser.new_context(
+        viewport={"width": 800, "height": 900}, has_touch=True, is_mobile=True
+    ) as tablet:
+        figure = figures(tablet.new_page(), f"{book_url}/notebooks/shortcut.html")[0]
+        ranges = "plot => JSON.stringify([plot.layout.xaxis.range, plot.layout.yaxis3.range])"
+        before = figure.locator("[role=img]").evaluate(ranges)
+        for _ in range(3):
+            figure.locator(".hm image").tap(force=True)
+        figure.page.wait_for_timeout(600)
+        assert figure.locator("[role=img]").evaluate(ranges) == before
+        assert not figure.locator(".modebar-btn").count()
 
 
 def test_only_these_pages_load_plotly(book_folder):

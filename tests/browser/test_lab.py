@@ -10,7 +10,6 @@ import time
 import nbformat
 import pytest
 
-from featrace.interactive.dependence import MOST_POINTS
 from featrace_book.runner.notebooks import NOTEBOOKS
 
 PLOT = "document.querySelectorAll('.js-plotly-plot')[{}]"
@@ -67,7 +66,7 @@ def test_the_live_notebook_redraws_and_stays_on_this_machine(page, lab, tmp_path
     notebook.cells[1].source += "\ntoy_epochs = 2"
     nbformat.write(notebook, tmp_path / "explore.ipynb")
     run_cells(page, lab("explore.ipynb"))
-    overview, scatter, formula, boundary = map(PLOT.format, range(4))
+    overview, scatter, _, steered, formula, boundary = map(PLOT.format, range(6))
     page.wait_for_function(f"{boundary}?.querySelector('.hm image')", timeout=180_000)
 
     def picture(plot):
@@ -78,27 +77,31 @@ def test_the_live_notebook_redraws_and_stays_on_this_machine(page, lab, tmp_path
             f"[...{plot}.querySelectorAll('.scatterlayer .point')].map(dot => dot.getAttribute('transform'))"
         )
 
-    assert len(page.evaluate(dots(scatter))) == MOST_POINTS
+    page.wait_for_function(f"{dots(scatter)}.length === 899 && {dots(steered)}.length === 899")
+    assert page.locator("img[alt^='Row ']").count() == 24
     changes(page, picture(overview), lambda: page.get_by_label("map", exact=True).select_option("effect"))
     sliders = page.locator(".noUi-handle")
     changes(page, dots(scatter), lambda: sliders.first.press("Home"))
-    page.get_by_text("at epoch 0:").wait_for()
+    page.get_by_text("at epoch 1:").first.wait_for()
 
     heatmap = page.locator(".hm image").first.bounding_box()
-    page.mouse.click(heatmap["x"] + heatmap["width"] / 2, heatmap["y"] + heatmap["height"] * 3.5 / 20)
-    page.get_by_text("digit 3 at epoch 40:").wait_for()
-    line = page.locator(".js-plotly-plot + div").first.bounding_box()  # the mark of the chosen step
-    assert line["x"] == pytest.approx(heatmap["x"] + heatmap["width"] / 2, abs=2)
+    middle = heatmap["x"] + heatmap["width"] * 10.5 / 20
+    page.mouse.click(middle, heatmap["y"] + heatmap["height"] * 2.5 / 4)
+    page.get_by_text("ink at epoch 11:").first.wait_for()
+    page.wait_for_function(f"{overview}.layout.shapes.at(-2).x0 === 11")  # the mark of the chosen step
+    changes(page, picture(overview), lambda: page.get_by_label("search", exact=True).fill("s"))
+    page.get_by_label("search", exact=True).fill("")
     page.get_by_label("vote").select_option("any test")
-    page.get_by_text("no longer alpha").wait_for()
+    page.get_by_text("no longer alpha").first.wait_for()
 
     typed = page.get_by_label("or type")
     typed.fill("log(sb_trace)")
     changes(page, dots(formula), lambda: typed.press("Enter"))
     changes(page, picture(boundary), lambda: sliders.last.press("Home"))
 
-    page.get_by_label("beside").select_option(index=2)
-    page.wait_for_function("document.querySelectorAll('.js-plotly-plot .hm image').length === 3")
+    page.get_by_label("beside").select_option("nothing")
+    page.wait_for_function("document.querySelectorAll('.js-plotly-plot .hm image').length === 2")
+    assert page.get_by_label("vote").input_value() == "any test"
     assert page.evaluate(f"{overview}._context.showSendToCloud") is False
     assert not page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count()
     assert not page.outside_requests

@@ -101,3 +101,22 @@ def test_damage_is_found(page, serve, tmp_path, damage, kinds):
     cell = {"metadata": {}, "execution_count": 1, "outputs": outputs}
     (tmp_path / "_sources" / "page.ipynb").write_text(json.dumps({"cells": [cell]}))
     assert set(faults(page, tmp_path, url, "page.html", patience=0.3)) == set(kinds.split())
+
+
+CHAPTERS = sorted({path.stem for path in (PROJECT_ROOT / "notebooks").glob("*.ipynb")} - {"introduction"})
+
+
+def test_each_chapter_opens_with_its_answer_and_figure_and_offers_its_notebook(page, book_url):
+    for chapter in CHAPTERS:
+        page.goto(f"{book_url}/notebooks/{chapter}.html", wait_until="domcontentloaded")
+        answer, figure = page.locator("article .cell").all()[:2]
+        assert answer.locator("strong").count() and figure.locator("figcaption").count() == 1, chapter
+        offered = page.request.get(page.locator("article a.download").evaluate("link => link.href"))
+        assert offered.body() == (PROJECT_ROOT / "notebooks" / f"{chapter}.ipynb").read_bytes()
+        assert page.locator("article a[href*='glossary.html#term-']").count(), chapter
+
+
+def test_the_books_own_runs_judge_the_papers(page, book_url):
+    page.goto(f"{book_url}/book/comparison.html")
+    last_headers = page.locator("table.claims thead th:last-child").all_inner_texts()
+    assert len(last_headers) == 6 and set(last_headers) == {"Agrees"}

@@ -56,6 +56,7 @@ ODD_RESULTS = {
     "regression": lambda: analyse(labels=RNG.normal(size=200)),
     "given and groups": lambda: analyse(given=["noise"], groups=np.arange(200) // 2),
     "several outputs": lambda: analyse(FEATURES, *THREE_CLASSES, output="all"),
+    "many labels": lambda: analyse(FEATURES, THREE_CLASSES[0], RNG.random((200, 3)) < 0.5, task="multilabel"),
     "two tests, corrected": lambda: analyse(tests=["cmiknn", "rcot"], correction="fdr", alpha=0.03),
     "paper's protocol": lambda: analyse(protocol="paper"),
     "nothing testable": lambda: analyse(predictions=np.zeros((2, 200))),
@@ -78,7 +79,7 @@ def test_any_result_opens_with_its_own_verdicts_and_every_control_moves(make, mo
     codes = own["verdict"].map({"dependent": 1, "not detected": 0}).to_numpy(float)
     np.testing.assert_array_equal(drawn_map(explorer).T.ravel(), codes)
 
-    for control in (controls.show, controls.vote, controls.correction, controls.scale):
+    for control in (controls.show, controls.vote, controls.correction, controls.scale, controls.order):
         control.index = len(control.options) - 1 - control.index
     for feature in range(len(controls.features)):
         controls.feature.value, controls.step.value = feature, feature
@@ -203,3 +204,77 @@ def test_no_row_lands_in_the_notebook_file(usage):
 def test_bad_input_is_named(usage, call, message):
     with pytest.raises((ValueError, TypeError, FileNotFoundError), match=message):
         call(usage)
+
+
+def rows_of(explorer, pane=0):
+    return list(explorer.panes[pane].run_view.figure.to_figure().layout.yaxis3.ticktext)
+
+
+def test_many_features_are_searched_and_sorted_and_a_click_hits_its_row():
+    features = pd.DataFrame(RNG.normal(size=(200, 60))).add_prefix("original_firstorder_texture_")
+    features["flag"] = (LABELS == "dog") ^ (np.arange(200) % 7 == 0)
+    logits = 3 * features.iloc[:, 55] + 4 * features["flag"] - 2
+    explorer = ft.explore(result := analyse(features, logits, tests="rcot"))
+    assert len(set(rows_of(explorer))) == 40 and rows_of(explorer)[0].endswith("_55")
+    explorer.controls.order.value = explorer.controls.show.value = "cost"
+    priced = result.reliance().summary()
+    assert rows_of(explorer)[0] == "flag" == priced["feature"][0]
+    np.testing.assert_allclose(drawn_map(explorer)[:, 0], priced["cost"][:40], atol=1e-4)
+    click(explorer, 0, 0)
+    assert f"cost {priced['cost'][0]:.3f} (" in explorer.panes[0].cell_view.numbers.value
+    explorer.controls.order.value, explorer.controls.search.value = "as given", "TEXTURE_5"
+    assert len(rows_of(explorer)) == len(explorer.controls.feature.options) == 11
+    click(explorer, 0, 3)
+    assert explorer.controls.cell[1].endswith("_52") and explorer.panes[0].run_view.figure.mark["y"] == 3
+    explorer.controls.search.value = "absent"
+    assert "No feature" in explorer.status.value and len(rows_of(explorer)) == 11
+
+
+def test_two_runs_share_their_scales_and_keep_their_metrics_names(usage):
+    runs, metrics = {"a": usage, "b": analyse(predictions=5 * PREDICTIONS)}, {"a": [0.6] * 4, "b": [0.95] * 4}
+    explorer = ft.explore(runs, metrics, metric_name={"a": "AUC", "b": "F1"})
+    a, b = (pane.run_view.figure.to_figure().layout.yaxis2 for pane in explorer.panes)
+    assert (a.title.text, b.title.text) == ("AUC", "F1") and a.range == b.range
+    assert a.range[0] < 0.6 and a.range[1] > 0.95
+    a, b = (pane.cell_view.figure.to_figure().layout.yaxis.range for pane in explorer.panes)
+    assert a == b and a[1] > 5 * PREDICTIONS[-1].max()
+
+
+def test_a_flag_is_spread_into_a_strip_for_each_class():
+    drawn = scatter(ft.explore(analyse({"flag": FEATURES["used"] > 0})))
+    cats, dogs = (np.array(drawn[name].x) - np.round(drawn[name].x) for name in ("cat", "dog"))
+    assert cats.max() < 0 < dogs.min() and len(set(cats)) == 100
+
+
+def test_a_regression_shows_what_the_label_leaves():
+    label, own = RNG.normal(size=(2, 200))
+    for weight, low, high in [(0, 0, 0.3), (1, 0.8, 1)]:
+        predictions = 20 * label + weight * own + 0.3 * RNG.normal(size=200)
+        dots = scatter(ft.explore(analyse({"x": 10 * label + own}, predictions, label)))["rows"]
+        assert low <= abs(np.corrcoef(dots.x, dots.y)[0, 1]) <= high
+
+
+def test_of_many_labels_the_chosen_one_colours_the_rows():
+    labels = pd.DataFrame(RNG.random((200, 3)) < [0.2, 0.5, 0.7], columns=["mass", "fluid", "nodule"])
+    explorer = ft.explore(analyse(FEATURES, THREE_CLASSES[0], labels, task="multilabel"))
+    explorer.panes[0].cell_view.output.label = "nodule"
+    assert set(scatter(explorer)["present"].y) == set(THREE_CLASSES[0][-1, labels["nodule"], 2])
+
+
+def test_the_examples_are_the_rows_at_the_features_ends(usage):
+    texts = [f"{MARKUP} row {row}." for row in range(200)]
+    high, low = ft.explore(usage, examples=texts).panes[0].cell_view.examples.value.split("Lowest")
+    assert f"row {FEATURES['used'].argmax()}." in high and f"row {FEATURES['used'].argmin()}." in low
+    assert "<img" not in high
+    explorer = ft.explore(usage, examples=RNG.random((200, 8, 8)))
+    explorer.controls.feature.label = "site"
+    assert explorer.panes[0].cell_view.examples.value.count("<img") == 12
+    with pytest.raises(ValueError, match="examples has 3 rows, but the result has 200"):
+        ft.explore(usage, examples=texts[:3])
+
+
+def test_a_figure_that_loads_late_is_sent_its_state_again(usage, monkeypatch):
+    figure, sent = ft.explore(usage).panes[0].cell_view.figure, []
+    monkeypatch.setattr(figure, "_send", lambda message, buffers=None: sent.append(message))
+    figure._handle_custom_msg({"ready": True}, [])
+    assert len(json.loads(sent[0]["state"]["values"])["traces"]) == 2

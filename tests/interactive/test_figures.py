@@ -10,6 +10,7 @@ from studies import small_study
 
 import featrace as ft
 from featrace.interactive import overview
+from featrace.interactive.strength_slider import strength_figure
 from featrace.interactive.theme import PLOTLY_TYPE, bundle
 from featrace.interactive.usage_slider import usage_figure
 from featrace_book.formula.scatter import accuracy_figure
@@ -93,3 +94,15 @@ def test_both_forms_hold_the_figure_and_no_name_can_end_the_script(usage):
     assert len(inline_plotly(page)) > 1e6 > len(page) and inline_plotly("<p>No figure.</p>") == ""
     with pytest.raises(ValueError, match="alt text"):
         bundle(figure, alt=" ", caption="a")
+
+
+def test_each_strength_has_its_own_costs():
+    runs = {s: ft.reliance(FEATURES, PREDICTIONS[step], LABELS) for s, step in {1: 0, 0: 3, 0.1: 2}.items()}
+    figure, order = strength_figure(runs), runs[0].summary()["feature"]
+    assert [stop.label for stop in figure.layout.sliders[0].steps] == ["0", "0.1", "1"]
+    for stop, strength in zip(figure.layout.sliders[0].steps, sorted(runs), strict=True):
+        costs = runs[strength].summary().set_index("feature")["cost"][order]
+        np.testing.assert_allclose(stop.args[0]["x"][0], costs, atol=1e-4)
+    assert list(figure.data[1].y) == [runs[s].summary()["score"][0] for s in sorted(runs)]
+    with pytest.raises(ValueError, match="same features"):
+        strength_figure({**runs, 2: ft.reliance(FEATURES[["used"]], PREDICTIONS[0], LABELS)})

@@ -119,7 +119,17 @@ VERSION = 2  # raise it whenever the embeddings change
 
 @dataclass(frozen=True)
 class Sampling:
-    """The side of the images in pixels, the cap on their number, and the seed of all random choices."""
+    """Which images of a data set are embedded, and how large.
+
+    Parameters
+    ----------
+    size : int
+        The side of the images, in pixels.
+    max_images : int
+        The cap on their number.
+    seed : int
+        Fixes every random choice.
+    """
 
     size: int = 64
     max_images: int = 2000
@@ -140,8 +150,18 @@ def embed_dataset(
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """The (n, dim) embeddings by extractor, and the n labels. Layers of one network share a forward pass.
 
-    ``device`` is a name that torch knows, such as ``"cuda:1"`` or ``"mps"``. The default is the best that
-    works.
+    Parameters
+    ----------
+    dataset : str
+        A folder with a subfolder per class, a Hugging Face Parquet file, ``"mnist"`` or ``"fashion-mnist"``.
+    extractors : list of str
+        Such as ``"timm:resnet18.a1_in1k"`` or ``"descriptor:hog"``.
+    sampling : Sampling, optional
+        The size and the number of the images.
+    reuse : bool
+        False computes even what the cache holds.
+    device : str, optional
+        Where networks run, such as ``"cuda:1"`` or ``"mps"``. The default is the best that works.
     """
     sampling = sampling or Sampling()
     parsed = [parse_extractor(name) for name in extractors]

@@ -156,10 +156,16 @@ class FittedPredictor:
 def predict_accuracy(embeddings: Embeddings, labels: Values) -> AccuracyEstimate:
     """Estimate the test accuracy of a softmax classifier trained on these rows, without training one.
 
-    ``embeddings`` is (n, dim), of any kind, and ``labels`` holds n classes of any type. The classifier sees
-    the rows scaled to unit length, and is tested on new rows with the same shares of the classes. Near
-    copies among the rows make the estimate too high. Warns with :class:`OutOfRangeWarning` where the
-    embeddings are unlike those that the estimate was fitted on.
+    The classifier sees the rows scaled to unit length, and is tested on new rows with the same shares of the
+    classes. Near copies among the rows make the estimate too high. Warns with :class:`OutOfRangeWarning`
+    where the embeddings are unlike those that the estimate was fitted on.
+
+    Parameters
+    ----------
+    embeddings : (n, dim)
+        A vector of any kind for each row.
+    labels : (n,)
+        Classes of any type.
 
     References
     ----------

@@ -136,7 +136,16 @@ def probe(
 ) -> dict[str, float]:
     """The best test ``accuracy`` of a softmax classifier on the l2-normalised embeddings, and its time.
 
-    ``schedule`` is ``"reference"`` for the paper's 1,000 epochs at three learning rates, or ``"fast"``.
+    Parameters
+    ----------
+    embeddings : (n, dim)
+        A vector of any kind for each row.
+    labels : (n,)
+        Classes of any type.
+    schedule : "fast" or "reference"
+        The probe's training. The reference is the paper's 1,000 epochs, at three learning rates.
+    seed : int
+        Fixes the split and the batches.
     """
     check_schedule(schedule)
     started = time.process_time()

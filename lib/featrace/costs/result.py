@@ -118,9 +118,14 @@ class Reliance:
         return self._table.copy()
 
     def summary(self, step: Step | None = None) -> pd.DataFrame:
-        """The rows of one step (by default the last), the costliest first, each with a ``sentence``.
+        """The rows of one step , the costliest first, each with a ``sentence``.
 
         A feature that the data cannot price ranks by the most that it could cost.
+
+        Parameters
+        ----------
+        step : optional
+            One of the result's steps. The default is the last.
         """
         count = len(self.pricing.sets)
         rows = self._table.iloc[step_place(self.steps, step) * count :][:count]
@@ -128,10 +133,15 @@ class Reliance:
         return rows.assign(sentence=[self._sentence(row) for row in rows.itertuples()]).reset_index(drop=True)
 
     def by_class(self, step: Step | None = None) -> pd.DataFrame:
-        """A row per feature, class and level (or range) of the feature, at one step (by default the last).
+        """A row per feature, class and level (or range) of the feature, at one step .
 
         ``rate`` is the share of those ``n`` rows that the model gets right, or for a regression their mean
         error, with a 95% interval. A cost near 0 can hide two gaps that cancel, and this table shows them.
+
+        Parameters
+        ----------
+        step : optional
+            One of the result's steps. The default is the last.
         """
         metric = self.metric if self.metric in OF_REGRESSION else "accuracy"
         values, tables = per_row(metric, self.answers, np.array([step_place(self.steps, step)])), []
@@ -149,7 +159,15 @@ class Reliance:
         return pd.concat(tables, ignore_index=True)
 
     def plot(self, step: Step | None = None, *, step_name: str = "step") -> "Figure":
-        """The features ranked by cost at one step (by default the last), and the costliest over all steps."""
+        """The features ranked by cost at one step , and the costliest over all steps.
+
+        Parameters
+        ----------
+        step : optional
+            One of the result's steps. The default is the last.
+        step_name : str
+            What a step is called, such as "epoch".
+        """
         from featrace.viz.cost_figures import plot_reliance  # matplotlib is slow to load
 
         return plot_reliance(self.summary(step), self._table, TITLES[self.metric], step_name=step_name)

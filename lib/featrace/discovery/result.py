@@ -131,7 +131,15 @@ class Discovery:
     def features_of(
         self, inputs: Images | Texts | Features | None, *, embeddings: Embeddings | None = None
     ) -> pd.DataFrame:
-        """:attr:`features` for other rows, such as the training rows that steering needs."""
+        """:attr:`features` for other rows, such as the training rows that steering needs.
+
+        Parameters
+        ----------
+        inputs : images, texts or a table
+            Of the kind that was searched.
+        embeddings : (n, dim), optional
+            Of the same rows. They are needed if the search had some.
+        """
         if (self._slicer is None) != (embeddings is None):
             raise ValueError("features_of needs embeddings if discover had them, and takes none otherwise.")
         old = self._inputs
@@ -149,7 +157,13 @@ class Discovery:
         return pd.DataFrame(flags_of(self._rules, measures), new.index, self.features.columns)
 
     def examples(self, feature: str) -> list[int]:
-        """The positions of a few rows that show a finding most clearly."""
+        """The positions of a few rows that show a finding most clearly.
+
+        Parameters
+        ----------
+        feature : str
+            The finding's name.
+        """
         if feature not in self._examples:
             raise ValueError(f"{feature!r} is no finding. {nearest(feature, self._examples)}")
         return list(self._examples[feature])
@@ -160,7 +174,15 @@ class Discovery:
         return [_sentence(row, TITLES[self.metric], regression) for row in self._table.itertuples()]
 
     def save_report(self, path: FilePath, *, title: str = "Findings") -> None:
-        """Write one HTML page that works offline. It holds the examples, which are rows of your data."""
+        """Write one HTML page that works offline. It holds the examples, which are rows of your data.
+
+        Parameters
+        ----------
+        path : path
+            The HTML file.
+        title : str
+            The page's heading.
+        """
         with replacing(Path(path).expanduser()) as scratch:
             scratch.write_text(self._page(len(self._rules), title), encoding="utf-8")
 

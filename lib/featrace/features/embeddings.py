@@ -204,6 +204,13 @@ def embedding_statistics(embeddings: Embeddings, labels: Values) -> dict[str, fl
     Dimensions that never vary count in ``dim`` only. The cost is that of one covariance matrix and its
     factors, and the memory that of one float32 copy (two for a moment, if dimensions are dead).
 
+    Parameters
+    ----------
+    embeddings : (n, dim)
+        A vector of any kind for each row.
+    labels : (n,)
+        Classes of any type.
+
     References
     ----------
     Chamand and Risser-Maroix (2022), *Finding components of a good accuracy with XAI!*

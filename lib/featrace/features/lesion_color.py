@@ -143,6 +143,11 @@ def segment_lesion(image: ArrayLike) -> np.ndarray:
 
     Hair, coloured patches and the dark corners of the lens are set aside first.
 
+    Parameters
+    ----------
+    image : (height, width, 3)
+        A dermoscopy image in RGB.
+
     Examples
     --------
     >>> import numpy as np, featrace as ft

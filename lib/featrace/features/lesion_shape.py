@@ -72,6 +72,17 @@ class Classifier(Protocol):
 def digit_classifier(images: np.ndarray, labels: np.ndarray, *, epochs: int = 5, seed: int = 0) -> Classifier:
     """A small scikit-learn perceptron, trained on (n, 28, 28) MNIST bytes.
 
+    Parameters
+    ----------
+    images : (n, 28, 28)
+        From 0 to 255.
+    labels : (n,)
+        Their digits.
+    epochs : int
+        Passes over the images.
+    seed : int
+        Fixes every random choice.
+
     Examples
     --------
     >>> import numpy as np, featrace as ft

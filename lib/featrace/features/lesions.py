@@ -98,8 +98,15 @@ def lesion_table(
 ) -> pd.DataFrame:
     """:func:`lesion_features` of many images, as a row each, ready for ``feature_usage``.
 
-    ``pictures`` yields an (image, mask) pair for each row of ``metadata``, whose index holds the ISIC ids.
-    With a generator, one image at a time is in memory.
+    Parameters
+    ----------
+    pictures : iterable
+        An (image, mask) pair for each row of ``metadata``. With a generator, one image at a time is in
+        memory.
+    metadata : DataFrame
+        Its index holds the ISIC ids.
+    digit_classifier, seed
+        As for :func:`lesion_features`.
 
     Examples
     --------

@@ -11,6 +11,13 @@ from numpy.typing import ArrayLike
 def class_prototypes(images: ArrayLike, labels: ArrayLike) -> dict[Hashable, np.ndarray]:
     """The mean image of each class, by label, in sorted order.
 
+    Parameters
+    ----------
+    images : (n, ...)
+        All of one shape.
+    labels : (n,)
+        Classes of any type.
+
     Examples
     --------
     >>> import featrace as ft

@@ -23,6 +23,15 @@ def embedding_slices(
     ``attrs["typical"]`` gives for each the positions of its most typical rows: those furthest along it, or
     nearest its centre. Look at those rows to see what a slice is.
 
+    Parameters
+    ----------
+    embeddings : (n, dimensions)
+        A vector of any kind for each row.
+    directions, clusters : int
+        How many of each to make.
+    seed : int
+        Fixes every random choice.
+
     Examples
     --------
     >>> import numpy as np, featrace as ft

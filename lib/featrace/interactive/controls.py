@@ -2,16 +2,19 @@
 
 import html
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import ipywidgets as widgets
+from traitlets import TraitError
 
 from featrace.independence.registry import title_of
 from featrace.interactive.overview import step_label
-from featrace.messages import shortened
+from featrace.messages import distinct_labels, shortened
 from featrace.usage.result import Usage
 from featrace.usage.rules import Rule
 from featrace.viz.style import PALETTE
+from featrace.viz.usage_figures import MOST_LABELS
 
 FULL_LABEL = {"description_width": "initial"}
 
@@ -58,7 +61,9 @@ def close_all(widget: widgets.Widget) -> None:
 
 ALPHAS = (1e-6, 1e-5, 1e-4, 0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 VOTES = {"majority of the tests": "majority", "any test": "any", "all tests": "all"}
-SHOWS = {"verdict": "verdict", "tests that reject": "tests", "effect": "effect"}
+SHOWS = {"verdict": "verdict", "tests that reject": "tests", "effect": "effect", "cost": "cost"}
+ORDERS = ("as given", "effect", "cost")
+_SETTINGS = ("alpha", "correction", "vote", "show", "order", "search", "scale")
 
 
 class Controls:
@@ -82,9 +87,14 @@ class Controls:
             layout={"flex": "1 1 220px"},
         )
         self.step_readout = widgets.HTML(layout={"min_width": "50px"})
-        names = [(shortened(name, 60), place) for place, name in enumerate(self.features)]
-        self.feature = dropdown("feature", names, 240, value=self.features.index(strongest))
-        self.show = dropdown("map", list(SHOWS.items()), 180)
+        self._names = [(name, place) for place, name in enumerate(distinct_labels(self.features, 36))]
+        self._steps = distinct_labels(map(step_label, self.steps), 40)
+        self.feature = dropdown("feature", self._names, 300, value=self.features.index(strongest))
+        self.search = widgets.Text(description="search", style=FULL_LABEL, layout={"width": "200px"})
+        priced = any(usage.has_inputs for usage in usages)  # costs are computed from the inputs
+        many = len(self.features) > MOST_LABELS
+        self.order = dropdown("sort by", ORDERS[: 2 + priced], 160, value="effect" if many else ORDERS[0])
+        self.show = dropdown("map", list(SHOWS.items())[: 3 + priced], 180)
         alphas = sorted({*ALPHAS, *(usage.options.alpha for usage in usages)})
         self.alpha = dropdown("alpha", [(f"{a:g}", a) for a in alphas], 130, value=first.options.alpha)
         self.correction = dropdown(
@@ -106,9 +116,11 @@ class Controls:
         self.box = widgets.VBox(
             [
                 row(self.alpha, self.correction, self.vote, *self.tests.values()),
-                row(self.show, self.feature, self.scale, self.step, self.step_readout),
+                row(self.show, self.order, self.search, self.scale),
+                row(self.feature, self.step, self.step_readout),
             ]
         )
+        self._start, self._kept = {name: getattr(self, name).value for name in _SETTINGS}, set[str]()
         self.step.observe(self._read_out, "value")
         self._read_out()
 
@@ -121,13 +133,36 @@ class Controls:
         """The chosen step and feature, by name."""
         return self.steps[self.step.value], self.features[self.feature.value]
 
+    def offer(self, places: Sequence[int]) -> None:
+        """List just these features. The chosen one stays, if it is among them."""
+        chosen = self.feature.value
+        self.feature.options = [self._names[place] for place in places]
+        self.feature.value = chosen if chosen in places else places[0]
+
+    def take_over(self, old: "Controls") -> None:
+        """Keep what a user has set in ``old``, as far as it applies here."""
+        for name, start in old._start.items():
+            control, value = getattr(self, name), getattr(old, name).value
+            if value != start or name in old._kept:
+                self._kept.add(name)
+                with suppress(TraitError):  # a choice that this result lacks
+                    control.value = value
+        for test in self.tests.keys() & old.tests.keys():
+            self.tests[test].value = old.tests[test].value
+        step, feature = old.cell
+        if step in self.steps and old.step.value < old.step.max:
+            self.step.value = self.steps.index(step)
+        if feature in self.features:
+            with suppress(TraitError):
+                self.feature.value = self.features.index(feature)
+
     def rule_for(self, usage: Usage) -> Rule:
         """With those of the ticked tests that ``usage`` has."""
         tests = tuple(test for test in usage.options.tests if self.tests[test].value)
         return Rule(tests, self.alpha.value, self.correction.value or None, self.vote.value)
 
     def _read_out(self, _change: Any = None) -> None:
-        self.step_readout.value = escaped(shortened(step_label(self.cell[0]), 40))
+        self.step_readout.value = escaped(self._steps[self.step.value])
 
 
 def _union(usages: Sequence[Usage], dimension: str) -> list[Any]:

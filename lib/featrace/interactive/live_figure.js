@@ -20,57 +20,61 @@ function merged(base, changes = {}) {
   return result;
 }
 
+// A line through all panels, and a frame round one row of the map. As shapes they lie below the hover box.
+function marks({ x = null, y = null, yref, color }) {
+  const line = { color, width: 2 };
+  return [
+    x !== null && { type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line },
+    y !== null && { type: "rect", xref: "x domain", x0: 0, x1: 1, yref, y0: y - 0.5, y1: y + 0.5, line },
+  ].filter(Boolean);
+}
+
 async function render({ model, el }) {
-  const Plotly = await (globalThis.featracePlotly ??= loadPlotly(model));
+  const Plotly = await (globalThis.featracePlotly ??= loadPlotly(model).catch((error) => {
+    delete globalThis.featracePlotly; // the next figure tries again
+    throw error;
+  }));
   const { data, layout: { height, ...base }, config } = JSON.parse(model.get("base"));
   const frame = el.appendChild(document.createElement("div"));
-  const [plot, line, row] = [0, 1, 2].map(() => frame.appendChild(document.createElement("div")));
-  frame.style.cssText = `position: relative; height: ${height}px; contain: strict`;
+  const plot = frame.appendChild(document.createElement("div"));
+  frame.style.cssText = `height: ${height}px; contain: strict`;
   plot.style.height = "100%";
-
-  function draw() {
-    const values = JSON.parse(model.get("values"));
-    const traces = data.map((trace, i) => merged(trace, values.traces[i]));
-    return Plotly.react(plot, traces, merged(base, values.layout), config);
+  // Under a finger, dragging must scroll the page, and no tap may rescale an axis.
+  if (matchMedia("(pointer: coarse)").matches) {
+    Object.assign(config, { displayModeBar: false, doubleClick: false, showAxisDragHandles: false });
+    base.dragmode = false;
   }
 
-  // Plain elements, because plotly computes the whole map again to move a shape.
-  function drawMark() {
-    const { x = null, y = null, yaxis, color } = model.get("mark");
-    const { xaxis: across, [yaxis]: down, _size: area } = plot._fullLayout;
-    const place = (element, visible, left, top, width, height) => {
-      element.style.cssText = `position: absolute; pointer-events: none; box-shadow: 0 0 0 1px ${color}, inset 0 0 0 1px ${color};
-        left: ${left}px; top: ${top}px; width: ${width}px; height: ${height}px`;
-      element.hidden = !visible;
+  let text, values, width, open = true;
+  async function draw() {
+    if (text !== model.get("values")) values = JSON.parse((text = model.get("values")));
+    const layout = merged(base, values.layout);
+    layout.shapes = [...(layout.shapes ?? []), ...marks(model.get("mark"))];
+    layout.width = width = plot.clientWidth || undefined;
+    await Plotly.react(plot, data.map((trace, i) => merged(trace, values.traces[i])), layout, config);
+  }
+
+  // One drawing at a time, and while a slider is dragged, only of the latest state.
+  let drawing = draw(), waiting = false;
+  function soon() {
+    if (waiting) return;
+    waiting = true;
+    const again = () => {
+      waiting = false;
+      return open && draw();
     };
-    if (!down) return;
-    const inside = (axis, value) => value !== null && axis.l2p(value) >= 0 && axis.l2p(value) <= axis._length;
-    const [top, bottom] = [down.l2p(y - 0.5), down.l2p(y + 0.5)];
-    place(line, inside(across, x), across._offset + across.l2p(x), area.t, 0, area.h);
-    place(row, inside(down, y), across._offset, down._offset + top, across._length, bottom - top);
+    drawing = drawing.then(again, again);
   }
 
-  // While a slider is dragged, only the latest state is drawn.
-  const waiting = new Set();
-  const soon = (task) => () => {
-    if (waiting.has(task)) return;
-    waiting.add(task);
-    requestAnimationFrame(() => waiting.delete(task) && task());
-  };
-
-  draw();
-  model.on("change:values", soon(draw));
-  model.on("change:mark", soon(drawMark));
-  plot.on("plotly_afterplot", drawMark);
-  drawMark();
+  model.on("change:values", soon);
+  model.on("change:mark", soon);
+  model.send({ ready: true });
   plot.on("plotly_click", ({ points: [{ curveNumber, x, y }] }) => model.send({ trace: curveNumber, x, y }));
-  const resize = () => plot.clientWidth && plot.clientWidth !== plot._fullLayout.width
-    && Plotly.relayout(plot, { autosize: true });
-  const observer = new ResizeObserver(soon(resize));
+  const observer = new ResizeObserver(() => plot.clientWidth && plot.clientWidth !== width && soon());
   observer.observe(plot);
   return () => {
+    open = false;
     observer.disconnect();
-    waiting.clear();
     Plotly.purge(plot);
   };
 }

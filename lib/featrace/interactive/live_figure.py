@@ -20,7 +20,7 @@ from featrace.interactive.theme import CONFIG, Spec
 
 
 class LiveFigure(AnyWidget):
-    """``mark`` draws a line at ``x``, and a frame round the row ``y`` of the axis ``yaxis``, in ``color``."""
+    """``mark`` draws a line at ``x``, and a frame round the row ``y`` of the axis ``yref``, in ``color``."""
 
     _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
     library = traitlets.Instance(widgets.Widget).tag(sync=True, **widgets.widget_serialization)
@@ -32,6 +32,12 @@ class LiveFigure(AnyWidget):
         if _plotly_script().comm is None:  # someone has closed all widgets
             _plotly_script.cache_clear()
         super().__init__(library=_plotly_script(), base=to_json_plotly({**spec, "config": CONFIG}))
+        self.on_msg(self._send_again)
+
+    def _send_again(self, _figure: AnyWidget, message: Spec, _buffers: object) -> None:
+        """A browser that was still loading may have missed a change."""
+        if message.get("ready"):
+            self.send_state(["values", "mark"])
 
     def redraw(self, traces: Sequence[Spec] = (), layout: Spec | None = None) -> None:
         """Show the figure as it was made, with these changes to its first traces and to its layout."""
@@ -41,7 +47,7 @@ class LiveFigure(AnyWidget):
         """Call ``callback(x, y)`` with the point of that trace that is clicked."""
 
         def clicked(_figure: AnyWidget, point: Spec, _buffers: object) -> None:
-            if point["trace"] == trace:
+            if point.get("trace") == trace:
                 callback(point["x"], point["y"])
 
         self.on_msg(clicked)

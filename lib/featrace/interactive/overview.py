@@ -8,15 +8,39 @@ import numpy as np
 from plotly.colors import sample_colorscale
 
 from featrace.independence.registry import title_of
-from featrace.interactive.theme import TEMPLATE, Spec, axis_id, heading, literal
+from featrace.interactive.theme import TEMPLATE, Spec, axis_id, heading, literal, literals
+from featrace.messages import shortened
+from featrace.typing import Curve, Name
 from featrace.usage.result import Usage
-from featrace.usage.rules import Judgement
+from featrace.usage.rules import Judgement, judge, own_rule
 from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED
 from featrace.viz.style import PALETTE
-from featrace.viz.usage_figures import MOST_LABELS, color_of
+from featrace.viz.usage_figures import MOST_LABELS, color_of, effect_limit, leading, read_curve
 
 MOST_CELLS = 20_000  # each has its own hover text, so this bounds a map at about 3 MB
 MOST_TICKS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A result under some rule, with its metric per step if there is one.
+
+    ``rows`` are the places of the features that its map shows.
+    """
+
+    name: str
+    usage: Usage
+    judgement: Judgement
+    metric: np.ndarray | None
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, name: str, usage: Usage, metric: Curve | None) -> "Run":
+        return cls(name, usage, judge(usage, own_rule(usage)), read_curve(metric, usage), leading(usage.data))
+
+    @property
+    def features(self) -> list[Name]:
+        return self.usage.data["feature"].values[self.rows].tolist()
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +56,8 @@ class StepAxis:
 def step_axis(usage: Usage, step_name: str, maps: int = 1) -> StepAxis:
     """Every step gets a column of one width, so that the early ones of a log schedule can be pointed at."""
     steps = usage.data["step"].values
-    labels = [literal(step_label(step), 40) for step in steps.tolist()]
+    names = list(map(step_label, steps.tolist()))
+    labels = literals(names, 40)
     gaps = np.diff(steps.astype(float)) if steps.dtype.kind in "iuf" else None
     even = gaps is not None and bool(np.allclose(gaps, gaps[:1], atol=0))
     layout: Spec = {"title": {"text": literal(step_name) + ("" if even or gaps is None else " (uneven)")}}
@@ -42,9 +67,9 @@ def step_axis(usage: Usage, step_name: str, maps: int = 1) -> StepAxis:
         places, half, ticks = np.arange(len(steps), dtype=float), 0.5, spread(len(steps), MOST_TICKS)
         layout |= {
             "tickvals": ticks.tolist(),
-            "ticktext": [literal(step_label(s), 16) for s in steps[ticks].tolist()],
+            "ticktext": literals([names[tick] for tick in ticks], 16),
         }
-    drawn = spread(len(steps), max(2, MOST_CELLS // (maps * usage.data.sizes["feature"])))
+    drawn = spread(len(steps), max(2, MOST_CELLS // (maps * min(usage.data.sizes["feature"], MOST_LABELS))))
     return StepAxis(places, labels, drawn, layout | {"range": [places[0] - half, places[-1] + half]})
 
 
@@ -60,38 +85,44 @@ def spread(count: int, most: int) -> np.ndarray:
 SHOWS = ("verdict", "tests", "effect")
 
 
-def map_trace(usage: Usage, judgement: Judgement, show: str, axis: StepAxis, step_name: str) -> Spec:
+def map_trace(run: Run, show: str, axis: StepAxis, step_name: str) -> Spec:
     return {
         "type": "heatmap",
         "x": axis.places[axis.drawn],
-        "y": np.arange(usage.data.sizes["feature"]),
         "coloraxis": "coloraxis",
-        "customdata": _descriptions(usage, axis, step_name),
         "hovertemplate": "%{customdata}<br><b>%{text}</b><extra></extra>",
-        **map_values(usage, judgement, show, axis),
+        **map_rows(run, axis, step_name),
+        **map_values(run, show, axis),
     }
 
 
-def map_values(usage: Usage, judgement: Judgement, show: str, axis: StepAxis) -> Spec:
+def map_rows(run: Run, axis: StepAxis, step_name: str) -> Spec:
+    """The part of the trace that another choice of features changes, beside :func:`map_values`."""
+    return {"y": np.arange(len(run.rows)), "customdata": _descriptions(run, axis, step_name)}
+
+
+def map_values(run: Run, show: str, axis: StepAxis) -> Spec:
     """The part of the trace that a rule changes. Untestable cells are gaps."""
+    judgement, cells = run.judgement, np.ix_(axis.drawn, run.rows)
     if show == "effect":
-        values = usage.data["effect"].values.round(3)
+        values = run.usage.data["effect"].values.round(3)
     elif show == "tests":
         values = judgement.rejections
     else:
         values = np.where(np.isnan(judgement.rejections), np.nan, judgement.verdicts == DEPENDENT)
-    return {"z": with_gaps(values[axis.drawn].T), "text": judgement.verdicts[axis.drawn].T}
+    return {"z": with_gaps(values[cells].T), "text": judgement.verdicts[cells].T}
+
+
+def scale_colors(title: str, low: float, high: float) -> Spec:
+    ticks = [low, (low + high) / 2, high]
+    bar = _bar(title, ticks, [f"{tick:.2g}" for tick in ticks])
+    return {"colorscale": "Viridis", "cmin": low, "cmax": high, "colorbar": bar}
 
 
 def map_colors(show: str, tests: int, usages: Sequence[Usage]) -> Spec:
     """The colour axis: viridis, in steps unless it shows the effect, which ``usages`` then share."""
     if show == "effect":
-        top = (
-            max(np.ceil(10 * np.nan_to_num(usage.data["effect"].values).max()) / 10 for usage in usages) or 1
-        )
-        ticks = [0, top / 2, top]
-        bar = _bar("effect", ticks, [f"{tick:g}" for tick in ticks])
-        return {"colorscale": "Viridis", "cmin": 0, "cmax": top, "colorbar": bar}
+        return scale_colors("effect", 0, effect_limit(*(usage.data for usage in usages)))
     names = [NOT_DETECTED, DEPENDENT] if show == "verdict" else [str(count) for count in range(tests + 1)]
     colors = sample_colorscale("Viridis", len(names))
     bands = [[(index + end) / len(names), color] for index, color in enumerate(colors) for end in (0, 1)]
@@ -124,19 +155,20 @@ def _bar(title: str, places: Sequence[float], names: Sequence[str]) -> Spec:
     }
 
 
-def _descriptions(usage: Usage, axis: StepAxis, step_name: str) -> np.ndarray:
-    data = usage.data[["effect", "effect_low", "effect_high", "pvalue", "reason"]].isel(step=axis.drawn)
+def _descriptions(run: Run, axis: StepAxis, step_name: str) -> np.ndarray:
+    data = run.usage.data[["effect", "effect_low", "effect_high", "pvalue", "reason"]]
+    data = data.isel(step=axis.drawn, feature=run.rows)
     effects = np.stack([data[name].values for name in ("effect", "effect_low", "effect_high")], -1).tolist()
     pvalues, reasons = data["pvalue"].values.tolist(), data["reason"].values
-    names = [literal(name) for name in data["feature"].values.tolist()]
+    names = literals(run.features)
     steps = [f"{literal(step_name)} {axis.labels[index]}" for index in axis.drawn]
     texts = np.empty((len(names), len(steps)), object)
     for row, column in np.ndindex(texts.shape):
         if np.isnan(pvalues[column][row][0]):
-            lines = [literal(reasons[column, row], 80)]
+            lines = [literal(shortened(reasons[column, row], 80), 80)]
         else:
             lines = [effect_text(*effects[column][row])]
-            lines += pvalue_texts(usage.options.tests, pvalues[column][row])
+            lines += pvalue_texts(run.usage.options.tests, pvalues[column][row])
         texts[row, column] = "<br>".join([f"{names[row]}, {steps[column]}", *lines])
     return texts
 
@@ -145,16 +177,6 @@ def _descriptions(usage: Usage, axis: StepAxis, step_name: str) -> np.ndarray:
 USAGE_AXIS, METRIC_AXIS, FIRST_MAP_AXIS = 1, 2, 3
 _DASHES = ("solid", "dash", "dot", "dashdot")
 _TOP, _BOTTOM, _COLORBAR_ROOM = 50, 45, 60  # pixels
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """A result under some rule, with its metric per step if there is one."""
-
-    name: str
-    usage: Usage
-    judgement: Judgement
-    metric: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -169,8 +191,7 @@ class Names:
 def overview(runs: Sequence[Run], axis: StepAxis, names: Names, *, show: str, curves: bool = True) -> Spec:
     """A figure whose traces are a map per run, the usage curves, and the metrics. The runs share steps."""
     maps = [
-        map_trace(run.usage, run.judgement, show, axis, names.step)
-        | {"yaxis": axis_id("y", FIRST_MAP_AXIS + number)}
+        map_trace(run, show, axis, names.step) | {"yaxis": axis_id("y", FIRST_MAP_AXIS + number)}
         for number, run in enumerate(runs)
     ]
     lines = _usage_lines(runs) if curves else []
@@ -231,7 +252,9 @@ def _layout(runs: Sequence[Run], axis: StepAxis, names: Names, show: str, curves
     titled, first_map = len(runs) > 1, len(panels)
     for number, run in enumerate(runs):
         gap = (0 if number else _COLORBAR_ROOM) + 24 * titled
-        panels.append((FIRST_MAP_AXIS + number, gap, *_feature_axis(run.usage, names.feature)))
+        panels.append(
+            (FIRST_MAP_AXIS + number, gap, max(17 * len(run.rows), 100), feature_axis(run, names.feature))
+        )
 
     ends = list(accumulate(gap + height for _, gap, height, _ in panels))
     layout: Spec = {"template": TEMPLATE, "height": _TOP + ends[-1] + _BOTTOM, "showlegend": True}
@@ -251,15 +274,13 @@ def _layout(runs: Sequence[Run], axis: StepAxis, names: Names, show: str, curves
     return layout
 
 
-def _feature_axis(usage: Usage, name: str) -> tuple[int, Spec]:
-    features = usage.data["feature"].values
-    ticks = spread(len(features), MOST_LABELS if len(features) <= MOST_LABELS else 10)
-    height = max(17 * len(features), 100) if len(features) <= MOST_LABELS else 420
-    return height, {
-        "title": {"text": literal(name)},
-        "range": [len(features) - 0.5, -0.5],
-        "tickvals": ticks,
-        "ticktext": [literal(feature, 20) for feature in features[ticks].tolist()],
+def feature_axis(run: Run, name: str) -> Spec:
+    shown, count = len(run.rows), run.usage.data.sizes["feature"]
+    return {
+        "title": {"text": literal(name) + f" ({shown} of {count:,})" * (shown < count)},
+        "range": [shown - 0.5, -0.5],
+        "tickvals": np.arange(shown),
+        "ticktext": literals(run.features, 24),
         "showline": False,
     }
 

@@ -4,12 +4,13 @@ import base64
 import gzip
 import html
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from IPython.display import display
 from plotly.graph_objects import Figure
 
-from featrace.messages import shortened
+from featrace.messages import distinct_labels
 from featrace.viz.style import PALETTE
 
 Spec = dict[str, Any]  # a trace or a part of a layout, in plotly's schema
@@ -52,9 +53,14 @@ TEMPLATE: Spec = {
 }
 
 
+def literals(names: Iterable[object], longest: int = 60) -> list[str]:
+    """Users' names for plotly or HTML: short, distinct, and never markup, mathematics or a template."""
+    escaped = (html.escape(label, quote=False) for label in distinct_labels(names, longest))
+    return [label.replace("$", "&#36;").replace("%", "&#37;") for label in escaped]
+
+
 def literal(text: object, longest: int = 60) -> str:
-    """A user's name for plotly or HTML: short, and never read as markup, mathematics or a template."""
-    return html.escape(shortened(text, longest), quote=False).replace("$", "&#36;").replace("%", "&#37;")
+    return literals([text], longest)[0]
 
 
 def axis_id(letter: str, number: int) -> str:
@@ -70,8 +76,8 @@ def heading(text: str, x: str, y: str) -> Spec:
 
 PLOTLY_TYPE = "application/vnd.plotly.v1+json"
 
-# The page brings plotly.js (see runner/plotly_script.py). A figure's layout.meta.narrow replaces parts of its
-# layout on a phone, where dragging must scroll the page and not zoom.
+# The page brings plotly.js. A figure's layout.meta.narrow replaces parts of its layout on a phone. Under a
+# finger, dragging must scroll the page, and no tap may rescale an axis.
 _DRAW = """(async () => {
 const source = document.currentScript.previousElementSibling, plot = source.previousElementSibling;
 const bytes = new Blob([Uint8Array.from(atob(source.textContent), letter => letter.charCodeAt(0))]);
@@ -83,10 +89,14 @@ const draw = () => {
   if (narrow === wasNarrow) return void Plotly.Plots.resize(plot);
   wasNarrow = narrow;
   const {data, layout, config} = JSON.parse(text);
-  if (narrow) Object.assign(layout, {dragmode: false}, layout.meta?.narrow);
+  if (narrow) Object.assign(layout, layout.meta?.narrow);
+  if (narrow || matchMedia("(pointer: coarse)").matches) {
+    Object.assign(config, {displayModeBar: false, doubleClick: false, showAxisDragHandles: false});
+    layout.dragmode = false;
+  }
   plot.style.height = layout.height + "px";
   delete layout.height;
-  Plotly.newPlot(plot, data, layout, narrow ? {...config, displayModeBar: false} : config);
+  Plotly.newPlot(plot, data, layout, config);
 };
 const start = () => new ResizeObserver(() => requestAnimationFrame(draw)).observe(plot);
 window.Plotly ? start() : document.addEventListener("DOMContentLoaded", start);
@@ -96,7 +106,14 @@ window.Plotly ? start() : document.addEventListener("DOMContentLoaded", start);
 def show(figure: Figure, *, alt: str, caption: str) -> None:
     """Show a plotly figure in JupyterLab, in the book and in a notebook's HTML copy.
 
-    ``alt`` says what it shows to a reader who cannot see it. Both texts are plain.
+    Parameters
+    ----------
+    figure : plotly Figure
+        Its values are stored in the page.
+    alt : str
+        Says what it shows to a reader who cannot see it, in plain text.
+    caption : str
+        Plain text to stand below it.
     """
     display(bundle(figure, alt=alt, caption=caption), raw=True)
 
@@ -115,3 +132,20 @@ def bundle(figure: Figure, *, alt: str, caption: str) -> dict[str, object]:
         f"<figcaption><p>{html.escape(caption)}</p></figcaption></figure>"
     )
     return {PLOTLY_TYPE: content, "text/html": fragment, "text/plain": alt}
+
+
+def slider_style(prefix: str) -> Spec:
+    """A slider below a figure, which names its own position after ``prefix``."""
+    return {
+        "currentvalue": {"prefix": prefix, "font": {"size": 12, "color": "black"}},
+        "font": {"size": 1, "color": "rgba(0,0,0,0)"},  # the figure's axis already names the stops
+        "ticklen": 0,
+        "minorticklen": 0,
+        "tickwidth": 0,
+        "bgcolor": CURSOR,
+        "activebgcolor": CURSOR,
+        "borderwidth": 0,
+        "len": 1,
+        "pad": {"t": 46, "b": 0},
+        "transition": {"duration": 0},
+    }

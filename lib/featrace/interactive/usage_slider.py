@@ -16,13 +16,11 @@ from featrace.interactive.overview import (
     overview,
     step_axis,
 )
-from featrace.interactive.theme import CURSOR, NARROW_LEGEND, Spec, axis_id, literal
+from featrace.interactive.theme import CURSOR, NARROW_LEGEND, Spec, axis_id, literal, literals, slider_style
 from featrace.typing import Curve
 from featrace.usage.result import Usage
-from featrace.usage.rules import judge, own_rule
 from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED
 from featrace.viz.style import GREY, PALETTE
-from featrace.viz.usage_figures import read_curve
 
 _DOTS = {DEPENDENT: (PALETTE[0], "circle"), NOT_DETECTED: (GREY, "circle-open")}
 _SLIDER_ROOM = 65  # pixels
@@ -40,19 +38,27 @@ def usage_figure(
 ) -> Figure:
     """The feature x step map with each cell's effect and p-values on hover, and a slider for the step.
 
-    The map shows how many ``"tests"`` reject, the ``"verdict"`` or the ``"effect"``. ``curves`` adds the
-    relative usage above it, and ``metric`` a value per step. Several named results on the same steps get a
-    map each, and then ``metric`` is a dict with their names. The figure holds no value of any row.
+    It shows the 40 strongest features at most. The figure holds no value of any row.
+
+    Parameters
+    ----------
+    usage : Usage, or a dict of them by name
+        Several results get a map each, and must have the same steps.
+    metric : (steps,), or a dict of step to value, optional
+        Such as the accuracy. For several results, a dict of such metrics by their names.
+    show : "tests", "verdict" or "effect"
+        The map's colour.
+    curves : bool
+        Adds the relative usage above the map.
+    metric_name, step_name, feature_name : str
+        For the axes.
     """
     check_choice("show", show, SHOWS)
     metrics: Any
     usages, metrics = (usage, metric or {}) if isinstance(usage, Mapping) else ({"": usage}, {"": metric})
     if len({tuple(each.data["step"].values.tolist()) for each in usages.values()}) != 1:
         raise ValueError("usage must hold one or more results, all on the same steps.")
-    runs = [
-        Run(name, each, judge(each, own_rule(each)), read_curve(metrics.get(name), each))
-        for name, each in usages.items()
-    ]
+    runs = [Run.of(name, each, metrics.get(name)) for name, each in usages.items()]
     axis = step_axis(runs[0].usage, step_name, len(runs))
     spec = overview(runs, axis, Names(step_name, metric_name, feature_name), show=show, curves=curves)
     data, layout = spec["data"], spec["layout"]
@@ -102,7 +108,7 @@ def _narrow(layout: Spec, maps: int) -> Spec:
 def _dot_traces(runs: Sequence[Run], step: int) -> list[Spec]:
     traces = []
     for number, run in enumerate(runs):
-        many = run.usage.data.sizes["feature"] > 40
+        many = len(run.rows) > 30
         for verdict, (color, symbol) in _DOTS.items():
             values = _dots(run, step, verdict)
             bars = {"array": values["error_x.array"], "arrayminus": values["error_x.arrayminus"]}
@@ -112,7 +118,7 @@ def _dot_traces(runs: Sequence[Run], step: int) -> list[Spec]:
                 "name": verdict,
                 "x": values["x"],
                 "y": np.arange(len(values["x"])),
-                "text": [literal(name) for name in run.usage.data["feature"].values.tolist()],
+                "text": literals(run.features),
                 "xaxis": "x2",
                 "yaxis": axis_id("y", FIRST_MAP_AXIS + number),
                 "marker": {"color": color, "symbol": symbol, "size": 4 if many else 7},
@@ -128,9 +134,9 @@ def _dot_traces(runs: Sequence[Run], step: int) -> list[Spec]:
 def _dots(run: Run, step: int, verdict: str) -> Spec:
     """The effects with their intervals, and None for the features with another verdict."""
     effect, low, high = (
-        run.usage.data[name].values[step] for name in ("effect", "effect_low", "effect_high")
+        run.usage.data[name].values[step, run.rows] for name in ("effect", "effect_low", "effect_high")
     )
-    chosen = run.judgement.verdicts[step] == verdict
+    chosen = run.judgement.verdicts[step, run.rows] == verdict
     columns = {"x": effect, "error_x.array": high - effect, "error_x.arrayminus": effect - low}
     return {
         key: np.where(chosen, values.round(3), np.array(None)).tolist() for key, values in columns.items()
@@ -147,18 +153,5 @@ def _slider(runs: Sequence[Run], axis: StepAxis, step_name: str, moved: list[int
     return {
         "steps": stops,
         "active": len(stops) - 1,
-        "currentvalue": {
-            "prefix": f"Effects at {literal(step_name)} ",
-            "font": {"size": 12, "color": "black"},
-        },
-        "font": {"size": 1, "color": "rgba(0,0,0,0)"},  # the axis above already names the steps
-        "ticklen": 0,
-        "minorticklen": 0,
-        "tickwidth": 0,
-        "bgcolor": CURSOR,
-        "activebgcolor": CURSOR,
-        "borderwidth": 0,
-        "len": 1,
-        "pad": {"t": 46, "b": 0},
-        "transition": {"duration": 0},
+        **slider_style(f"Effects at {literal(step_name)} "),
     }

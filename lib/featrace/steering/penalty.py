@@ -142,8 +142,12 @@ class DependencePenalty:
     def __call__(self, outputs: "Tensor", rows: "Values | Tensor") -> "Tensor":
         """The penalty of one batch, as a scalar. Outputs that need no gradient leave no trace in it.
 
-        ``outputs`` are (batch, classes) logits, one logit per row for two classes, or a regression's
-        predictions. ``rows`` are the batch's positions among the training rows, from 0.
+        Parameters
+        ----------
+        outputs : tensor
+            (batch, classes) logits, one logit per row for two classes, or a regression's predictions.
+        rows : (batch,)
+            The batch's positions among the training rows, from 0.
         """
         import torch
 
@@ -174,7 +178,13 @@ class DependencePenalty:
         return dict(self._running)
 
     def load_state_dict(self, state: dict[str, "Tensor"]) -> None:
-        """Go on from :meth:`state_dict`."""
+        """Go on from :meth:`state_dict`.
+
+        Parameters
+        ----------
+        state : dict
+            From a penalty with the same features and labels.
+        """
         self._running = dict(state)
 
     def _checked(self, outputs: "Tensor", rows: "Values | Tensor") -> "Tensor":

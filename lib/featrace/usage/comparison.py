@@ -67,6 +67,8 @@ def compare(
         all runs have are compared.
     step : optional
         The step to compare. The default is each run's last.
+    seed : int
+        Fixes the random halves.
     metric : optional
         Of the costs, as for :func:`reliance`. The default is that of the first run, if it has one.
     correction : None, "bonferroni" or "fdr"

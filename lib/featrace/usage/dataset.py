@@ -22,7 +22,7 @@ correct, true_log_odds       step, row               input, for costs, where the
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ from featrace.costs.answers import Answers, read_answers
 from featrace.independence.grid import Outcome
 from featrace.independence.strata import bounds_of, slices
 from featrace.inputs.study import Options, Study
-from featrace.usage.verdicts import vote
+from featrace.usage.verdicts import adjusted, vote
 
 GRADES = ("correct", "true_log_odds")
 SPARSE = ("sparse_row", "sparse_value", "sparse_count", "sparse_fill")
@@ -136,6 +136,26 @@ def without_inputs(data: xr.Dataset) -> xr.Dataset:
     dropped = data.drop_vars(INPUTS, errors="ignore")
     dropped.attrs = {name: value for name, value in data.attrs.items() if name not in ("levels", "remarks")}
     return dropped
+
+
+def with_features(data: xr.Dataset, places: np.ndarray) -> xr.Dataset:
+    """The result for just the features at these places."""
+    chosen = data.drop_vars(SPARSE, errors="ignore").isel(feature=places)
+    if "levels" not in data.attrs:
+        return chosen
+    study = study_of(data)
+    features = {name: study.features[name] for name in chosen["feature"].values.tolist()}
+    inputs = study_dataset(replace(study, features=features))
+    return chosen.assign(inputs.data_vars).assign_attrs(levels=inputs.attrs["levels"])
+
+
+def corrected(data: xr.Dataset, correction: str | None) -> np.ndarray:
+    """The p-values under a correction. A selection keeps those that allow for all features tested."""
+    return (
+        data["qvalue"].values
+        if correction and "qvalue" in data
+        else adjusted(data["pvalue"].values, correction)
+    )
 
 
 def options_of(data: xr.Dataset) -> Options:

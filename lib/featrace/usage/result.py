@@ -1,8 +1,9 @@
 """The result of an analysis."""
 
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,16 @@ import xarray as xr
 
 from featrace.costs.pricing import Pricing, Together
 from featrace.costs.result import Reliance
+from featrace.independence.settings import check_choice
 from featrace.inputs.predictions import step_place
-from featrace.inputs.study import Study
-from featrace.messages import listed
-from featrace.typing import Curve, FilePath, Metric, Shown, Step
+from featrace.inputs.study import Study, as_tuple
+from featrace.messages import listed, nearest
+from featrace.typing import Curve, FilePath, Metric, Name, Names, Shown, Step
 from featrace.usage import dataset, directions
 from featrace.usage.notes import Note, notes_of
 from featrace.usage.storage import write_dataset
 from featrace.usage.summary import effects_by_class, run_pvalues, summarise
-from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, adjusted, share_found
+from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, share_found
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -70,7 +72,7 @@ class Usage:
     @property
     def usage_by_test(self) -> pd.DataFrame:
         """The share of the features that each test alone finds, per step."""
-        rejected = adjusted(self.data["pvalue"].values, self.options.correction) < self.options.alpha
+        rejected = dataset.corrected(self.data, self.options.correction) < self.options.alpha
         return pd.DataFrame(
             share_found(np.moveaxis(rejected, 2, 0), self.data["verdict"].values).T,
             self.data.indexes["step"],
@@ -80,9 +82,7 @@ class Usage:
     @property
     def rejections(self) -> pd.DataFrame:
         """How many tests reject, with a row per step and a column per feature. NaN where untestable."""
-        counts = (adjusted(self.data["pvalue"].values, self.options.correction) < self.options.alpha).sum(
-            axis=2
-        )
+        counts = (dataset.corrected(self.data, self.options.correction) < self.options.alpha).sum(axis=2)
         counts = np.where(self.data["verdict"].values == UNTESTABLE, np.nan, counts)
         return pd.DataFrame(counts, self.data.indexes["step"], self.data.indexes["feature"])
 
@@ -95,7 +95,7 @@ class Usage:
         frame = self.data[columns].to_dataframe(dataset.CELL)[columns].reset_index()
         pvalues = {"p": self.data["pvalue"].values}
         if self.options.correction:
-            pvalues["q"] = adjusted(pvalues["p"], self.options.correction)
+            pvalues["q"] = dataset.corrected(self.data, self.options.correction)
         for prefix, values in pvalues.items():
             for index, test in enumerate(self.options.tests):
                 frame[f"{prefix}_{test}"] = values[..., index].ravel()
@@ -121,7 +121,7 @@ class Usage:
 
         With no dependence anywhere, the chance that any feature is flagged is at most alpha, however many
         features and steps there are. ``pvalue`` is adjusted likewise. The first call shuffles the run 500
-        times. ``step_name`` is the steps' unit in the sentences, such as "epoch".
+        times.
 
         - ``stretches`` lists the steps that stand out at that level, and ``first`` is the first of them.
         - ``onset`` and ``until`` bound the stretch that holds the ``peak``, the step of the ``peak_effect``.
@@ -132,23 +132,77 @@ class Usage:
         - ``largest_allowed`` is the highest upper limit of the effect at any step. It says how little "not
           detected" rules out.
         - ``shift``, ``level``, ``direction``, ``output`` and ``toward`` are from :meth:`shifts`, at the peak.
+
+        Parameters
+        ----------
+        step_name : str
+            What a step is called, such as "epoch".
         """
         return summarise(self.data, self._run_pvalues, self._directions, step_name)
 
     def by_class(self, step: Step | None = None) -> pd.DataFrame:
-        """A row per feature and class: the effect at ``step`` (by default the last) with its interval.
+        """A row per feature and class: the effect at one step, with its interval.
 
         ``correlation`` is Spearman's, between the feature and the tested score, which for many classes is the
         true one's. Two categories count in the order of their names. ``direction`` is ``"increasing"`` or
         ``"decreasing"`` where that is significant and carries most of the effect, and otherwise ``"none"``.
+
+        Parameters
+        ----------
+        step : optional
+            One of the result's steps. The default is the last.
         """
         return effects_by_class(*self.inputs_at(step, "by_class"))
 
     def reliance(self, metric: Metric | None = None, *, together: Together = None) -> Reliance:
-        """What each feature costs at each step: :func:`reliance` on this result's inputs and options."""
+        """What each feature costs at each step: :func:`reliance` on this result's inputs and options.
+
+        Parameters
+        ----------
+        metric, together
+            As for :func:`reliance`.
+        """
         self._need_inputs("reliance")
         pricing = Pricing(dataset.study_of(self.data), together)
         return Reliance(pricing, self.data["step"].values, dataset.answers_of(self.data), metric)
+
+    def select(
+        self,
+        features: Names | None = None,
+        *,
+        top: int | None = None,
+        by: Literal["effect", "cost"] = "effect",
+    ) -> "Usage":
+        """The result for some of the features, to plot or to explore.
+
+        Its verdicts and its summary still allow for all the features that were tested, so the run is shuffled
+        now, as for :meth:`summary`. Its relative usage is that of the selection.
+
+        Parameters
+        ----------
+        features : names or patterns, optional
+            Such as ``"original_*"``. A pattern ignores the letter case. The default is all.
+        top : int, optional
+            Keep so many of them, the strongest first.
+        by : "effect" or "cost"
+            What ``top`` ranks by: the largest effect at any step, or the cost at the last.
+        """
+        check_choice("by", by, ("effect", "cost"))
+        names = self.data["feature"].values.tolist()
+        places = np.arange(len(names)) if features is None else _matching(features, names)
+        if top is not None:
+            if top < 1:
+                raise ValueError(f"top must be 1 or more, not {top!r}.")
+            if by == "cost":
+                ranks = pd.Index(self.reliance().summary()["feature"]).get_indexer(names)
+            else:
+                ranks = -self.data["effect"].fillna(-1).max("step").values
+            places = places[np.argsort(ranks[places], kind="stable")[:top]]
+        kept = {
+            "run_pvalue": (dataset.CELL, self._run_pvalues),
+            "qvalue": (self.data["pvalue"].dims, dataset.corrected(self.data, "fdr")),
+        }
+        return Usage(dataset.with_features(self.data.assign(kept), places))
 
     def plot(
         self,
@@ -160,8 +214,18 @@ class Usage:
     ) -> "Figure":
         """Relative usage per step above the feature x step map.
 
-        ``metric`` is a value per step to draw between them, such as the accuracy. The map shows how many
-        ``"tests"`` reject, or the ``"effect"``.
+        The map has room for 40 features, and of more it shows the strongest. :meth:`select` chooses others.
+
+        Parameters
+        ----------
+        metric : (steps,), or a dict of step to value, optional
+            A curve to draw between them, such as the accuracy.
+        metric_name : str
+            For its axis.
+        show : "tests" or "effect"
+            The map's colour: how many tests reject, or the effect.
+        step_name : str
+            What a step is called, such as "epoch".
         """
         from featrace.viz.usage_figures import plot_usage  # matplotlib is slow to load
 
@@ -173,7 +237,15 @@ class Usage:
         return Usage(data.assign(run_pvalue=(dataset.CELL, self._run_pvalues)))
 
     def save(self, path: FilePath, *, inputs: bool = True) -> None:
-        """Write a netCDF file for :func:`load`. With ``inputs=False`` it holds no value of any row."""
+        """Write a netCDF file for :func:`load`.
+
+        Parameters
+        ----------
+        path : path
+            The file, which is replaced whole or not at all.
+        inputs : bool
+            With False it holds no value of any row.
+        """
         write_dataset((self if inputs else self.without_inputs()).data, Path(path).expanduser(), "result")
 
     def inputs_at(self, step: Step | None, purpose: str) -> tuple[Study, np.ndarray]:
@@ -203,3 +275,19 @@ class Usage:
             f"Dependent at step {last['step'].item()}: {listed(dependent, 10) or 'none'}",
         ]
         return "\n".join(lines + [f"Note: {note}" for note in self.notes])
+
+
+def _matching(wanted: Names, names: list[Name]) -> np.ndarray:
+    """The places of the ``names`` that are wanted, in the order of the wishes."""
+    texts, places = list(map(str, names)), []
+    for wish in map(str, as_tuple(wanted)):
+        found = [at for at, text in enumerate(texts) if text == wish]
+        found = found or [
+            at for at, text in enumerate(texts) if fnmatchcase(text.casefold(), wish.casefold())
+        ]
+        if not found:
+            raise ValueError(f"No feature is named like {wish!r}. {nearest(wish, names)}")
+        places += found
+    if not places:
+        raise ValueError("features names no feature.")
+    return np.array(list(dict.fromkeys(places)))

@@ -6,8 +6,9 @@ import numpy as np
 
 from featrace.independence.chsic import PAPER_SHUFFLES
 from featrace.independence.nulls import ENOUGH_HITS, STAGES
+from featrace.usage.dataset import corrected
 from featrace.usage.result import Usage
-from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, adjusted, share_found, vote
+from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, share_found, vote
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,9 @@ def own_rule(usage: Usage) -> Rule:
 
 def judge(usage: Usage, rule: Rule) -> Judgement:
     """The verdicts under ``rule``, whose tests must be among the result's."""
-    pvalues = usage.data["pvalue"].values[..., [usage.options.tests.index(test) for test in rule.tests]]
-    options = replace(usage.options, tests=rule.tests, alpha=rule.alpha, correction=rule.correction)
-    return Judgement(rule, adjusted(pvalues, rule.correction), vote(pvalues, options, rule.needed))
+    pvalues = corrected(usage.data, rule.correction)[..., [usage.options.tests.index(t) for t in rule.tests]]
+    options = replace(usage.options, tests=rule.tests, alpha=rule.alpha, correction=None)
+    return Judgement(rule, pvalues, vote(pvalues, options, rule.needed))
 
 
 # Under the paper's protocol, unless the analysis itself had a correction. Its RCoT does not shuffle.

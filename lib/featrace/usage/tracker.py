@@ -48,11 +48,21 @@ KEPT_PARTS = 8  # of the features stay ranked from step to step; of sparse ones,
 class Tracker:
     """Runs the tests at each step of a training loop, with the results of :func:`feature_usage`.
 
-    With a ``path``, every step is on disk in that folder before :meth:`log` returns. A tracker opened on
-    the same path goes on from there, and refuses other features, labels or options. :func:`load` reads the
-    folder at any time, but only one process logs to it: another is refused until the first has ended or
-    called :meth:`close`. With a ``metric`` of :func:`reliance`, :meth:`log` prices each step too. All other
-    arguments are those of :func:`feature_usage`.
+    With a ``path``, every step is on disk in that folder before :meth:`log` returns. A tracker opened on the
+    same path goes on from there, and refuses other features, labels or options. :func:`load` reads the folder
+    at any time, but only one process logs to it: another is refused until the first has ended or called
+    :meth:`close`.
+
+    Parameters
+    ----------
+    features, labels
+        Of the held-out rows, as for :func:`feature_usage`.
+    path : path, optional
+        The folder that keeps the run. Without one, it stays in memory.
+    tests, alpha, protocol, correction, given, groups, seed, output, classes, task, n_jobs
+        As for :func:`feature_usage`.
+    metric : optional
+        With a metric of :func:`reliance`, :meth:`log` prices each step too.
 
     Examples
     --------
@@ -112,14 +122,21 @@ class Tracker:
         return sorted(self._records)
 
     def log(self, step: float, predictions: Outputs) -> dict[str, float]:
-        """Test one step's predictions, (n,) or (n, classes), as an array or a tensor on any device.
+        """Test one step's predictions.
 
-        Returns ``relative_usage`` and ``effect/<feature>`` as floats for a logger, and with a ``metric``
-        also ``cost/<feature>``. A step whose predictions hold NaN is stored as untestable, with NaN for all
-        of these.
+        Returns ``relative_usage`` and ``effect/<feature>`` as floats for a logger, and with a ``metric`` also
+        ``cost/<feature>``. A step whose predictions hold NaN is stored as untestable, with NaN for all of
+        these.
 
         Logging a step again with other predictions begins another run there, as after a return to a
         checkpoint. So the old step and all later ones are set aside, as by :meth:`rewind`.
+
+        Parameters
+        ----------
+        step : number
+            Such as the epoch.
+        predictions : (n,) or (n, classes)
+            For the held-out rows in their order, as an array or a tensor on any device.
         """
         step, where = _as_step(step), f"predictions at step {step}"
         predictions = one_step(predictions, self._study.rows_given, where)
@@ -147,6 +164,11 @@ class Tracker:
         """Set aside the steps after ``step``, or all of them, as when training returns to a checkpoint.
 
         :meth:`replaced` returns them. On disk they move to ``replaced/run-1`` and so on, for :func:`load`.
+
+        Parameters
+        ----------
+        step : number, optional
+            The last step to keep. The default keeps none.
         """
         self._claim()
         self._set_aside([each for each in self.steps if step is None or each > step])
@@ -165,7 +187,13 @@ class Tracker:
         return usage_of(self._study, self._records.values())
 
     def reliance(self, metric: Metric | None = None, *, together: Together = None) -> Reliance:
-        """What each feature costs at all steps so far, as :meth:`Usage.reliance` gives it."""
+        """What each feature costs at all steps so far, as :meth:`Usage.reliance` gives it.
+
+        Parameters
+        ----------
+        metric, together
+            As for :func:`reliance`. The default metric is the tracker's own.
+        """
         return self.usage().reliance(metric or self._metric, together=together)
 
     def _claim(self) -> None:
@@ -254,6 +282,11 @@ def load(path: FilePath) -> Usage:
     :class:`Tracker`, even while it trains.
 
     A damaged file, or one from a newer featrace, raises a ValueError and is left untouched.
+
+    Parameters
+    ----------
+    path : path
+        The file or the folder.
 
     Examples
     --------

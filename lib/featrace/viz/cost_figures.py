@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from featrace.viz.style import GREY, PALETTE, STYLE, axes_or_new, plain
+from featrace.viz.names import label_rows, plain, plain_labels, with_fonts
+from featrace.viz.style import GREY, PALETTE, STYLE, axes_or_new, legend_beside
 
 MOST_RANKED, MOST_CURVES = 15, 5
 
@@ -36,13 +37,24 @@ def plot_reliance(
         plot_costs(ranked, ax=axes[0], metric_name=metric_name)
         if several:
             axes[0].set_title(f"At {step_name} {plain(ranked['step'].iloc[0])}")
+            with_fonts(axes[0])
             known = ranked["feature"][ranked["cost"].notna()][:MOST_CURVES].tolist()
             plot_cost_curves(table[table["feature"].isin(known)], ax=axes[1], step_name=step_name)
     return figure
 
 
 def plot_costs(ranked: pd.DataFrame, *, ax: Axes | None = None, metric_name: str = "accuracy") -> Axes:
-    """The first rows of ``Reliance.summary()``: each cost with its interval, or its bounds hatched."""
+    """The first rows of ``Reliance.summary()``: each cost with its interval, or its bounds hatched.
+
+    Parameters
+    ----------
+    ranked : DataFrame
+        Its first 15 rows are drawn.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    metric_name : str
+        For the axis.
+    """
     shown = ranked[:MOST_RANKED]
     ax, places = axes_or_new(ax, figsize=(7.5, 1.2 + 0.26 * len(shown))), np.arange(len(shown))
     cost, low, high = (shown[name].to_numpy(float) for name in ("cost", "cost_low", "cost_high"))
@@ -62,13 +74,8 @@ def plot_costs(ranked: pd.DataFrame, *, ax: Axes | None = None, metric_name: str
         }
         ax.barh(places[bounded], (high - low)[bounded], 0.6, left=low[bounded], **style)
         ax.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
-    ax.set_yticks(
-        places,
-        [
-            plain(name) + " (unknown)" * bool(np.isnan(end))
-            for name, end in zip(shown["feature"], low, strict=True)
-        ],
-    )
+    names = zip(plain_labels(shown["feature"]), np.isnan(low).tolist(), strict=True)
+    label_rows(ax, [name + " (unknown)" * unknown for name, unknown in names])
     left_out = f" (the first {len(shown)} of {len(ranked):,} features)" if len(ranked) > len(shown) else ""
     ax.set(xlabel=f"cost in {metric_name}{left_out}", ylim=(len(shown) - 0.4, -0.6))
     ax.use_sticky_edges = False
@@ -76,7 +83,17 @@ def plot_costs(ranked: pd.DataFrame, *, ax: Axes | None = None, metric_name: str
 
 
 def plot_cost_curves(table: pd.DataFrame, *, ax: Axes | None = None, step_name: str = "step") -> Axes:
-    """Rows of ``Reliance.to_frame()``: each feature's cost per step, with its 95% band."""
+    """Rows of ``Reliance.to_frame()``: each feature's cost per step, with its 95% band.
+
+    Parameters
+    ----------
+    table : DataFrame
+        With the rows of the features to draw.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    step_name : str
+        What a step is called, such as "epoch".
+    """
     ax, lines, names = axes_or_new(ax), [], []
     ax.axhline(0, color="black", linewidth=0.8)
     numbered = pd.api.types.is_numeric_dtype(table["step"])
@@ -86,12 +103,12 @@ def plot_cost_curves(table: pd.DataFrame, *, ax: Axes | None = None, step_name: 
         ax.fill_between(
             steps, rows["cost_low"], rows["cost_high"], color=lines[-1].get_color(), alpha=0.18, linewidth=0
         )
-        names.append(plain(name, 24))
+        names.append(name)
     if not numbered:
-        steps = table["step"].unique()
-        ax.xaxis.set_major_formatter(lambda at, _: plain(dict(enumerate(steps)).get(round(at), ""), 16))
+        labels = dict(enumerate(plain_labels(table["step"].unique(), 16)))
+        ax.xaxis.set_major_formatter(lambda at, _: labels.get(round(at), ""))
     if not pd.api.types.is_float_dtype(table["step"]):
         ax.xaxis.set_major_locator(MaxNLocator(8 if numbered else 5, integer=True, steps=[1, 2, 5, 10]))
     ax.set(xlabel=step_name, ylabel="cost")
-    ax.legend(lines, names, loc="upper left", bbox_to_anchor=(1, 1))
-    return ax
+    legend_beside(ax, lines, plain_labels(names, 24))
+    return with_fonts(ax, table["step"].unique().tolist())

@@ -1,12 +1,12 @@
 """One look for all figures, in colours that readers with any colour vision can tell apart."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib as mpl
 from cycler import cycler
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-
-from featrace.messages import shortened
 
 # Okabe and Ito's palette: blue, vermilion, green, orange, purple, sky blue, yellow, black.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#F0E442", "#000000")
@@ -40,9 +40,13 @@ def axes_or_new(ax: Axes | None, **figure_options: Any) -> Axes:
         return ax
     from matplotlib import pyplot as plt
 
-    return plt.subplots(**figure_options)[1]
+    return plt.subplots(layout="constrained", **figure_options)[1]
 
 
-def plain(text: object, longest: int = 40) -> str:
-    """A user's name as a label: short, and never read as mathematics."""
-    return shortened(text, longest).replace("$", r"\$")
+def legend_beside(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+    """Inside the axes where the figure has no layout that makes room, since saving would cut it off."""
+    figure = ax.get_figure()
+    if figure is not None and figure.figure.get_layout_engine() is not None:
+        ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
+    else:
+        ax.legend(handles, labels)

@@ -17,7 +17,8 @@ from featrace.columns import from_tensor
 from featrace.independence.registry import REGISTERED, title_of
 from featrace.independence.settings import check_choice
 from featrace.typing import Curve, Name, Shown
-from featrace.viz.style import GREY, PALETTE, STYLE, axes_or_new, plain
+from featrace.viz.names import label_rows, plain, plain_labels, with_fonts
+from featrace.viz.style import GREY, PALETTE, STYLE, axes_or_new, legend_beside
 
 PROTOCOL_NAMES = {"robust": "default protocol", "paper": "paper's protocol"}
 MOST_LABELS = 40
@@ -56,6 +57,23 @@ def read_curve(metric: Any, usage: Usage) -> np.ndarray | None:
     return values
 
 
+def leading(data: xr.Dataset, most: int = MOST_LABELS) -> np.ndarray:
+    """The places of the features that a map has room for: all in their order, or the strongest first."""
+    if data.sizes["feature"] <= most:
+        return np.arange(data.sizes["feature"])
+    return np.argsort(-strengths(data), kind="stable")[:most]
+
+
+def strengths(data: xr.Dataset) -> np.ndarray:
+    """Each feature's largest effect at any step, or -1 if it was never tested."""
+    return np.nan_to_num(data["effect"].values, nan=-1).max(axis=0)
+
+
+def effect_limit(*results: xr.Dataset) -> float:
+    """Where a scale of their effects ends."""
+    return float(max(np.ceil(10 * strengths(data).max()) / 10 for data in results).clip(0.1))
+
+
 def color_of(test: str) -> str:
     """The same in every figure."""
     return PALETTE[REGISTERED.index(test) % (len(PALETTE) - 1)] if test in REGISTERED else GREY
@@ -73,7 +91,7 @@ def plot_usage(
     """Relative usage, a metric of the model if there is one, and the map, on one axis of steps."""
     check_choice("show", show, ("tests", "effect"))
     metric = read_curve(metric, usage)
-    map_height = float(np.clip(0.17 * usage.data.sizes["feature"], 1.4, 3.6 + 3.2 * _all_labelled(usage)))
+    map_height = max(0.17 * min(usage.data.sizes["feature"], MOST_LABELS), 1.4)
     heights = [1.6, *([] if metric is None else [1.0]), map_height]
     with mpl.rc_context(STYLE):
         figure = figure or _new_figure()
@@ -84,6 +102,7 @@ def plot_usage(
         if metric is not None:
             axes[1].plot(_positions(usage), metric, color="black", marker=_marker(usage))
             axes[1].set_ylabel(plain(metric_name))
+            with_fonts(axes[1])
         plot_usage_map(usage, ax=axes[-1], show=show, step_name=step_name)
     return figure
 
@@ -98,7 +117,23 @@ def plot_usage_curves(
     color: str = "black",
     legend: bool = True,
 ) -> Axes:
-    """The share of dependent features per step, for the vote and, with ``by_test``, for each test."""
+    """The share of dependent features per step, for the vote .
+
+    Parameters
+    ----------
+    usage : Usage
+        The result to draw.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    by_test : bool
+        Adds a curve for each test.
+    step_name : str
+        What a step is called, such as "epoch".
+    label, color : str
+        Of the vote's curve.
+    legend : bool
+        Whether to draw one.
+    """
     ax = axes_or_new(ax)
     positions, marker = _positions(usage), _marker(usage)
     # A step at which nothing could be tested is a gap, not a usage of 0.
@@ -130,29 +165,40 @@ def plot_usage_map(
     step_name: str = "step",
     colorbar: bool = True,
 ) -> Axes:
-    """Features down, steps across: how many ``"tests"`` reject, or the ``"effect"``. Untestable is grey.
+    """Features down, steps across. Untestable is grey.
 
-    ``groups`` maps titles to features, which are then drawn in that order with a line between groups.
+    Parameters
+    ----------
+    usage : Usage
+        The result to draw.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    show : "tests" or "effect"
+        The map's colour: how many tests reject, or the effect.
+    groups : dict of title to features, optional
+        Draws these in that order, with a line between groups. The default is all features, or the 40
+        strongest.
+    step_name : str
+        What a step is called, such as "epoch".
+    colorbar : bool
+        Whether to draw one.
     """
     check_choice("show", show, ("tests", "effect"))
     ax, data, count = axes_or_new(ax), usage.data, usage.data.sizes["test"]
-    names = (
-        [name for group in groups.values() for name in group] if groups else data["feature"].values.tolist()
-    )
+    every = data["feature"].values
+    names = [name for group in groups.values() for name in group] if groups else every[leading(data)].tolist()
     if show == "tests":
         values = usage.rejections.to_numpy()
         norm: Normalize = BoundaryNorm(np.arange(count + 2) - 0.5, 256)
     else:
-        values, norm = data["effect"].values, Normalize(0, 1)
+        values, norm = data["effect"].values, Normalize(0, effect_limit(data))
     values = pd.DataFrame(values, columns=data["feature"].values)[names].to_numpy().T
     colors = mpl.colormaps["viridis"].with_extremes(bad="0.8")
     edges = _edges(_positions(usage)), np.arange(len(names) + 1) - 0.5
     mesh = ax.pcolormesh(*edges, values, cmap=colors, norm=norm, rasterized=True)
-    spaced = (
-        np.linspace(0, len(names) - 1, len(names) if len(names) <= MOST_LABELS else 10).round().astype(int)
-    )
-    ax.set_yticks(spaced, [plain(names[index]) for index in spaced], fontsize=9)
-    ax.set(ylim=(len(names) - 0.5, -0.5), ylabel="feature")
+    label_rows(ax, plain_labels(names), fontsize=9)
+    cut = not groups and len(names) < len(every)
+    ax.set_ylabel(f"the {len(names)} strongest of {len(every):,} features" if cut else "feature")
     ax.spines[:].set_visible(False)
     for end in list(accumulate(map(len, (groups or {}).values())))[:-1]:
         ax.axhline(end - 0.5, color="white", linewidth=2.5)
@@ -166,7 +212,19 @@ def plot_usage_map(
 def plot_effects(
     usage: Usage, features: Sequence[Name] | None = None, *, ax: Axes | None = None, step_name: str = "step"
 ) -> Axes:
-    """The effect of some features per step, with its 95% band. The default is the six strongest."""
+    """The effect of some features per step, with its 95% band.
+
+    Parameters
+    ----------
+    usage : Usage
+        The result to draw.
+    features : names, optional
+        The default is the six strongest.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    step_name : str
+        What a step is called, such as "epoch".
+    """
     ax, positions = axes_or_new(ax), _positions(usage)
     if features is None:
         features = usage.data["effect"].fillna(0).max("step").to_series().nlargest(6).index.tolist()
@@ -177,20 +235,30 @@ def plot_effects(
         band = cells["effect_low"], cells["effect_high"]
         ax.fill_between(positions, *band, color=lines[-1].get_color(), alpha=0.18, linewidth=0)
     ax.set(ylabel="effect", ylim=(0, None))
-    ax.legend(lines, [plain(feature) for feature in features], loc="upper left", bbox_to_anchor=(1, 1))
+    legend_beside(ax, lines, plain_labels(features))
     _label_steps(ax, usage, step_name)
     return ax
 
 
 def plot_differences(comparison: pd.DataFrame, *, ax: Axes | None = None, label: str = "a - b") -> Axes:
-    """The table of :func:`featrace.compare`: each difference with its interval, grey where that holds 0."""
+    """The table of :func:`featrace.compare`: each difference with its interval, grey where that holds 0.
+
+    Parameters
+    ----------
+    comparison : DataFrame
+        With the columns ``feature``, ``difference``, ``low``, ``high`` and ``differs``.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    label : str
+        Says on the axis what was subtracted from what.
+    """
     ax = axes_or_new(ax, figsize=(7.5, 1 + 0.3 * len(comparison)))
     places, colors = np.arange(len(comparison)), np.where(comparison["differs"], PALETTE[0], GREY).tolist()
     ax.axvline(0, color="black", linewidth=0.8)
     ax.hlines(places, comparison["low"], comparison["high"], colors=colors, linewidth=2)
     ax.scatter(comparison["difference"], places, c=colors, zorder=3)
-    ax.set_yticks(places, [plain(name) for name in comparison["feature"]])
-    ax.set(xlabel=f"difference in effect ({label})", ylim=(len(places) - 0.5, -0.5))
+    ax.set_xlabel(f"difference in effect ({label})")
+    label_rows(ax, plain_labels(comparison["feature"]))
     return ax
 
 
@@ -198,10 +266,6 @@ def _new_figure() -> Figure:
     from matplotlib import pyplot as plt
 
     return plt.figure()
-
-
-def _all_labelled(usage: Usage) -> bool:
-    return usage.data.sizes["feature"] <= MOST_LABELS
 
 
 def _positions(usage: Usage) -> np.ndarray:
@@ -227,5 +291,6 @@ def _label_steps(ax: Axes, usage: Usage, step_name: str) -> None:
         ticks = 8 if steps.dtype.kind in "iu" else 5
         ax.xaxis.set_major_locator(MaxNLocator(ticks, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     if steps.dtype.kind not in "iuf":
-        names = dict(enumerate(steps))
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda place, _: plain(names.get(place, ""), 16)))
+        names = dict(enumerate(plain_labels(steps, 16)))
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda place, _: names.get(place, "")))
+    with_fonts(ax, steps.tolist())

@@ -14,6 +14,7 @@ from featrace.files import cache_folder
 from featrace.usage.result import Usage
 from featrace.viz.usage_figures import PROTOCOL_NAMES
 from featrace_book import isic
+from featrace_book.explore.own_runs import EXAMPLES, KEPT, example_images, example_run
 from featrace_book.isic.plan import Plan
 from featrace_book.isic.usage import lesion_usage
 from featrace_book.paths import shipped_folder
@@ -50,6 +51,7 @@ class Offer:
     load: Callable[[], _Loaded]
     step_name: str = "step"
     metric_name: str = "test accuracy"
+    examples: Callable[[], Any] = lambda: None
 
     @cached_property
     def loaded(self) -> _Loaded:
@@ -68,7 +70,10 @@ def recorded_runs() -> Catalogue:
     """Look through the recorded runs. Entries that are no training run or result are passed over."""
     notes: list[str] = []
     shipped, cached = (_entries(folder, notes) for folder in (shipped_folder(), cache_folder() / "recorded"))
-    offers: dict[str, Offer] = {}
+    offers = {
+        name: Offer(name, partial(example_run, steered=bool(at)), "epoch", examples=example_images)
+        for at, name in enumerate(EXAMPLES)
+    }
     for prefix, entries, others in (("", shipped, []), ("Yours: ", cached, shipped)):
         found: list[Offer] = []
         for entry in entries:
@@ -142,6 +147,11 @@ def _offers(entry: Entry, entries: list[Entry], notes: list[str]) -> Iterator[Of
         notes.append(
             "Without the ISIC images, its runs are offered where a result is stored, with no scatter."
         )
+    elif entry.recipe == KEPT:
+        settings = [f"{key} {value}" for key, value in parameters.items() if key not in ("name", "step_name")]
+        yield Offer(
+            ", ".join([parameters["name"], *settings]), partial(_kept, entry), parameters["step_name"]
+        )
     elif entry.stored:
         yield Offer(entry.path.stem, partial(_stored, entry))
 
@@ -159,6 +169,11 @@ def _isic_name(parameters: dict[str, Any]) -> str:
 
 def _stored(result: Entry, run: Entry | None = None, metric: str = "") -> _Loaded:
     return Usage(read_entry(result.path)), read_entry(run.path)[metric].values if run else None
+
+
+def _kept(result: Entry) -> _Loaded:
+    data = read_entry(result.path)
+    return Usage(data), data["accuracy"].values if "accuracy" in data else None
 
 
 def _test_digits(training: Entry, features: Entry, protocol: str) -> _Loaded:

@@ -4,8 +4,9 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from featrace.interactive.controls import Panel, close_all, dropdown, notes_html, row
+from featrace.interactive.controls import Controls, Panel, close_all, dropdown, notes_html, row
 from featrace.interactive.explorer import Explorer
+from featrace.interactive.overview import Names
 from featrace.messages import nearest
 from featrace_book.explore.catalogue import Catalogue
 
@@ -23,13 +24,14 @@ class RunPicker(Panel):
         names = list(self._offers)
         self.first = dropdown("run", names, 520, value=first or names[0])
         self.second = dropdown("beside", [("nothing", ""), *((n, n) for n in names)], 520, value=second or "")
-        self.status, self._stage = widgets.HTML(), widgets.VBox()
+        self.status, self.progress, self._stage = widgets.HTML(), widgets.Output(), widgets.VBox()
+        self._controls: Controls | None = None
         self.explorer: Explorer | None = None
         for choice in (self.first, self.second):
             choice.observe(self._open, "value")
         self._open()
         notes = widgets.HTML(notes_html(catalogue.notes))
-        super().__init__([row(self.first, self.second), self.status, self._stage, notes])
+        super().__init__([row(self.first, self.second), self.status, self.progress, self._stage, notes])
 
     def _open(self, _change: Any = None) -> None:
         chosen = {name: self._offers[name] for name in (self.first.value, self.second.value) if name}
@@ -38,18 +40,19 @@ class RunPicker(Panel):
         if self.explorer is not None:
             close_all(self.explorer)
             self.explorer = None
-        try:
-            usages = {name: offer.loaded[0] for name, offer in chosen.items()}
-        except (OSError, ValueError) as error:  # a callback's error would reach only the browser's log
-            self.status.value = notes_html([str(error)], warning=True)
-            return
-        metrics = {name: offer.loaded[1] for name, offer in chosen.items()}
-        metric_names = {offer.metric_name for offer in chosen.values()}
-        step_names = {offer.step_name for offer in chosen.values()}
-        self.explorer = Explorer(
-            usages,
-            metrics,
-            metric_names.pop() if len(metric_names) == 1 else "accuracy",
-            step_names.pop() if len(step_names) == 1 else "step",
-        )
-        self._stage.children, self.status.value = [self.explorer], ""
+        with self.progress:  # what a callback prints would reach only the browser's log
+            try:
+                usages = {name: offer.loaded[0] for name, offer in chosen.items()}
+            except (OSError, ValueError) as error:
+                self.status.value = notes_html([str(error)], warning=True)
+                return
+            self.explorer = Explorer(
+                usages,
+                {name: offer.loaded[1] for name, offer in chosen.items()},
+                {name: Names(offer.step_name, offer.metric_name) for name, offer in chosen.items()},
+                {name: offer.examples() for name, offer in chosen.items()},
+            )
+            if self._controls is not None:
+                self.explorer.controls.take_over(self._controls)
+            self._controls = self.explorer.controls
+            self._stage.children, self.status.value, self.progress.outputs = [self.explorer], "", ()

@@ -35,6 +35,17 @@ def exact_search(
     """The fittest formula of 1, 2, ... ``max_terms`` of the columns of ``statistics``.
 
     Fitness is the absolute correlation with accuracy, and with ``groups`` its smallest value in any group.
+
+    Parameters
+    ----------
+    statistics : DataFrame
+        A row per pair of data set and extractor, and a column per statistic.
+    accuracy : (rows,)
+        What the formula should follow.
+    groups : (rows,), optional
+        Such as pretrained and untrained.
+    max_terms : int
+        The most statistics in a formula.
     """
     logs, target = safe_log(statistics.to_numpy(float)), np.asarray(accuracy, float)
     if max_terms < 1:

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
 
-from featrace.viz.style import PALETTE, axes_or_new, plain
+from featrace.viz.names import plain
+from featrace.viz.style import PALETTE, axes_or_new
 
 MARKERS = "o^sDv"
 

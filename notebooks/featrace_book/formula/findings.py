@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from featrace.accuracy.predictor import PUBLISHED_EXPONENTS
-from featrace_book.findings import Claim
+from featrace_book.findings import Claim, in_words
 from featrace_book.formula.evaluation import error_saved
 from featrace_book.formula.expressions import typeset
 
@@ -28,6 +28,49 @@ BEST_SHARE = 0.1  # of the runs count as the paper's "best-performing" formulas
 # five of the 19 get about 0.16, and all 19 get 0.26, so neither luck nor length earns a "partly".
 SIMILAR, PARTLY_SIMILAR = 1 / 2, 1 / 3
 LONGEST_TEX = 480  # characters; a longer formula runs off the page
+IN_PROSE = {
+    "exact search": "the exact search",
+    "exact search, pooled": "the pooled exact search",
+    "gplearn, fittest run": "the fittest gplearn run",
+    "both centroids": "the mix of both centroid classifiers",
+    "nearest centroid": "the nearest-centroid classifier",
+    "whitened centroid": "the whitened centroid classifier",
+    **{name: f"the {name}" for name in ("published formula", "random forest", "decision tree")},
+}
+
+
+def named(method: str) -> str:
+    """A table's label, as a sentence would say it."""
+    return IN_PROSE.get(method, method)
+
+
+def search_answer(table_one: pd.DataFrame, found: list[str], summary: pd.DataFrame) -> str:
+    r, published = table_one["r"][found].max(), table_one["r"]["published formula"]
+    again = summary["statistics"].map(lambda names: set(names) == set(PUBLISHED_EXPONENTS)).sum()
+    better = r > published + CLOSE
+    verdict = "Yes" if again else "No, it finds better ones" if better else "No"
+    return (
+        f"**{verdict}.** {again or 'None'} of {len(summary)} searches arrive{'s' * (again == 1)} at the "
+        "published formula's five statistics. On the test rows, that formula follows the accuracy with a "
+        f"correlation of {published:.2f}, where the paper has 0.97. The best formula found here has {r:.2f}."
+    )
+
+
+def held_out_answer(errors: pd.DataFrame, scores: pd.DataFrame) -> str:
+    """From each method's ``errors`` by held-out data set, and its ``scores`` over all of them."""
+    error, best = scores["error"], scores["error"].idxmin()
+    r = scores.loc[["published formula", "exact search, pooled"], "r"]
+    beats = error_saved(errors, "exact search, pooled", "published formula")[1] > 0
+    carries = [
+        "does" if each >= AIM else "does so loosely" if each >= LOOSE_AIM else "does not" for each in r
+    ]
+    rival = f" Better still is {named(best)}, which is no formula." * ("centroid" in best)
+    return (
+        f"**The published formula {carries[0]}, and one that is searched anew {carries[1]}.** On a new data "
+        f"set, the first misses the accuracy by {error['published formula']:.2f} on average. The second "
+        f"misses it by {error['exact search, pooled']:.2f}, which is {'' if beats else 'not '}clearly "
+        f"less.{rival}"
+    )
 
 
 def formula_list(summary: pd.DataFrame) -> str:
@@ -46,11 +89,11 @@ def formula_list(summary: pd.DataFrame) -> str:
 def on_the_aim(table_one: pd.DataFrame, found: list[str]) -> str:
     """Which of the ``found`` formulas reach the aim on the paper's split."""
     r = table_one["r"]
-    searches = ", ".join(f"**{name}** ({r[name]:.3f})" for name in found)
+    searches = in_words(f"{named(name)} has {r[name]:.3f}" for name in found)
     return (
-        f"On the test rows the published formula has r = {r['published formula']:.3f}. The searches that "
-        f"never saw those rows are {searches}. An r of {AIM}, near the paper's, is reached by "
-        f"{(r[found] >= AIM).sum()} of the {len(found)}."
+        f"On the test rows the published formula has r = {r['published formula']:.3f}. Of the searches, "
+        f"which never saw those rows, {searches}. An r of {AIM}, near the paper's, "
+        f"is reached by {(r[found] >= AIM).sum()} of the {len(found)}."
     )
 
 
@@ -60,9 +103,9 @@ def on_beating(errors: pd.DataFrame, method: str, folds: str) -> str:
     verdict = "beats" if low > 0 else "loses to" if high < 0 else "cannot be told from"
     wins = (errors[method] < errors["published formula"]).sum()
     return (
-        f"On held-out {folds}, **{method}** {verdict} the published formula: its mean error per fold is "
-        f"{errors[method].mean():.3f} against {errors['published formula'].mean():.3f}, a gain of "
-        f"{saved:.3f} (95% interval {low:.3f} to {high:.3f}), ahead in {wins} of {len(errors)} folds."
+        f"On held-out {folds}, **{named(method)} {verdict} the published formula**. It is ahead in {wins} of "
+        f"{len(errors)} folds, and its error in a fold is lower by {saved:.3f} on average (95% interval "
+        f"{low:.3f} to {high:.3f})."
     )
 
 
@@ -75,7 +118,7 @@ def search_claims(table_one: pd.DataFrame, parts: Mapping[str, float], summary: 
         Claim(
             "The published formula follows accuracy",
             "r 0.968, r² 0.932",
-            f"r {r[published]:.3f}, r² {r2[published]:.3f}",
+            f"r {r[published]:.3f}, r² {r2[published]:.3f}, on the test rows",
             bool(r[published] >= least_r),
             f"its test r is at least {least_r:.3f}, the paper's less {CLOSE}",
         ),
@@ -104,7 +147,8 @@ def search_claims(table_one: pd.DataFrame, parts: Mapping[str, float], summary: 
         Claim(
             "SEP and COR are complementary",
             "r 0.65 and -0.87 apart",
-            f"r {parts['SEP']:.2f} and {parts['COR']:.2f} apart, {parts['GPF']:.2f} together",
+            f"r {parts['SEP']:.2f} and {parts['COR']:.2f} apart, {parts['GPF']:.2f} together, "
+            "on all rows and not the test rows alone",
             bool(parts["GPF"] > max(parts["SEP"], -parts["COR"]) + CLOSE and parts["SEP"] > 0 > parts["COR"]),
             f"the signs are the paper's, and r together exceeds the size of each part's by over {CLOSE}",
         ),
@@ -136,7 +180,7 @@ def held_out_claims(scores: pd.DataFrame) -> list[Claim]:
             "The formula is a general law",
             "not tested on new data sets",
             f"r {published['r']:.3f} and mean error {published['error']:.3f} on held-out data sets; "
-            f"{scores['error'].min():.3f} for {scores['error'].idxmin()}",
+            f"{scores['error'].min():.3f} for {named(scores['error'].idxmin())}",
             True if published["r"] >= AIM else "partly" if published["r"] >= LOOSE_AIM else False,
             f"its r on held-out data sets is at least {AIM}; partly from {LOOSE_AIM}",
         ),

@@ -50,8 +50,22 @@ def evolve(
 
     Fitness is the absolute correlation with accuracy, and with ``groups`` its smallest value in any group.
     The settings that the paper does not give are gplearn's defaults. ``seconds`` is processor time.
-    The result is the fittest program of the whole run. gplearn's own is the ``best_of`` the last generation,
-    which can be worse, since no program is sure to survive.
+
+    Parameters
+    ----------
+    statistics : DataFrame
+        A row per pair of data set and extractor, and a column per statistic.
+    accuracy : (rows,)
+        What the formula should follow.
+    groups : (rows,), optional
+        Such as pretrained and untrained.
+    population, generations : int
+        How many formulas are bred at a time, and how often.
+    seed : int
+        Fixes every random choice.
+    best_of : "run" or "last generation"
+        Where the fittest program is taken from. gplearn takes the last generation's, which can be worse,
+        since no program is sure to survive.
     """
     check_choice("best_of", best_of, ("run", "last generation"))
     target, names = np.asarray(accuracy, float), list(statistics.columns)

@@ -61,7 +61,27 @@ def build_meta_dataset(
 
     A row is taken from ``shipped`` or from the cache where its settings and data match, so an interrupted
     call resumes and a new extractor costs only its own rows. A pair that fails is reported in a warning and
-    in ``failures``; only the failure of all is an error. ``device`` is where the networks run.
+    in ``failures``; only the failure of all is an error.
+
+    Parameters
+    ----------
+    datasets : list of str
+        Each is a folder with a subfolder per class, a Hugging Face Parquet file, ``"mnist"`` or ``"fashion-
+        mnist"``.
+    extractors : list of str
+        Such as ``"timm:resnet18.a1_in1k"`` or ``"descriptor:hog"``.
+    sampling : Sampling, optional
+        The size and the number of the images.
+    schedule : "fast" or "reference"
+        The probe's training. The reference is the paper's 1,000 epochs, at three learning rates.
+    shipped : DataFrame, optional
+        Rows that need no computing, such as the book's table.
+    reuse : bool
+        False computes every row.
+    n_jobs : int, optional
+        Pairs that are computed at once.
+    device : str, optional
+        Where networks run, such as ``"cuda:1"`` or ``"mps"``. The default is the best that works.
     """
     if device is not None:
         with on_device(device):

@@ -4,9 +4,11 @@ The text is parsed and computed node by node, and never run as Python.
 """
 
 import ast
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
@@ -28,6 +30,8 @@ PROTECTED: dict[str, Callable[..., np.ndarray]] = {
 
 
 MOST_CHARACTERS, MOST_DEPTH = 2000, 100
+_NO_OPERATOR = re.compile(r"[\w)] (?=\w)|\)(?=\w)|\b\d+\.?\d*+(?![eE][-+]?\d)(?=[a-zA-Z])")
+_OTHER_NAMES = {"ln": "log", "lg": "log", "root": "sqrt", "minimum": "min", "maximum": "max"}
 
 _Function = Callable[..., np.ndarray]
 _UNARY: dict[str, _Function] = {"log": np.log, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs}
@@ -97,11 +101,22 @@ def _parse(text: str) -> ast.expr:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source, mode="eval").body
     except SyntaxError as error:
-        raise FormulaError(f"This is no formula: {error.msg}.") from None
+        raise FormulaError(f"This is no formula: {_where_it_fails(source, error)}.") from None
     except (RecursionError, MemoryError):
         raise FormulaError(f"The formula is nested more than {MOST_DEPTH} deep.") from None
     except ValueError as error:
         raise FormulaError(f"This is no formula: {error}.") from None
+
+
+def _where_it_fails(source: str, error: SyntaxError) -> str:
+    """With a mark in the text."""
+    at, why = min((error.offset or len(source) + 1) - 1, len(source)), error.msg.partition(". ")[0]
+    if touching := _NO_OPERATOR.search(source):
+        at, why = touching.end(), "an operator such as * is missing"
+    elif source[-1] in "+-*/,":
+        at, why = len(source), "it ends too soon"
+    before, after = source[max(at - 30, 0) : at], source[at : at + 30]
+    return f"{why} at the mark in {'…' * (at > 30)}{before}▸{after}{'…' * (at + 30 < len(source))}"
 
 
 def _leaf(node: ast.Name | ast.Constant, table: pd.DataFrame) -> np.ndarray:
@@ -130,7 +145,11 @@ def _operation(node: ast.expr) -> tuple[_Function, list[ast.expr]]:
         )
     name = node.func.id.lower()  # SymPy prints Abs
     if name not in FUNCTIONS:
-        raise FormulaError(f"There is no function {node.func.id!r}. {nearest(name, FUNCTIONS)}")
+        if node.func.id in MEASURES:
+            raise FormulaError(f"An operator such as * is missing at the mark in {node.func.id}▸(…).")
+        close = get_close_matches(_OTHER_NAMES.get(name, name), FUNCTIONS, 1, 0.7)
+        hint = f"Did you mean {close[0]!r}?" if close else f"The functions are {', '.join(FUNCTIONS)}."
+        raise FormulaError(f"There is no function {node.func.id!r}. {hint}")
     function, count = FUNCTIONS[name]
     if len(node.args) != count:
         raise FormulaError(f"{name} takes {count} argument{'s' * (count > 1)}, not {len(node.args)}.")

@@ -57,7 +57,7 @@ def training_claims(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> Iter
         yield Claim(
             claim,
             "yes",
-            f"{counts} of {len(verdicts)} runs, at the end",
+            f"{counts} of {len(verdicts)} runs, at the end and under the paper's protocol",
             _agreement([least == 1, least >= PARTLY_USED]),
             f"every run ends dependent on {'it' if len(names) == 1 else 'each'}; partly if at least "
             f"{PARTLY_USED:.0%} of these verdicts are dependent in each arm",

@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 import pandas as pd
+import seaborn as sns
 import xarray as xr
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
@@ -17,7 +18,8 @@ from matplotlib.transforms import offset_copy
 
 from featrace.features.lesions import LESION_FEATURES, LESION_GROUPS
 from featrace.usage.result import Usage
-from featrace.viz.style import GREY, PALETTE, axes_or_new, plain
+from featrace.viz.names import plain
+from featrace.viz.style import GREY, PALETTE, axes_or_new
 from featrace.viz.usage_figures import plot_usage_curves, plot_usage_map
 from featrace_book.isic.plan import plan_of, run_name
 
@@ -87,16 +89,20 @@ def plot_final_effects(effects: pd.DataFrame, *, ax: Axes | None = None) -> Axes
     """A dot per run and feature, coloured by arm. ``effects`` is from ``results.final_effects``."""
     ax = axes_or_new(ax, figsize=(7.5, 4.2))
     places = np.arange(len(effects.columns))
-    for shift, (arm, color) in zip((-0.16, 0.16), ARM_COLORS.items(), strict=True):
-        values = effects.xs(arm, level="arm").to_numpy()
-        marker = "o" if shift < 0 else "D"
-        ax.scatter(
-            values, np.tile(places + shift, len(values)), 20, color, marker=marker, alpha=0.75, label=arm
-        )
+    runs = effects.melt(var_name="feature", ignore_index=False).reset_index()
+    style = {
+        "palette": ARM_COLORS,
+        "hue_order": list(ARM_COLORS),
+        "dodge": True,
+        "jitter": False,
+        "alpha": 0.75,
+    }
+    sns.stripplot(runs, x="value", y="feature", hue="arm", ax=ax, **style)
     for end in list(accumulate(map(len, LESION_GROUPS.values())))[:-1]:
         ax.axhline(end - 0.5, color=GREY, linewidth=0.6)
-    ax.set_yticks(places, effects.columns)
-    ax.set(xlabel="effect after the last batch", xlim=(-0.005, None), ylim=(len(places) - 0.5, -0.5))
+    ax.set(
+        xlabel="effect after the last batch", ylabel="", xlim=(-0.005, None), ylim=(len(places) - 0.5, -0.5)
+    )
     ax.legend(ncols=2, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
     return ax
 

@@ -66,6 +66,26 @@ def extractor_quality(facts: xr.Dataset) -> str:
     )
 
 
+def answer(differences: pd.DataFrame, distances: pd.DataFrame, verdicts: pd.DataFrame) -> str:
+    """``verdicts`` is ``results.final_verdicts``."""
+    arms = verdicts.groupby("arm").mean() > 0.5
+    shared, single = arms.all().sum(), (arms.sum() == 1).sum()
+    seed, arm = distances.loc["seed"], distances.loc["arm"]
+    degree = "The start changes how strongly they do no more clearly than another seed does."
+    if not seed["pairs"]:
+        degree = "With one seed, there is no telling whether the start changes how strongly they do."
+    elif arm["min"] > seed["max"]:
+        degree = "How strongly they do depends on the start, more than on the seed."
+    papers = (differences.loc["border", "low"] > 0, differences.loc["structures", "high"] < 0)
+    found = ("Neither", "One", "Each")[sum(map(bool, papers))]
+    return (
+        f"**{'Mostly, yes' if shared > 2 * single else 'Only in part' if shared else 'No'}.** Both kinds of "
+        f"network end up depending on {shared} of the twelve features, and just one kind on {single}. "
+        f"{degree} {found} of the paper's two contrasts, on the border and on the structures, shows clearly "
+        "here."
+    )
+
+
 def on_pretraining(
     differences: pd.DataFrame, distances: pd.DataFrame, disagreements: pd.DataFrame, rows: pd.Series
 ) -> str:

@@ -32,12 +32,17 @@ def is_present() -> bool:
 
 
 def load(folder: str | Path | None = None) -> pd.DataFrame:
-    """A row per melanoma or nevus image in ``folder`` (default: ``FEATRACE_DATA/isic``), sorted by id.
+    """A row per melanoma or nevus image in ``folder`` , sorted by id.
 
-    Sub-folders are searched too. The columns of :func:`read_metadata` are joined by ``melanoma`` (the
-    label), ``lesion`` (the lesion's id, or else the image's), ``part`` (of the split) and the paths
-    ``image`` and ``mask`` (missing where there is none). A warning names the images that the metadata
-    lists and the folder lacks, and the reverse. No image is decoded yet.
+    Sub-folders are searched too. The columns of :func:`read_metadata` are joined by ``melanoma`` (the label),
+    ``lesion`` (the lesion's id, or else the image's), ``part`` (of the split) and the paths ``image`` and
+    ``mask`` (missing where there is none). A warning names the images that the metadata lists and the folder
+    lacks, and the reverse. No image is decoded yet.
+
+    Parameters
+    ----------
+    folder : path, optional
+        The default is ``FEATRACE_DATA/isic``.
     """
     folder = _folder(folder)
     table, tables, unlisted = _join(folder)

@@ -50,10 +50,14 @@ def read_metadata(*paths: str | Path) -> pd.DataFrame:
 
     The columns are ``diagnosis`` (``"melanoma"``, ``"nevus"`` or ``"other"``), ``age``, ``sex``,
     ``lesion_id``, ``collection``, ``source`` (the clinic or device within HAM10000), ``image_type``,
-    ``patches``, ``dark_corner``, the five
-    dermoscopic structures (1 or 0) and their sum ``structures``. What no file states is missing. So is a
-    diagnosis on which rows disagree. Where they disagree on anything else, the first one holds. Both come
-    with a warning.
+    ``patches``, ``dark_corner``, the five dermoscopic structures (1 or 0) and their sum ``structures``. What
+    no file states is missing. So is a diagnosis on which rows disagree. Where they disagree on anything else,
+    the first one holds. Both come with a warning.
+
+    Parameters
+    ----------
+    paths : paths
+        Tables as the Archive, HAM10000 and the challenges publish them.
     """
     if not paths:
         raise ValueError("Give at least one metadata file.")

@@ -18,13 +18,27 @@ FIRST_BATCHES, LOG_SPACED_BATCHES = 20, 36
 class Plan:
     """Everything that decides a training run.
 
-    ``architecture`` is a name that timm knows. ``weights`` is ``"imagenet"``, ``"none"`` or the path of a
-    weights file. ``size`` is the images' side in pixels. ``schedule`` says when predictions are recorded:
-    ``"every"`` batch, at the ``"final"`` one, ``"log"`` for batches 0 to 20 and 36 more on a log scale, or
-    ``"doubling"`` for batches 0, 1, 2, 4, 8 and so on. It does not change the training.
-
-    With ``batches=0``, the run goes on until it has converged, and for at least so many ``epochs``.
-    Unless the schedule is ``"final"`` or ``"every"``, it records early batches and then each epoch's last.
+    Parameters
+    ----------
+    architecture : str
+        A name that timm knows.
+    weights : str
+        ``"imagenet"``, ``"none"`` or the path of a weights file.
+    batches : int
+        The length of training. With 0, it goes on until it has converged.
+    batch_size, size : int
+        Images per batch, and their side in pixels.
+    learning_rate : float
+        AdamW's peak rate.
+    schedule : str
+        When predictions are recorded, which does not change the training: ``"every"`` batch, at the
+        ``"final"`` one, ``"log"`` for batches 0 to 20 and 36 more on a log scale, or ``"doubling"`` for
+        batches 0, 1, 2, 4, 8 and so on. Under the last two, a run to convergence records early batches and
+        then each epoch's last.
+    seed : int
+        Fixes every random choice.
+    epochs : int
+        The least length of a run to convergence.
     """
 
     architecture: str = "efficientnet_b0"

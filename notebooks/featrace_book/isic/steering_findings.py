@@ -79,6 +79,27 @@ def metric_table(tables: Tables, bias: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame({**columns, "worst group": worst["worst_group_score"].agg(spread)})
 
 
+def answer(tables: Tables, bias: Sequence[str], abcd: Sequence[str]) -> str:
+    changes, gains = tables["changes"][tables["changes"]["differs"]], tables["gains"]
+
+    def moved(arm: str, features: Sequence[str], sign: int) -> int:
+        rows = changes[(changes["arm"] == arm) & changes["feature"].isin(features)]
+        return int((rows["difference"] * sign > 0).sum())
+
+    away, toward = moved("away", bias, -1), moved("toward", abcd, 1)
+    pushed = "Yes" if away + toward == len(bias) + len(abcd) else "In part" if away + toward else "Not here"
+    better, worse = (gains["low"] > 0).any(), (gains["high"] < 0).any()
+    outcome = (
+        f"{'Some' if better else 'No'} measure of the classifier gets clearly better, and "
+        f"{'some get' if worse else 'none gets'} worse."
+    )
+    return (
+        f"**{pushed}{'' if better else ', and the classifier is no better for it'}.** Steering clearly "
+        f"weakens the dependence on {away} of the {len(bias)} unwanted features, and strengthens that on "
+        f"{toward} of the {len(abcd)} wanted ones. {outcome}"
+    )
+
+
 def answers(tables: Tables, bias: Sequence[str], abcd: Sequence[str]) -> str:
     changes, gains = tables["changes"], tables["gains"]
     lines = [

@@ -25,11 +25,20 @@ def training_run(
 ) -> xr.Dataset:
     """Train a network to tell melanomas from nevi, or load the recorded run.
 
-    ``log_odds`` (batch, isic_id) is the melanoma logit minus the nevus logit on the test images. With it
-    come their ``accuracy``, ``balanced_accuracy`` and ``auc`` per batch. A run to convergence also has
-    ``validated``, the balanced accuracy on the validation images per epoch. ``train`` is a notebook's own
-    version of the chapter's ``train_classifier``. ``device`` is one of torch's, by default the best that
-    works.
+    ``log_odds`` (batch, isic_id) is the melanoma logit minus the nevus logit on the test images. With it come
+    their ``accuracy``, ``balanced_accuracy`` and ``auc`` per batch. A run to convergence also has
+    ``validated``, the balanced accuracy on the validation images per epoch.
+
+    Parameters
+    ----------
+    plan : Plan
+        The settings.
+    train : function, optional
+        A notebook's own version of the chapter's ``train_classifier``.
+    reuse : bool
+        False trains even where there is a recorded run.
+    device : str, optional
+        Where networks run, such as ``"cuda:1"`` or ``"mps"``. The default is the best that works.
     """
     return training_runs([plan], train=train, reuse=reuse, device=device)[0]
 

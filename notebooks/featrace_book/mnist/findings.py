@@ -13,6 +13,7 @@ from featrace_book.findings import Claim, in_words
 FIRST_EPOCHS = 5  # the paper's "first few epochs", which are the start of a run
 MOST = 0.5
 CLEAR = 0.25  # a difference in relative usage that counts, such as a drop
+SAME_EFFECT = 0.02
 SETTLED_AT, MARGINAL, LEARNED = 70, 0.01, 0.1  # an epoch, and the accuracy gained after and before it
 NEARLY_ALL, MANY = 0.85, 0.6
 ALIKE = 2 / 3  # the smaller of two shares over the larger
@@ -42,17 +43,35 @@ def late(curve: Any) -> Any:
 
 
 def early_and_late(runs: Mapping[str, Readings]) -> pd.DataFrame:
-    """A row per run: each reading's relative usage, and the mean effect."""
+    """A row per run: each reading's relative usage."""
 
     def row(readings: Readings) -> dict[str, str]:
         curves = {
             title: usage.relative_usage.to_numpy() for title, usage in zip(TITLES, readings, strict=True)
         }
-        curves["mean effect"] = _mean_effect(readings)
         ends = {title: f"{early(curve):.2f} → {late(curve):.2f}" for title, curve in curves.items()}
         return {"epochs": str(readings.default.data["step"].values[-1]), **ends}
 
     return pd.DataFrame({name: row(readings) for name, readings in runs.items()}).T
+
+
+def answer(main: Readings) -> str:
+    probabilities, logits, _ = _late_usage(main)
+    if not _drops(main.probabilities):
+        return (
+            "**Not in this run.** Even measured as in the paper, the share of dependent features hardly "
+            "falls."
+        )
+    if logits - probabilities <= (1 - probabilities) / 2:
+        return (
+            "**Yes.** It ends up depending on fewer features, whether its probabilities or its logits are "
+            "tested."
+        )
+    return (
+        "**No, it only seems to.** The paper's drop appears when the network's probabilities are tested. But "
+        "those are squeezed against 0 and 1, where two of the three tests go blind. The logits of the very "
+        f"same network still depend on {logits:.0%} of the features."
+    )
 
 
 def on_the_drop(runs: Mapping[str, Readings]) -> str:
@@ -68,17 +87,22 @@ def on_the_drop(runs: Mapping[str, Readings]) -> str:
     else:
         verdict = "The drop appears on logits too"
     effect = _mean_effect(main)
-    trend = "weakens" if late(effect) < early(effect) - 0.02 else "does not weaken"
+    steps, settled = main.default.data["step"].values, np.flatnonzero(effect <= late(effect) + SAME_EFFECT)[0]
+    course = f"does not weaken**: the mean effect goes from {effect[0]:.2f} to {late(effect):.2f}"
+    if settled:
+        course = (
+            f"weakens{', early on' * bool(settled <= len(steps) / 4)}**: the mean effect falls from "
+            f"{effect[0]:.2f} to {effect[settled]:.2f} by epoch {steps[settled]}, and then stays between "
+            f"{effect[settled:].min():.2f} and {effect[settled:].max():.2f}"
+        )
     strongest = main.default.data["effect"][-1].to_series().nlargest(3).index
     return (
-        f"- **{verdict}.** Late in the main run, the paper's protocol finds {probabilities:.0%} of the "
-        f"features in the probabilities, and {logits:.0%} in the logits of the same checkpoints. The "
+        f"- **{verdict}.** At the main run's late checkpoints, the paper's protocol finds "
+        f"{probabilities:.0%} of the features in the probabilities, and {logits:.0%} in the logits. The "
         f"default protocol finds {default:.0%}.\n"
         f"- Over all {len(runs)} runs, late usage is {_span(ends[:, 0])} on probabilities, "
         f"{_span(ends[:, 1])} on logits and {_span(ends[:, 2])} under the default protocol.\n"
-        f"- **The dependence itself {trend}**"
-        f": the mean effect goes from {early(effect):.2f} to {late(effect):.2f}. At the end it is strongest "
-        f"for {in_words(strongest)}."
+        f"- **The dependence itself {course}. At the end it is strongest for {in_words(strongest)}."
     )
 
 
@@ -91,7 +115,7 @@ def claims(usage: Usage, accuracy: np.ndarray, runs: Mapping[str, Readings]) -> 
     dependent = usage.data["verdict"].to_series().unstack(sort=False) == DEPENDENT
     share, start, cmiknn = late(dependent), dependent[:FIRST_EPOCHS], usage.usage_by_test["cmiknn"].to_numpy()
     lowest = min(fifth.mean() for fifth in np.array_split(cmiknn, min(5, len(cmiknn))))
-    _, logits, default = _late_usage(main)
+    probabilities, logits, default = _late_usage(main)
     kernels = late(main.logits.usage_by_test)
     # A tie for third place favours none of those in it, or a network that uses everything would agree.
     ahead = len(FAVOURITES & set(share.index[share.rank(method="max", ascending=False) <= len(FAVOURITES)]))
@@ -118,7 +142,8 @@ def claims(usage: Usage, accuracy: np.ndarray, runs: Mapping[str, Readings]) -> 
         Claim(
             "Usage on probabilities drops",
             "by over half",
-            f"from {_start(usage):.0%} to {share.mean():.0%} over every late epoch, not just the checkpoints",
+            f"from {_start(usage):.0%} to {share.mean():.0%} over all late epochs; the few checkpoints among "
+            f"them, at which the other readings are taken, give {probabilities:.0%}",
             _drops(usage) and share.mean() < MOST,
             f"it {falls}, to under {MOST:.0%}",
         ),

@@ -1,7 +1,7 @@
 """Figures of the chapter on planted shortcuts."""
 
-import numpy as np
 import pandas as pd
+import seaborn as sns
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,21 +11,13 @@ from featrace_book.planted.findings import NEAR, OURS, PLAIN, YARDSTICK, mean_ta
 
 
 def plot_errors(checked: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    errors = dict(iter(checked[checked["method"] == PLAIN].groupby("shortcut", sort=False)["error"]))
-    ax, rng = axes_or_new(ax, figsize=(7.5, 1 + 0.4 * len(errors))), np.random.default_rng(0)
-    ax.axvspan(-NEAR, NEAR, color="0.92")
+    plain = checked[checked["method"] == PLAIN]
+    ax = axes_or_new(ax, figsize=(7.5, 1 + 0.45 * plain["shortcut"].nunique()))
+    ax.axvspan(-NEAR, NEAR, color="0.92", zorder=0)
     ax.axvline(0, color="black", linewidth=0.8)
-    for place, values in enumerate(errors.values()):
-        ax.scatter(
-            values,
-            place + rng.uniform(-0.25, 0.25, len(values)),
-            s=8,
-            color=PALETTE[0],
-            alpha=0.5,
-            linewidths=0,
-        )
-    ax.set_yticks(range(len(errors)), list(errors))
-    ax.set(xlabel="estimated minus measured accuracy", ylim=(len(errors) - 0.5, -0.5))
+    style = {"whis": (2.5, 97.5), "width": 0.55, "fliersize": 2.5, "fill": False, "color": PALETTE[0]}
+    sns.boxplot(plain, x="error", y="shortcut", ax=ax, **style)
+    ax.set(xlabel="estimated minus measured accuracy", ylabel="")
     return ax
 
 

@@ -45,6 +45,18 @@ def cost_table(checked: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def answer(checked: pd.DataFrame, accuracies: pd.DataFrame) -> str:
+    errors = checked[checked["method"] == PLAIN].groupby("shortcut")["error"].mean().abs()
+    shares = mean_table(recovery(accuracies), "recovers").loc["penalty"]
+    holds = [(errors <= NEAR).all(), (shares >= RECOVERED).all()]
+    verdict = "Yes to both" if all(holds) else "In part" if any(holds) else "Not in this run"
+    return (
+        f"**{verdict}.** On average, the estimate misses the accuracy that is later measured by at most "
+        f"{errors.max():.3f}. Steering with the penalty wins back {shares.min():.0%} to {shares.max():.0%} "
+        "of what a shortcut loses."
+    )
+
+
 def on_costs(checked: pd.DataFrame) -> str:
     plain = checked[checked["method"] == PLAIN].groupby("shortcut", sort=False)
     bias, covers, unknown = (

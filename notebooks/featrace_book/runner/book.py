@@ -14,6 +14,7 @@ from joblib import Parallel, cpu_count, delayed
 from featrace.extras import require
 from featrace_book.paths import PROJECT_ROOT
 from featrace_book.runner.notebooks import NOTEBOOKS, NotebookError, execute
+from featrace_book.runner.opening import add_opening
 from featrace_book.runner.parameters import declared_parameters
 
 LIST_NAME = ".made-by-featrace"
@@ -64,7 +65,8 @@ def build_book(build: Path) -> Path:
     settings = {name: PROJECT_ROOT / name for name in ("_config.yml", "_toc.yml")}
     notebooks = sorted(NOTEBOOKS.glob("*.ipynb"), key=lambda path: -path.stat().st_size)
     executed = [f"notebooks/{path.stem}{end}" for path in notebooks for end in (".ipynb", ".failed.ipynb")]
-    refill(source, pages | settings, later=executed)
+    downloads = {f"downloads/{path.name}": path for path in notebooks}
+    refill(source, pages | settings | downloads, later=executed)
     Parallel(min(cpu_count(), 4), prefer="threads")(
         delayed(_execute)(n, source / "notebooks") for n in notebooks
     )
@@ -93,4 +95,9 @@ def _execute(notebook: Path, folder: Path) -> None:
     started = time.perf_counter()
     declared_parameters(notebook)  # refuses a cell that `featrace run` could not set
     execute(notebook, {}, folder / notebook.name, alone=False)
+    links = (
+        f"{{download}}`Download this notebook <../downloads/{notebook.name}>`, or "
+        "[run it with other parameters](../book/running.md#a-chapter-with-other-parameters)."
+    )
+    add_opening(folder / notebook.name, links)
     print(f"Executed {notebook.name} in {time.perf_counter() - started:.0f} s", flush=True)

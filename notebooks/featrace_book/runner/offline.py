@@ -8,7 +8,7 @@ from typing import Any
 
 from featrace_book.paths import PROJECT_ROOT
 
-FIGURE_MARK = '<figure class="interactive-figure"'  # as viz/interactive/page.py writes it
+FIGURE_MARK = '<figure class="interactive-figure"'  # as featrace.interactive.theme writes it
 _FILE_NAME = "plotly.min.js"
 
 

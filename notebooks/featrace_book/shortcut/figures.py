@@ -34,18 +34,3 @@ def plot_intervention(called_high: pd.DataFrame, *, ax: Axes | None = None) -> A
     ax.set(xlabel="darkness of the stamp", ylabel="share of images called high")
     ax.legend()
     return ax
-
-
-def plot_strengths(curve: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Rows of ``Reliance.to_frame()``, with the penalty's strength as their index."""
-    ax = axes_or_new(ax, figsize=(7, 3.4))
-    ax.axvline(0, color="black", linewidth=0.8)
-    for column, label in {"score": "as it is", "score_without": "once the stamp tells nothing"}.items():
-        ax.plot(curve["cost"], curve[column], marker="o", label=label)
-    for place, (strength, row) in enumerate(curve.iterrows()):
-        top, style = max(row["score"], row["score_without"]), {"textcoords": "offset points", "ha": "center"}
-        ax.annotate(f"{strength:g}", (row["cost"], top), (0, 7 + 9 * (place % 2)), fontsize=8, **style)  # type: ignore[arg-type]
-    ax.set(xlabel="cost of the stamp", ylabel="validation accuracy")
-    ax.margins(y=0.2)
-    ax.legend(loc="center right")
-    return ax

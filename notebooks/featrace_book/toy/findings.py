@@ -41,13 +41,26 @@ class Hits:
         )
 
 
+def answer(usage: Usage) -> str:
+    (final, since, _), last = _last_inputs(usage), usage.data.sizes["feature"] - 1
+    first = round(usage.relative_usage.iloc[0] * (last + 1))
+    start = f"Before training, its predictions depend on {first} of the {last + 1} inputs."
+    if final == [0, last]:
+        return f"**Yes.** {start} From epoch {since} on, they depend on just the two that decide the class."
+    real = len({0, last} & set(final))
+    return (
+        f"**Not in this run.** {start} At the end they depend on {real} of the two that decide the class, "
+        f"and on {len(final) - real} of the others."
+    )
+
+
 def on_training(usage: Usage, accuracy: np.ndarray, linear_accuracy: float) -> str:
     share, resting = usage.relative_usage, plateau(accuracy, linear_accuracy)
-    final, since = _last_inputs(usage)
+    final, since, strays = _last_inputs(usage)
     return (
         f"Usage peaks at {share.max():.2f} in epoch {share.idxmax()}. **From epoch {since} on, the dependent "
-        f"inputs are {in_words(final)}.** The network is closest to the linear model's accuracy in epochs "
-        f"{resting[0]} to {resting[-1]}, and ends at {accuracy[-1]:.3f}."
+        f"inputs are {in_words(final)}{strays}.** The network is closest to the linear model's accuracy "
+        f"in epochs {resting[0]} to {resting[-1]}, and ends at {accuracy[-1]:.3f}."
     )
 
 
@@ -76,7 +89,7 @@ def claims(
     resting = _longest_stretch(np.abs(accuracy - linear_accuracy) <= RESTING)
     on_plateau = usage.data["verdict"].values[resting] == DEPENDENT
     counts, of_linear = on_plateau.sum(axis=1), linear.data["verdict"].values[0] == DEPENDENT
-    final, since = _last_inputs(usage)
+    final, since, strays = _last_inputs(usage)
     tilt: bool | str = found.own > found.control and "not shown"
     if found.beyond_chance:
         tilt = found.recurring > RECURRING or "partly"
@@ -138,9 +151,9 @@ def claims(
         Claim(
             "Only the two real inputs remain",
             "after epoch 45",
-            f"inputs {in_words(final)}, from epoch {since}",
+            f"inputs {in_words(final)}, from epoch {since}{strays}",
             final == [0, usage.data.sizes["feature"] - 1] and (len(share) - since >= LASTING or "partly"),
-            f"just those are dependent in the last {LASTING} epochs; partly if only in the last few",
+            f"just those are dependent in the last {LASTING} epochs, lone epochs aside; partly if in fewer",
         ),
     ]
 
@@ -151,8 +164,14 @@ def _longest_stretch(holds: np.ndarray) -> np.ndarray:
     return max(np.split(epochs, np.flatnonzero(np.diff(epochs) > 1) + 1), key=len)
 
 
-def _last_inputs(usage: Usage) -> tuple[list[int], int]:
-    """The inputs that are dependent at the end, and the epoch since which it has been just those."""
+def _last_inputs(usage: Usage) -> tuple[list[int], int, str]:
+    """The inputs that are dependent at the end, the epoch since which it has been those, and any exceptions.
+
+    Among thousands of cells some light up by chance, so a lone epoch that differs is an exception.
+    """
     dependent = usage.data["verdict"].values == DEPENDENT
     other = np.flatnonzero((dependent != dependent[-1]).any(axis=1))
-    return np.flatnonzero(dependent[-1]).tolist(), int(other.max(initial=-1)) + 1
+    since = int(other[np.diff(other, prepend=-1) == 1].max(initial=-1)) + 1
+    lone = other[other > since].tolist()
+    strays = f", but for epoch{'s' * (len(lone) > 1)} {in_words(lone)}" * bool(lone)
+    return np.flatnonzero(dependent[-1]).tolist(), since, strays

@@ -29,6 +29,8 @@ def noise_hits(
     Entry 0 of the second axis tests each model against the inputs that it saw. Entry 1 is the control:
     it takes the predictions for another set with the same labels, so all its hits are chance.
     """
+    if dimensions == 2:  # there is no noise input
+        return np.zeros((sets, 2, len(models), 0), bool)
     samples = []
     for index in range(sets + 1):
         inputs, labels = toy_problem(rows, dimensions, seed=FRESH_SEED + index)

@@ -13,6 +13,7 @@ from isic_folder import write_isic
 from featrace.accuracy.predictor import published_formula
 from featrace.files import cache_folder
 from featrace_book.explore.catalogue import recorded_runs
+from featrace_book.explore.own_runs import EXAMPLES
 from featrace_book.explore.picker import RunPicker
 from featrace_book.formula.table import load_table, networks_only
 from featrace_book.formula.widget import FormulaExplorer
@@ -24,7 +25,7 @@ from featrace_book.runner.notebooks import NOTEBOOKS
 from featrace_book.toy.figures import plane_around
 from featrace_book.toy.widget import BoundaryExplorer
 
-ISIC = "ISIC, resnet18, {}, seed 0, 800 batches, default protocol, alpha 0.01"
+ISIC = "ISIC, resnet18, {}, seed 0, to convergence, default protocol, alpha 0.01"
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +51,7 @@ def test_every_shipped_run_is_offered():
     stored = count("isic-usage-*", "formula-hidden-usage-*") - count("isic-usage-arms-*")
     tested = count("mnist-training-*", "formula-hidden-layer-*")
     offers = recorded_runs().offers
-    assert len(offers) == stored + 2 * tested
+    assert len(offers) == len(EXAMPLES) + stored + 2 * tested
     assert "MNIST, 3 v 8, seed 0, 500 epochs, paper's protocol" in offers
     assert offers["ISIC, 6 final networks, given the source, alpha 0.01"].loaded[0].data.sizes["step"] == 6
 
@@ -118,8 +119,15 @@ def test_the_picker_opens_one_run_or_two_and_survives_a_lost_file():
     )
     picker = RunPicker(recorded_runs(), ISIC.format("pretrained"))
     first = picker.explorer
+    first.controls.alpha.value, first.controls.show.value, first.controls.feature.label = (
+        0.05,
+        "effect",
+        "age",
+    )
     picker.second.value = ISIC.format("from scratch")
     assert first.comm is None  # closed
+    kept = picker.explorer.controls
+    assert (kept.alpha.value, kept.show.value, kept.cell[1]) == (0.05, "effect", "age")
     assert [pane.run_view.figure.to_figure().data[-1].name for pane in picker.explorer.panes] == [
         "balanced accuracy"
     ] * 2
@@ -165,7 +173,8 @@ def test_the_live_notebook_runs():
         names["toy_epochs"] = 1
         shown.append(names.get("widget"))
     _, picker, formulas, boundary = shown
-    assert picker.explorer.panes[0].usage.has_inputs
+    plain, steered = (pane.costs.values([0])[-1, 0] for pane in picker.explorer.panes)
+    assert picker.explorer.controls.cell[1] == "stamp" and plain > abs(steered) + 0.05
     formulas.pick.value = "gplearn, place 1"
     fittest = names["evolved"].sortby("fitness")["output"].values[-1]
     assert f"r = {np.corrcoef(fittest, names['rows']['accuracy'])[0, 1]:.3f}" in formulas.report.value

@@ -12,7 +12,7 @@ from featrace_book.runner.book import files_in, refill
 def project(tmp_path, monkeypatch):
     root = tmp_path / "project"
     (root / "book" / ".ipynb_checkpoints").mkdir(parents=True), (root / "notebooks").mkdir()
-    (root / "_config.yml").write_text("execute: {execute_notebooks: 'off'}\n")
+    (root / "_config.yml").write_text("execute: {execute_notebooks: 'off'}\nexclude_patterns: [downloads]\n")
     (root / "_toc.yml").write_text("format: jb-book\nroot: book/page\nchapters: [file: notebooks/sum]\n")
     (root / "book" / "page.md").write_text("# Page\n")
     (root / "book" / ".ipynb_checkpoints" / "page-checkpoint.md").write_text("# Page\n")

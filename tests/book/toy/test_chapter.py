@@ -7,6 +7,7 @@ import torch
 
 from featrace.interactive.theme import PLOTLY_TYPE
 from featrace_book import training
+from featrace_book.explore.catalogue import recorded_runs
 from featrace_book.runner.notebooks import NOTEBOOKS
 from featrace_book.toy.data import toy_problem
 
@@ -41,3 +42,12 @@ def test_the_plain_loop_trains_the_network_that_the_live_notebook_draws():
         plain, training.train(training.mlp(5, seed=4), x, y, **options).logits, atol=1e-5
     )
     assert abs(plain[-1] - plain[0]).max() > 1e-3
+
+
+def test_two_inputs_run_judge_no_claim_and_reach_the_explorer(run_notebook):
+    cells = run_notebook("toy", dimensions=2, train_size=300, test_size=100, epochs=2, tilt_seeds=1)["cells"]
+    prose = " ".join(shown(cells, "text/markdown"))
+    assert "no noise input" in prose and "`dimensions`, `train_size`, `test_size` and `epochs`, so" in prose
+    assert "Agrees" not in "".join(shown(cells, "text/html"))
+    (offer,) = (o for name, o in recorded_runs().offers.items() if name.startswith("Yours: Toy problem"))
+    assert offer.loaded[0].data.sizes["feature"] == 2 and len(offer.loaded[1]) == 3

@@ -6,6 +6,7 @@ import xarray as xr
 
 import featrace as ft
 from featrace.usage.verdicts import DEPENDENT
+from featrace_book.toy.findings import answer as toy_answer
 from featrace_book.toy.findings import claims, on_the_third_feature, on_training
 
 REAL, THIRD = [0, 99], [0, 7, 99]
@@ -89,3 +90,12 @@ def test_the_sentence_on_training():
 def test_the_sentence_on_the_third_feature(flagged, parts):
     text = on_the_third_feature(flagged, np.array([[0.01, 0.12]]))
     assert [part for part in [*parts, "is 0.12"] if part not in text] == []
+
+
+def test_a_lone_epoch_is_an_exception_and_two_in_a_row_are_not():
+    stray, twice = (MadeUp([*PHASES[:60], *[THIRD] * count, REAL]) for count in (1, 2))
+    assert "From epoch 45 on, the dependent inputs are 0 and 99, but for epoch 60." in on_training(
+        stray, ACCURACY, 0.869
+    )
+    assert "**Yes.**" in toy_answer(twice) and "From epoch 62 on" in toy_answer(twice)
+    assert "**Not in this run.**" in toy_answer(MadeUp([THIRD] * 5))
