@@ -153,6 +153,13 @@ def test_the_command_line_takes_an_address(client, tmp_path, monkeypatch):
     assert (tmp_path / "remote" / "usage.csv").read_text() == (tmp_path / "local" / "usage.csv").read_text()
 
 
+def test_a_result_is_saved_while_a_client_is_the_default(client, tmp_path):
+    usage = ft.feature_usage(X, PREDICTIONS[0], LABELS)
+    with distributed.Client(client.scheduler.address):
+        usage.save(tmp_path / "usage.nc")
+    xr.testing.assert_equal(ft.load(tmp_path / "usage.nc").data, usage.data)
+
+
 def test_none_keeps_the_jobs_here(client):
     with ft.cluster(client), ft.cluster(None):
         assert list(jobs.run_jobs([os.getpid], "")) == [os.getpid()]

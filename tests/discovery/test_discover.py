@@ -191,7 +191,7 @@ def test_findings_go_into_the_tracker_and_into_steering():
         ({"inputs": None}, "needs inputs, or else embeddings"),
         ({"inputs": ["a"] * 5}, "inputs has 5 rows, but labels has 40"),
         ({"inputs": "photos"}, "pass the list of its files"),
-        ({"predictions": np.r_[np.nan, np.ones(39)]}, "NaN, first in row 0"),
+        ({"predictions": np.r_[np.full(30, np.nan), np.ones(10)]}, "NaN.* more than half"),
         ({"labels": np.arange(40) % 4}, "needs a column per class"),
         ({"embeddings": np.zeros((9, 2))}, "embeddings has 9"),
     ],

@@ -40,7 +40,7 @@ def test_lightning_resumes_in_its_folder_and_sets_later_steps_aside(programs, tm
     assert resumed.path == first.path
     assert_ends_with(resumed.usage(), logits, [0, 1, 2, 3])
     np.testing.assert_array_equal(resumed.usage().data["prediction"][:3], before[:3])
-    assert len(list((first.path / "replaced").glob("4-*"))) == 1
+    np.testing.assert_array_equal(ft.load(first.path / "replaced" / "run-1").data["prediction"], before[3:])
 
 
 def test_labels_in_another_order_than_the_data_are_refused(programs, tmp_path):

@@ -112,11 +112,6 @@ def test_arrays_that_do_not_fit_are_named(arrays, message):
         ),
         (LONG.assign(image=LONG["image"].drop(3)), {"id": "image", "step": "epoch"}, "has no id in line"),
         (
-            LONG.assign(logit=LONG["logit"].drop(125)),
-            {"id": "image", "step": "epoch"},
-            "epoch 2, logit.*id '1005'",
-        ),
-        (
             LONG.assign(label=LONG["label"].mask(LONG.index == 124, "dog")),
             {"id": "image", "step": "epoch"},
             "'label' must be the same.*'1004'",
@@ -126,6 +121,13 @@ def test_arrays_that_do_not_fit_are_named(arrays, message):
 def test_rows_that_do_not_fit_are_named(table, options, message):
     with pytest.raises(ValueError, match=message):
         read(saved("long.csv", table), **options)
+
+
+def test_a_row_without_a_prediction_at_one_step_is_left_out_and_named():
+    table = saved("long.csv", LONG.assign(logit=LONG["logit"].drop(125)))
+    usage = ft.feature_usage(**read(table, id="image", step="epoch")[0])
+    assert usage.data["n"].max() == len(ROWS) - 1
+    assert any("lack a prediction, first at step 2" in note and "1005" in note for note in usage.notes)
 
 
 def test_a_feature_file_must_have_every_id_once():

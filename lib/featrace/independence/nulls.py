@@ -86,7 +86,7 @@ def beyond_draws(observed: np.ndarray, draws: np.ndarray) -> np.ndarray:
 def shuffles(bounds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, rows) positions, each row a uniform shuffle within every class."""
     result = np.zeros((count, bounds[-1]), np.int32)
-    _fisher_yates(rng.random(result.shape), bounds, result)
+    _fisher_yates(rng.random((count, result.shape[1])), bounds, result)
     return result
 
 
@@ -107,7 +107,7 @@ def samples(bounds: np.ndarray, taken: np.ndarray, count: int, rng: np.random.Ge
     ``taken`` are their bounds.
     """
     result = np.empty((count, taken[-1]), np.int32)
-    _deal(rng.random(result.shape), bounds, taken, np.arange(bounds[-1], dtype=np.int32), result)
+    _deal(rng.random((count, result.shape[1])), bounds, taken, np.arange(bounds[-1], dtype=np.int32), result)
     return result
 
 

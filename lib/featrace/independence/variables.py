@@ -85,7 +85,7 @@ def as_variable(values: np.ndarray, strata: Strata, *, categorical: bool, is_out
         pattern = _UNTIED.setdefault(strata, untied)
     else:
         digest = hashlib.sha256(bytes([categorical]) + strata.bounds.tobytes())
-        digest.update(ranks)
+        digest.update(ranks.data)
         pattern = Pattern(digest.digest(), ranks, strata.bounds, categorical)
     return Variable(values, order.astype(np.int32) if len(order) >= UNCACHED_ROWS else order, varies, pattern)
 

@@ -92,14 +92,15 @@ class Explorer(Panel):
         if not places:
             self.status.value = notes_html(["No feature's name holds these words."], warning=True)
             return
-        if self.controls.order.value != "as given":
+        as_given = self.controls.order.value == "as given"
+        if not as_given:
             keys = pd.concat([self._keys(pane, {features[at] for at in places}) for pane in self.panes])
             largest = keys.groupby(level=0, sort=False).max().fillna(-np.inf).to_dict()
             places.sort(key=lambda at: -largest[features[at]])
         with self._held():
             self.controls.offer(places)
         for pane in self.panes:
-            pane.arrange([features[at] for at in places])
+            pane.arrange([features[at] for at in places], own_order=as_given)
         self._draw_maps()
 
     def _keys(self, pane: Pane, names: set[Any]) -> pd.Series:

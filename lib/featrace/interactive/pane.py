@@ -161,7 +161,9 @@ class CellView(widgets.VBox):
         """Those of the scatter, for :meth:`scatter`. The examples are shown at once."""
         if self._examples:
             self.examples.value = self._examples.html(step, feature, self.output.value)
-        return self._dependence and self._dependence.points(step, feature, self.output.value, ranks=ranks)
+        if self._dependence is None:
+            return None
+        return self._dependence.points(step, feature, self.output.value, ranks=ranks)
 
     def scatter(self, points: Points) -> None:
         if self.figure is not None:
@@ -205,11 +207,11 @@ class Pane:
             self.run, judgement=judge(self.usage, rule if rule.tests else own_rule(self.usage))
         )
 
-    def arrange(self, features: Sequence[Any]) -> None:
+    def arrange(self, features: Sequence[Any], *, own_order: bool) -> None:
         """Put the first of these features into the map. If the run has none of them, its map stays."""
         places = {name: place for place, name in enumerate(self.features)}
-        if rows := [places[name] for name in features if name in places][:MOST_LABELS]:
-            self.run = replace(self.run, rows=np.array(rows))
+        if rows := [places[name] for name in features if name in places]:
+            self.run = replace(self.run, rows=np.array((sorted(rows) if own_order else rows)[:MOST_LABELS]))
 
     def draw_cell(self) -> Points | None:
         """All but the scatter, whose points it returns, since the panes share their scales."""

@@ -67,10 +67,10 @@ def per_class(outputs: pd.DataFrame, labels: pd.Series, table: Table) -> dict[st
             raise ValueError(f"--per-class: {step!r} has no column for the class {listed(absent)}.")
     for name in outputs:
         if not any(name in names.values() for names in whole.values()):
-            step = next((step for step, names in by_step.items() if name in names.values()), None)
-            absent = [] if step is None else [spelled[c] for c in classes if c not in by_step[step]]
+            own = next((step for step, names in by_step.items() if name in names.values()), None)
+            absent = [] if own is None else [spelled[c] for c in classes if c not in by_step[own]]
             raise ValueError(
-                f"--per-class: {step!r} has no column for the class {listed(absent)}."
+                f"--per-class: {own!r} has no column for the class {listed(absent)}."
                 if absent
                 else f"--per-class: column {name!r} ends in none of the classes {listed(spelled.values())}."
             )
@@ -88,7 +88,7 @@ def _classes_without_rows(
     names: list[str], steps: dict[str, dict[Any, str]], classes: list[Any]
 ) -> list[Any]:
     """Add to the ``steps`` those columns that begin like one, and return the classes that they end in."""
-    unseen = {}
+    unseen: dict[Any, Any] = {}
     for name in names:
         key = name_key(name)
         fitting = [step for step in steps if re.match(rf"{re.escape(step)}[{_JOINTS}]+.", key) or not step]

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import xarray as xr
+from xarray.backends import H5NetCDFStore
 
 from featrace.files import replacing
 
@@ -42,7 +43,9 @@ def write_dataset(data: xr.Dataset, path: Path, kind: str) -> None:
 def as_netcdf(data: xr.Dataset, encoding: dict[Any, Any]) -> memoryview:
     """HDF5 writes to memory alone: on a full disk it takes the whole process down."""
     content = io.BytesIO()
-    data.to_netcdf(content, engine="h5netcdf", encoding=encoding)  # type: ignore[call-overload]
+    # to_netcdf would ask a running Dask cluster for a lock named after the buffer, which fails.
+    with H5NetCDFStore.open(content, mode="w", lock=False) as store:
+        data.dump_to_store(store, encoding=encoding)
     return content.getbuffer()
 
 

@@ -1,5 +1,6 @@
 """Summing a run up: one verdict per feature, and one step's effect and direction within each class."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from featrace.independence.machine import cores, single_threaded_blas
 from featrace.independence.strata import center_classes
 from featrace.independence.variables import Variable
 from featrace.inputs.study import Study
-from featrace.usage.dataset import options_of, scores_of, study_of
+from featrace.usage.dataset import corrected, options_of, scores_of, study_of
 from featrace.usage.directions import two_levels
 from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED, UNTESTABLE, as_verdicts, vote_pvalues
 
@@ -43,7 +44,8 @@ def run_pvalues(data: xr.Dataset) -> np.ndarray:
 def summarise(data: xr.Dataset, pvalues: np.ndarray, ways: xr.Dataset, step_name: str) -> pd.DataFrame:
     """A cell is flagged where the vote finds it and it also stands out among all cells of the run."""
     options, tested = options_of(data), data["verdict"].values != UNTESTABLE
-    pvalues = np.maximum(pvalues, vote_pvalues(data["pvalue"].values, options))
+    votes = vote_pvalues(corrected(data, options.correction), replace(options, correction=None))
+    pvalues = np.maximum(pvalues, votes)
     flagged, features = pvalues < options.alpha, np.arange(tested.shape[1])
     found, steps = flagged.any(axis=0), pd.array(data["step"].values.tolist())
     effect, low, high = (data[name].values for name in ("effect", "effect_low", "effect_high"))

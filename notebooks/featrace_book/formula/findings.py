@@ -102,9 +102,10 @@ def on_beating(errors: pd.DataFrame, method: str, folds: str) -> str:
     saved, low, high = error_saved(errors, method, "published formula")
     verdict = "beats" if low > 0 else "loses to" if high < 0 else "cannot be told from"
     wins = (errors[method] < errors["published formula"]).sum()
+    way, (low, high) = ("lower", (low, high)) if saved >= 0 else ("higher", (-high, -low))
     return (
         f"On held-out {folds}, **{named(method)} {verdict} the published formula**. It is ahead in {wins} of "
-        f"{len(errors)} folds, and its error in a fold is lower by {saved:.3f} on average (95% interval "
+        f"{len(errors)} folds, and its error in a fold is {way} by {abs(saved):.3f} on average (95% interval "
         f"{low:.3f} to {high:.3f})."
     )
 

@@ -84,14 +84,15 @@ def test_a_change_decides_its_own_claim_alone(name, change, answer):
 )
 def test_beating_needs_the_whole_interval(own, verdict, wins):
     text = findings.on_beating(pd.DataFrame({"own": own, "published formula": 0.1}), "own", "families")
-    assert f"On held-out families, **own** {verdict} the published formula" in text
+    assert f"On held-out families, **own {verdict} the published formula**" in text
+    assert "by -" not in text
     assert f"ahead in {wins} of 3 folds" in text
 
 
 def test_only_found_formulas_count_towards_the_aim():
     table_one = pd.DataFrame({"r": {"published formula": 0.99, "good": 0.96, "poor": 0.94}})
     text = findings.on_the_aim(table_one, ["good", "poor"])
-    assert "r = 0.990" in text and "**poor** (0.940)" in text and "reached by 1 of the 2" in text
+    assert "r = 0.990" in text and "poor has 0.940" in text and "reached by 1 of the 2" in text
 
 
 def test_a_formula_too_long_for_the_page_is_set_as_code():
