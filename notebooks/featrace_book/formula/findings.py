@@ -46,7 +46,7 @@ def named(method: str) -> str:
 
 def search_answer(table_one: pd.DataFrame, found: list[str], summary: pd.DataFrame) -> str:
     r, published = table_one["r"][found].max(), table_one["r"]["published formula"]
-    again = summary["statistics"].map(lambda names: set(names) == set(PUBLISHED_EXPONENTS)).sum()
+    again = sum(set(names) == set(PUBLISHED_EXPONENTS) for names in summary["statistics"])
     better = r > published + CLOSE
     verdict = "Yes" if again else "No, it finds better ones" if better else "No"
     return (

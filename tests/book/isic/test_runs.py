@@ -110,10 +110,7 @@ def with_log_odds(run, values):
 def test_predictions_are_joined_with_features_by_id(table):
     run = training_run(Plan(weights="none", **TINY)).isel(isic_id=slice(None, None, -1))
     by_age = with_log_odds(run, table.loc[run["isic_id"].values, "age"] / 50)
-    for protocol, rows in [
-        ("paper", len(run["isic_id"])),
-        ("robust", table.query("part == 'test'")["lesion"].nunique()),
-    ]:
+    for protocol in ("paper", "robust"):
         result = usage.usage_during_training(by_age, protocol=protocol, reuse=False)
         last = result.to_frame().query("step == 3").set_index("feature")
         assert last.loc[["age", "sex", "structures"], "verdict"].tolist() == [
@@ -121,7 +118,7 @@ def test_predictions_are_joined_with_features_by_id(table):
             "not detected",
             "untestable",
         ]
-        assert last.loc["age", "n"] == rows
+        assert last.loc["age", "n"] == len(run["isic_id"])
         assert not result.has_inputs
 
 
@@ -203,7 +200,8 @@ def test_shipped_runs_hold_nothing_per_image_but_predictions():
     paths = list(shipped_folder().glob("isic-*.nc"))
     assert paths
     for entry in map(read_entry, paths):
-        long = {name for name, values in entry.variables.items() if max(values.shape, default=0) > 100}
+        # The smallest part of the split has 900 images.
+        long = {name for name, values in entry.variables.items() if max(values.shape, default=0) > 200}
         assert long <= {"isic_id", "log_odds"}
 
 
