@@ -27,7 +27,7 @@ from featrace.messages import with_progress
 
 DRAWS = 500
 COMPONENTS = 4  # the trend and three of the smooth kernel; the cost grows with their square
-CHUNK_FLOATS, CACHED_FEATURES = 2**23, 64
+CHUNK_FLOATS, CACHED_FEATURES, MANY_ROWS = 2**23, 64, 100_000
 
 
 def familywise_pvalues(
@@ -56,7 +56,9 @@ def _by_block(
     """
     pvalues, favoured = np.ones((len(outputs), len(features))), []
     by_rows: dict[int, list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = {}
-    for part in in_parts(range(len(features)), len(outputs[0])):
+    # Each part draws the shuffles anew. With many rows that is most of the work, so the parts are larger.
+    n = len(outputs[0])
+    for part in in_parts(range(len(features)), n if n < MANY_ROWS else n // 4):
         for block in rank_features([features[index] for index in part], conditions, seed).blocks:
             members, strata = part[0] + block.members, block.rows.strata
             by_rows.setdefault(zlib.crc32(strata.rows.tobytes()), []).append(

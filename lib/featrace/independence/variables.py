@@ -69,15 +69,18 @@ def as_variable(values: np.ndarray, strata: Strata, *, categorical: bool, is_out
     """Rank ``values``, which follow the strata's rows, within each class."""
     if categorical:
         values = _pool_rare_levels(values)
-    order = _sorted_within_classes(values, strata)
+    order = np.argsort(values)
+    order = order[np.argsort(strata.classes[order], kind="stable")]
     ordered = values[order]
-    tied = (ordered[1:] == ordered[:-1]).any()
-    if tied:
+    differs = ordered[1:] != ordered[:-1]
+    if tied := not differs.all():
+        dense_ranks = np.empty(len(values), np.int64)
+        dense_ranks[order] = np.cumsum(np.r_[True, differs] | (strata.offsets == 0))
         # Each variable breaks its ties in its own way. With one order for all features and one for all
         # outputs, a seed at which the two happened to match would raise false alarms in every cell.
-        order = _sorted_within_classes(values, strata, np.arange(len(values)))
+        order = _ties_in_order(dense_ranks, np.arange(len(values)))
         rng = stream(strata.seed, "ties", is_output, zlib.crc32(order.astype("<i8").tobytes()))
-        order = _sorted_within_classes(values, strata, rng.permutation(len(values)))
+        order = _ties_in_order(dense_ranks, rng.permutation(len(values)))
     varies = ordered[strata.bounds[:-1]] != ordered[strata.bounds[1:] - 1]
     ranks = ordered if categorical else _mid_ranks(ordered, strata) if tied else strata.ranks
     if ranks is strata.ranks:
@@ -93,14 +96,10 @@ def as_variable(values: np.ndarray, strata: Strata, *, categorical: bool, is_out
 _UNTIED: WeakKeyDictionary[Strata, Pattern] = WeakKeyDictionary()
 
 
-def _sorted_within_classes(
-    values: np.ndarray, strata: Strata, tie_order: np.ndarray | None = None
-) -> np.ndarray:
-    """Without a ``tie_order``, ties come in any order, and the sort is several times faster."""
-    order = (
-        np.argsort(values) if tie_order is None else tie_order[np.argsort(values[tie_order], kind="stable")]
-    )
-    return order[np.argsort(strata.classes[order], kind="stable")]
+def _ties_in_order(dense_ranks: np.ndarray, tie_order: np.ndarray) -> np.ndarray:
+    """A stable argsort. Sorting rank and place as one number is several times faster."""
+    n = len(tie_order)
+    return tie_order[np.sort(dense_ranks[tie_order] * n + np.arange(n)) % n]
 
 
 def _mid_ranks(ordered: np.ndarray, strata: Strata) -> np.ndarray:

@@ -188,6 +188,8 @@ def _labelled_rows(frame: pd.DataFrame, label: str, spellings: list[str], table:
 
 def _refuse_repeats(rows: pd.DataFrame) -> None:
     """A long table with unnamed steps. Its most varied column repeats each value equally often."""
+    if any(rows[name].nunique() > len(rows) / 2 for name in rows):
+        return
     counts = max((rows[name].value_counts() for name in rows), key=len)
     if (
         len(counts) >= 50
