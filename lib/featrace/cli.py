@@ -69,6 +69,8 @@ def _reproduce(options: argparse.Namespace) -> None:
 
 
 def _on_predictions(name: str, options: argparse.Namespace) -> None:
+    # Arrow's own allocator reserves a gigabyte, and keeps the memory of a file's text after it is read.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from featrace import commands
 
     getattr(commands, name)(options)

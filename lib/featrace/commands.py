@@ -35,6 +35,7 @@ def analyze(options: Namespace) -> None:
 
     names = ("alpha", "protocol", "correction", "task", "seed")
     usage = feature_usage(**inputs, tests=tests, **{name: getattr(options, name) for name in names})
+    del inputs  # the result holds a copy, and a table may take gigabytes
     notes = [*(Note(text, "table") for text in remarks), *usage.notes]
     try:
         costs = usage.reliance(metric)

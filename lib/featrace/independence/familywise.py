@@ -122,9 +122,9 @@ def _shuffled(block: Block, outputs: Sequence[np.ndarray], settings: Settings) -
     features, offsets = stack(block.variables, by_pattern(block.variables, make_factor))
     scales = (block.rows.strata.sizes[block.rows.strata.classes, None] - 1) ** -0.5
     # Batches of draws and chunks of outputs bound the memory. Their sizes depend on the problem alone.
-    batch = next(
-        b for b in (100, 20, 5, 1) if b * max(n, len(features)) * COMPONENTS <= CHUNK_FLOATS or b == 1
-    )
+    floats = max(n, len(features)) * COMPONENTS
+    fewest = 5 if 2 * floats <= CHUNK_FLOATS else 1  # one draw at a time is three times as slow
+    batch = next((b for b in (100, 20) if b * floats <= CHUNK_FLOATS), fewest)
     chunk = int(np.clip(CHUNK_FLOATS // max(VIEWS * DRAWS * len(block.members), n * COMPONENTS), 1, 50))
 
     def statistics(factors: list[np.ndarray], index: int) -> np.ndarray:
@@ -132,7 +132,7 @@ def _shuffled(block: Block, outputs: Sequence[np.ndarray], settings: Settings) -
         orders = np.arange(n)[:, None] if index < 0 else np.ascontiguousarray(shuffles(bounds, batch, rng).T)
         return np.array([_statistics(features, offsets, factor, orders, bounds) for factor in factors])
 
-    with ThreadPoolExecutor(settings.workers) as pool:
+    with ThreadPoolExecutor(settings.workers if n < MANY_ROWS else min(settings.workers, 4)) as pool:
         for start in with_progress(range(0, len(outputs), chunk), "Shuffling the whole run"):
             variables = [
                 block.rows.variable(Column(o), is_output=True) for o in outputs[start : start + chunk]

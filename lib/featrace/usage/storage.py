@@ -10,6 +10,7 @@ import io
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from xarray.backends import H5NetCDFStore
 
@@ -42,6 +43,7 @@ def write_dataset(data: xr.Dataset, path: Path, kind: str) -> None:
 
 def as_netcdf(data: xr.Dataset, encoding: dict[Any, Any]) -> memoryview:
     """HDF5 writes to memory alone: on a full disk it takes the whole process down."""
+    np.empty(int(1.2 * data.nbytes), np.uint8)  # so would a lack of memory, which here is a MemoryError
     content = io.BytesIO()
     # to_netcdf would ask a running Dask cluster for a lock named after the buffer, which fails.
     with H5NetCDFStore.open(content, mode="w", lock=False) as store:

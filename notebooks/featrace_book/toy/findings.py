@@ -42,11 +42,12 @@ class Hits:
 
 
 def answer(usage: Usage) -> str:
-    (final, since, _), last = _last_inputs(usage), usage.data.sizes["feature"] - 1
+    (final, since, strays), last = _last_inputs(usage), usage.data.sizes["feature"] - 1
     first = round(usage.relative_usage.iloc[0] * (last + 1))
     start = f"Before training, its predictions depend on {first} of the {last + 1} inputs."
     if final == [0, last]:
-        return f"**Yes.** {start} From epoch {since} on, they depend on just the two that decide the class."
+        end = f"From epoch {since} on, they depend on just the two that decide the class{strays}."
+        return f"**Yes.** {start} {end}"
     real = len({0, last} & set(final))
     return (
         f"**Not in this run.** {start} At the end they depend on {real} of the two that decide the class, "
