@@ -118,7 +118,7 @@ class Reliance:
         return self._table.copy()
 
     def summary(self, step: Step | None = None) -> pd.DataFrame:
-        """The rows of one step , the costliest first, each with a ``sentence``.
+        """The rows of one step, the costliest first, each with a ``sentence``.
 
         A feature that the data cannot price ranks by the most that it could cost.
 
@@ -133,7 +133,7 @@ class Reliance:
         return rows.assign(sentence=[self._sentence(row) for row in rows.itertuples()]).reset_index(drop=True)
 
     def by_class(self, step: Step | None = None) -> pd.DataFrame:
-        """A row per feature, class and level (or range) of the feature, at one step .
+        """A row per feature, class and level (or range) of the feature, at one step.
 
         ``rate`` is the share of those ``n`` rows that the model gets right, or for a regression their mean
         error, with a 95% interval. A cost near 0 can hide two gaps that cancel, and this table shows them.
@@ -159,7 +159,7 @@ class Reliance:
         return pd.concat(tables, ignore_index=True)
 
     def plot(self, step: Step | None = None, *, step_name: str = "step") -> "Figure":
-        """The features ranked by cost at one step , and the costliest over all steps.
+        """The features ranked by cost at one step, and the costliest over all steps.
 
         Parameters
         ----------

@@ -117,7 +117,7 @@ def plot_usage_curves(
     color: str = "black",
     legend: bool = True,
 ) -> Axes:
-    """The share of dependent features per step, for the vote .
+    """The share of dependent features per step, for the vote.
 
     Parameters
     ----------

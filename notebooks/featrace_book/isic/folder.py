@@ -32,7 +32,7 @@ def is_present() -> bool:
 
 
 def load(folder: str | Path | None = None) -> pd.DataFrame:
-    """A row per melanoma or nevus image in ``folder`` , sorted by id.
+    """A row per melanoma or nevus image in ``folder``, sorted by id.
 
     Sub-folders are searched too. The columns of :func:`read_metadata` are joined by ``melanoma`` (the label),
     ``lesion`` (the lesion's id, or else the image's), ``part`` (of the split) and the paths ``image`` and
