@@ -77,11 +77,12 @@ def late_claims(phases: pd.DataFrame) -> Iterator[Claim]:
         "of 0; partly if its middle does",
     )
     rises = {arm: results.over_seeds((phases["late"] - phases["early"]).xs(arm, level="arm")) for arm in ARMS}
+    unclear = all(rise["low"] <= 0 <= rise["high"] for rise in rises.values())
     yield Claim(
         "The bias features come late",
         "especially in the last batches",
         f"their dependent share rises by {', '.join(f'{with_range(rises[arm])} {arm}' for arm in ARMS)}",
-        _agreement(rise["low"] > 0 for rise in rises.values()),
+        "no difference found" if unclear else _agreement(rise["low"] > 0 for rise in rises.values()),
         "from the first fifth of training to the last, that share rises in both arms, with a 95% interval "
         "above 0; partly in one",
     )

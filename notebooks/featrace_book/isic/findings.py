@@ -71,18 +71,18 @@ def answer(differences: pd.DataFrame, distances: pd.DataFrame, verdicts: pd.Data
     arms = verdicts.groupby("arm").mean() > 0.5
     shared, single = arms.all().sum(), (arms.sum() == 1).sum()
     seed, arm = distances.loc["seed"], distances.loc["arm"]
-    degree = "The start changes how strongly they do no more clearly than another seed does."
+    degree = "In the strength of the dependence, the two kinds differ no more clearly than two seeds do."
     if not seed["pairs"]:
-        degree = "With one seed, there is no telling whether the start changes how strongly they do."
+        degree = "With one seed, there is no telling whether the two kinds differ in its strength."
     elif arm["min"] > seed["max"]:
-        degree = "How strongly they do depends on the start, more than on the seed."
+        degree = "In the strength of the dependence, the two kinds differ more than two seeds do."
     papers = (differences.loc["border", "low"] > 0, differences.loc["structures", "high"] < 0)
     found = ("Neither", "One", "Each")[sum(map(bool, papers))]
     return (
         f"**{'Mostly, yes' if shared > 2 * single else 'Only in part' if shared else 'No'}.** Both kinds of "
-        f"network end up depending on {shared} of the twelve features, and just one kind on {single}. "
-        f"{degree} {found} of the paper's two contrasts, on the border and on the structures, shows clearly "
-        "here."
+        f"network, pretrained and from scratch, end up depending on the same {shared} of the twelve "
+        f"features. On {single} more, only one kind does. {degree} The paper finds that the pretrained kind "
+        f"leans more on the border, and the other on fine structures. {found} of these shows clearly here."
     )
 
 

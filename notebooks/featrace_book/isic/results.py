@@ -87,16 +87,22 @@ def pair_distances(table: pd.DataFrame) -> pd.DataFrame:
 
 def by_phase(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> pd.DataFrame:
     """Per run: the ``share`` of all features that are dependent late, and that of the bias features ``early``
-    and ``late``. Early are the records in the first fifth of the batches, but for batch 0, and late those in
-    the last.
+    and ``late``. Early are the records in the first fifth of the batches, and late those in the last.
+
+    A record counts for the batches since the one before it, or the dense first few would outweigh the rest.
     """
     rows = []
     for usage in usages:
         found = (usage.data["verdict"] == DEPENDENT).to_pandas()
         place, bias = found.index / found.index[-1], found[list(LESION_GROUPS["Bias"])].mean(axis=1)
-        early, late = (place > 0) & (place <= PHASE), place > 1 - PHASE
+        spans = np.diff(place, prepend=0)
+        early, late = spans * (place <= PHASE), spans * (place > 1 - PHASE)
         rows.append(
-            {"share": found[late].to_numpy().mean(), "early": bias[early].mean(), "late": bias[late].mean()}
+            {
+                "share": np.average(found.mean(axis=1), weights=late),
+                "early": np.average(bias, weights=early) if early.any() else np.nan,
+                "late": np.average(bias, weights=late),
+            }
         )
     return pd.DataFrame(rows, _index(runs))
 

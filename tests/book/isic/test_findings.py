@@ -183,3 +183,13 @@ def test_the_claims_on_late_training_can_agree_and_disagree():
     assert late((0.6, 0.6), (0.8, 0.8)) == ["yes", "yes"]
     assert late((0.6, 0.68), (0.8, 0.4)) == ["partly", "partly"]
     assert late((0.6, 0.9), (0.4, 0.2)) == ["no", "no"]
+    assert late((0.6, 0.6), (0.4, 0.4))[1] == "no difference found"
+
+
+def test_dense_first_records_do_not_make_an_early_feature_look_late():
+    steps = [0, 1, 2, 3, 4, 100, 200, 900, 1000]
+    found = np.outer(np.array(steps) > 4, np.isin(LESION_FEATURES, BIAS))
+    verdict = (("step", "feature"), np.where(found, "dependent", "not detected"))
+    data = xr.Dataset({"verdict": verdict}, {"step": steps, "feature": list(LESION_FEATURES)})
+    phases = results.by_phase([run(Plan(), 0.8)], [SimpleNamespace(data=data)])
+    assert phases.iloc[0].to_dict() == pytest.approx({"share": 4 / 12, "early": 196 / 200, "late": 1})
