@@ -36,4 +36,5 @@ def _tags(cell: Cell) -> list[str]:
 def _outputs_alone(cell: Cell) -> Cell:
     metadata = {"tags": ["remove-input", *["answer"] * ("answer" in _tags(cell))]}
     metadata |= {key: cell["metadata"][key] for key in ("mystnb",) if key in cell["metadata"]}
-    return cell | {"source": "", "metadata": metadata, "execution_count": None, "id": f"opening-{cell['id']}"}
+    copy = {"metadata": metadata, "execution_count": None, "id": f"opening-{cell['id']}"}
+    return cell | copy | {"source": "# Computed further down."}  # Jupyter Book drops a cell with no source
