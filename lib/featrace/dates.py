@@ -5,8 +5,8 @@ import pandas as pd
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?i:[a-z]*)"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?(?:[T ].*)?|(?:19|20)\d\d-(?:0[1-9]|1[0-2])"
 _NAMED = rf"\d\d?\.?[ -]{_MONTH}[ -]\d{{4}}|{_MONTH} \d\d?,? \d{{4}}"
-DATE = rf"{_YEAR_FIRST}|(?:{_NAMED})(?:,? \d\d?:.*)?|\d\d?[-/.]\d\d?[-/.]\d{{4}}(?: .*)?"
-EXIF_DAY = r"^(\d{4}):(\d\d):(\d\d)(?= )"  # as cameras write it
+DATE = rf"(?:{_YEAR_FIRST}|(?:{_NAMED})(?:,? \d\d?:.*)?|\d\d?[-/.]\d\d?[-/.]\d{{4}}(?: .*)?)"
+EXIF_DAY = r"^(\d{4}):(\d\d):(\d\d) "  # as cameras write it
 
 
 class UnclearDatesError(ValueError):
@@ -20,10 +20,10 @@ class UnclearDatesError(ValueError):
 def read_dates(texts: pd.Series) -> pd.Series | None:
     """Times in UTC, or None unless every text is written like a date."""
     for some in (texts.iloc[:1], texts):  # the first spares a column of other text the work
-        some = some.str.strip().str.replace(EXIF_DAY, r"\1-\2-\3", regex=True)
+        some = some.str.strip().str.replace(EXIF_DAY, r"\1-\2-\3 ", regex=True)
         if some.empty or not some.str.fullmatch(DATE).all():
             return None
-    if some.str.match(rf"\d{{4}}|(?:\d\d?\.?[ -])?{_MONTH}").all():
+    if some.str.match(rf"(?:\d{{4}}|(?:\d\d?\.?[ -])?{_MONTH})").all():
         readings = [pd.to_datetime(some, format="mixed", yearfirst=True, utc=True, errors="coerce")]
     else:
         parts = some.str.extract(r"(\d+)\D(\d+)\D(\d+)(.*)").fillna("")

@@ -14,7 +14,7 @@ from featrace.costs import pricing
 from featrace.independence import grid
 
 FEATURES, PREDICTIONS, LABELS = small_study()
-MATRIX = sparse.random_array((200, 7), density=0.3, format="csr", rng=np.random.default_rng(0)) > 0
+MATRIX = sparse.csr_array(np.random.default_rng(0).random((200, 7)) < 0.3)
 same = pd.testing.assert_frame_equal
 
 

@@ -83,7 +83,8 @@ def plot_fold_errors(errors: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax = axes_or_new(ax, figsize=(7.5, 1.4 + 0.22 * len(errors)))
     names = [plain(str(name).rpartition("/")[2], 24) for name in errors.index]
     for number, (method, values) in enumerate(errors.items()):
-        ax.plot(values, range(len(names)), MARKERS[number], label=method, alpha=0.85, markersize=5.5)
+        places = np.arange(len(names)) + 0.12 * (number - (errors.shape[1] - 1) / 2)  # so that none is hidden
+        ax.plot(values, places, MARKERS[number], label=method, alpha=0.85, markersize=5.5)
     ax.set_yticks(range(len(names)), names)
     ax.set(xscale="log", xlabel="mean absolute error", ylim=(len(names) - 0.5, -0.5))
     ax.set_xticks([tick for tick in (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5) if ax.viewLim.containsx(tick)])

@@ -51,25 +51,24 @@ def search_answer(table_one: pd.DataFrame, found: list[str], summary: pd.DataFra
     verdict = "Yes" if again else "No, it finds better ones" if better else "No"
     return (
         f"**{verdict}.** {again or 'None'} of {len(summary)} searches arrive{'s' * (again == 1)} at the "
-        "published formula's five statistics. On the test rows, that formula follows the accuracy with a "
-        f"correlation of {published:.2f}, where the paper has 0.97. The best formula found here has {r:.2f}."
+        "published formula's five statistics. On held-out rows of our own table, that formula follows the "
+        f"accuracy with a correlation of {published:.2f}, where the paper has 0.97 on its data. The best "
+        f"formula found here, which may also use statistics that we added, has {r:.2f}."
     )
 
 
 def held_out_answer(errors: pd.DataFrame, scores: pd.DataFrame) -> str:
     """From each method's ``errors`` by held-out data set, and its ``scores`` over all of them."""
-    error, best = scores["error"], scores["error"].idxmin()
-    r = scores.loc[["published formula", "exact search, pooled"], "r"]
+    error, r = scores["error"], scores.loc[["published formula", "exact search, pooled"], "r"]
     beats = error_saved(errors, "exact search, pooled", "published formula")[1] > 0
-    carries = [
-        "does" if each >= AIM else "does so loosely" if each >= LOOSE_AIM else "does not" for each in r
-    ]
-    rival = f" Better still is {named(best)}, which is no formula." * ("centroid" in best)
+    old, new = ("well" if each >= AIM else "roughly" if each >= LOOSE_AIM else "badly" for each in r)
     return (
-        f"**The published formula {carries[0]}, and one that is searched anew {carries[1]}.** On a new data "
-        f"set, the first misses the accuracy by {error['published formula']:.2f} on average. The second "
-        f"misses it by {error['exact search, pooled']:.2f}, which is {'' if beats else 'not '}clearly "
-        f"less.{rival}"
+        f"**The published formula carries over {old}, and a newly searched one {new}.** On a new data set, "
+        f"the first misses the accuracy by {error['published formula']:.2f} on average. The second, from the "
+        f"pooled exact search, misses it by {error['exact search, pooled']:.2f}, which is "
+        f"{'' if beats else 'not '}clearly less. One can also do without a formula, and go by a simple "
+        "classifier that picks the nearest class mean after rescaling the embeddings, the *whitened "
+        f"centroid*. That misses by {error['whitened centroid']:.2f}."
     )
 
 

@@ -66,23 +66,26 @@ def extractor_quality(facts: xr.Dataset) -> str:
     )
 
 
-def answer(differences: pd.DataFrame, distances: pd.DataFrame, verdicts: pd.DataFrame) -> str:
+def answer(differences: pd.DataFrame, verdicts: pd.DataFrame) -> str:
     """``verdicts`` is ``results.final_verdicts``."""
     arms = verdicts.groupby("arm").mean() > 0.5
     shared, single = arms.all().sum(), (arms.sum() == 1).sum()
-    seed, arm = distances.loc["seed"], distances.loc["arm"]
-    degree = "In the strength of the dependence, the two kinds differ no more clearly than two seeds do."
-    if not seed["pairs"]:
-        degree = "With one seed, there is no telling whether the two kinds differ in its strength."
-    elif arm["min"] > seed["max"]:
-        degree = "In the strength of the dependence, the two kinds differ more than two seeds do."
+    stronger = [
+        f"for {feature_names(differences.index[found])} {arm}"
+        for arm, found in {
+            "with pretraining": differences["low"] > 0,
+            SCRATCH: differences["high"] < 0,
+        }.items()
+        if found.any()
+    ]
+    degree = f"It is stronger {in_words(stronger)}" if stronger else "It differs clearly for no feature"
     papers = (differences.loc["border", "low"] > 0, differences.loc["structures", "high"] < 0)
     found = ("Neither", "One", "Each")[sum(map(bool, papers))]
     return (
         f"**{'Mostly, yes' if shared > 2 * single else 'Only in part' if shared else 'No'}.** Both kinds of "
-        f"network, pretrained and from scratch, end up depending on the same {shared} of the twelve "
-        f"features. On {single} more, only one kind does. {degree} The paper finds that the pretrained kind "
-        f"leans more on the border, and the other on fine structures. {found} of these shows clearly here."
+        f"network end up depending on the same {shared} of the twelve features, and on {single} more only "
+        f"one kind does. The figure shows the strength of each dependence. {degree}. {found} of the paper's "
+        "two contrasts, on the border and on the structures, shows clearly here."
     )
 
 

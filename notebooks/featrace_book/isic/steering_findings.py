@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from featrace.viz.usage_figures import plot_differences
 from featrace_book.findings import in_words
+from featrace_book.isic.findings import feature_names
 from featrace_book.isic.gains import METRICS
 
 Tables = dict[str, pd.DataFrame]
@@ -82,21 +83,25 @@ def metric_table(tables: Tables, bias: Sequence[str]) -> pd.DataFrame:
 def answer(tables: Tables, bias: Sequence[str], abcd: Sequence[str]) -> str:
     changes, gains = tables["changes"][tables["changes"]["differs"]], tables["gains"]
 
-    def moved(arm: str, features: Sequence[str], sign: int) -> int:
+    def moved(arm: str, features: Sequence[str], sign: int) -> list[str]:
         rows = changes[(changes["arm"] == arm) & changes["feature"].isin(features)]
-        return int((rows["difference"] * sign > 0).sum())
+        return list(rows["feature"][rows["difference"] * sign > 0])
 
     away, toward = moved("away", bias, -1), moved("toward", abcd, 1)
-    pushed = "Yes" if away + toward == len(bias) + len(abcd) else "In part" if away + toward else "Not here"
+    pushed = (
+        "Yes" if len(away + toward) == len(bias) + len(abcd) else "In part" if away + toward else "Not here"
+    )
     better, worse = (gains["low"] > 0).any(), (gains["high"] < 0).any()
     outcome = (
         f"{'Some' if better else 'No'} measure of the classifier gets clearly better, and "
         f"{'some get' if worse else 'none gets'} worse."
     )
     return (
-        f"**{pushed}{'' if better else ', and the classifier is no better for it'}.** Steering clearly "
-        f"weakens the dependence on {away} of the {len(bias)} unwanted features, and strengthens that on "
-        f"{toward} of the {len(abcd)} wanted ones. {outcome}"
+        f"**{pushed}{'' if better else ', and the classifier is no better for it'}.** Steering away from "
+        f"the {len(bias)} unwanted features clearly weakens the dependence on {feature_names(away)}. "
+        f"Steering toward the {len(abcd)} wanted ones strengthens that on {feature_names(toward)}. Both at "
+        f"once weakens {feature_names(moved('both', bias, -1))}, and strengthens "
+        f"{feature_names(moved('both', abcd, 1))}. {outcome}"
     )
 
 

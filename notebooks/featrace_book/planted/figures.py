@@ -33,6 +33,7 @@ def plot_accuracies(accuracies: pd.DataFrame) -> Figure:
         ax.hlines(places, *ends, colors=colors, linewidth=1)
         ax.scatter(ends[1], places, s=22, facecolors="white", edgecolors=colors, zorder=3)
         ax.scatter(ends[0], places, s=22, c=colors, zorder=4)
+        ax.locator_params(axis="x", nbins=3)
         ax.set(title=shortcut, yticks=places, yticklabels=methods, ylim=(len(methods) - 0.5, -0.5))
     for ax in axes.flat[independent.shape[1] :]:
         ax.set_visible(False)

@@ -46,14 +46,16 @@ def cost_table(checked: pd.DataFrame) -> pd.DataFrame:
 
 
 def answer(checked: pd.DataFrame, accuracies: pd.DataFrame) -> str:
-    errors = checked[checked["method"] == PLAIN].groupby("shortcut")["error"].mean().abs()
+    plain = checked[checked["method"] == PLAIN]
+    errors, covers = (plain.groupby("shortcut")[name].mean().abs() for name in ("error", "covers"))
     shares = mean_table(recovery(accuracies), "recovers").loc["penalty"]
     holds = [(errors <= NEAR).all(), (shares >= RECOVERED).all()]
     verdict = "Yes to both" if all(holds) else "In part" if any(holds) else "Not in this run"
     return (
-        f"**{verdict}.** On average, the estimate misses the accuracy that is later measured by at most "
-        f"{errors.max():.3f}. Steering with the penalty wins back {shares.min():.0%} to {shares.max():.0%} "
-        "of what a shortcut loses."
+        f"**{verdict}.** The mean of many estimates is within {errors.max():.3f} of the accuracy that is "
+        f"later measured. A single one misses by more, typically {plain['error'].abs().median():.2f}, but "
+        f"its interval holds the truth at least {covers.min():.0%} of the time. Steering with the penalty "
+        f"wins back {shares.min():.0%} to {shares.max():.0%} of what a shortcut loses."
     )
 
 

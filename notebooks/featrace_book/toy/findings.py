@@ -56,11 +56,12 @@ def answer(usage: Usage) -> str:
 
 
 def on_training(usage: Usage, accuracy: np.ndarray, linear_accuracy: float) -> str:
-    share, resting = usage.relative_usage, plateau(accuracy, linear_accuracy)
+    share, close = usage.relative_usage, plateau(accuracy, linear_accuracy)
+    resting = _longest_stretch(np.isin(np.arange(len(accuracy)), close))
     final, since, strays = _last_inputs(usage)
     return (
         f"Usage peaks at {share.max():.2f} in epoch {share.idxmax()}. **From epoch {since} on, the dependent "
-        f"inputs are {in_words(final)}{strays}.** The network is closest to the linear model's accuracy "
+        f"inputs are {in_words(final)}{strays}.** The network stays closest to the linear model's accuracy "
         f"in epochs {resting[0]} to {resting[-1]}, and ends at {accuracy[-1]:.3f}."
     )
 
@@ -174,5 +175,5 @@ def _last_inputs(usage: Usage) -> tuple[list[int], int, str]:
     other = np.flatnonzero((dependent != dependent[-1]).any(axis=1))
     since = int(other[np.diff(other, prepend=-1) == 1].max(initial=-1)) + 1
     lone = other[other > since].tolist()
-    strays = f", but for epoch{'s' * (len(lone) > 1)} {in_words(lone)}" * bool(lone)
+    strays = f", except at epoch{'s' * (len(lone) > 1)} {in_words(lone)}" * bool(lone)
     return np.flatnonzero(dependent[-1]).tolist(), since, strays

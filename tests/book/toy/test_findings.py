@@ -94,7 +94,7 @@ def test_the_sentence_on_the_third_feature(flagged, parts):
 
 def test_a_lone_epoch_is_an_exception_and_two_in_a_row_are_not():
     stray, twice = (MadeUp([*PHASES[:60], *[THIRD] * count, REAL]) for count in (1, 2))
-    assert "From epoch 45 on, the dependent inputs are 0 and 99, but for epoch 60." in on_training(
+    assert "From epoch 45 on, the dependent inputs are 0 and 99, except at epoch 60." in on_training(
         stray, ACCURACY, 0.869
     )
     assert "**Yes.**" in toy_answer(twice) and "From epoch 62 on" in toy_answer(twice)
