@@ -43,10 +43,12 @@ def write_dataset(data: xr.Dataset, path: Path, kind: str) -> None:
 
 def as_netcdf(data: xr.Dataset, encoding: dict[Any, Any]) -> memoryview:
     """HDF5 writes to memory alone: on a full disk it takes the whole process down."""
+    import h5netcdf  # here, since an analysis that saves nothing need not load HDF5
+
     np.empty(int(1.2 * data.nbytes), np.uint8)  # so would a lack of memory, which here is a MemoryError
     content = io.BytesIO()
     # to_netcdf would ask a running Dask cluster for a lock named after the buffer, which fails.
-    with H5NetCDFStore.open(content, mode="w", lock=False) as store:
+    with H5NetCDFStore(h5netcdf.File(content, "w"), mode="w", lock=False) as store:
         data.dump_to_store(store, encoding=encoding)
     return content.getbuffer()
 

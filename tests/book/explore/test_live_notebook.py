@@ -48,7 +48,9 @@ def test_every_shipped_run_is_offered():
     def count(*patterns):
         return sum(len(list(shipped_folder().glob(pattern))) for pattern in patterns)
 
-    stored = count("isic-usage-*", "formula-hidden-usage-*") - count("isic-usage-arms-*")
+    stored = count("isic-usage-*", "formula-hidden-usage-*") - count(
+        "isic-usage-arms-*", "isic-usage-costs-*"
+    )
     tested = count("mnist-training-*", "formula-hidden-layer-*")
     offers = recorded_runs().offers
     assert len(offers) == len(EXAMPLES) + stored + 2 * tested
