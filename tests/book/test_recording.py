@@ -54,7 +54,7 @@ def test_an_entry_serves_absent_data_but_not_other_data_or_another_recipe(shippe
 
 
 def test_a_damaged_or_newer_entry_is_refused(shipped):
-    read_entry(shipped).assign_attrs(format_version=2).to_netcdf(shipped)
+    read_entry(shipped).assign_attrs(format_version=2).to_netcdf(shipped, engine="h5netcdf")
     with pytest.raises(ValueError, match="needs a newer featrace"):
         origin()
     shipped.write_bytes(b"nonsense")
@@ -96,7 +96,7 @@ def test_the_shipped_distances_come_from_the_real_images():
 def test_the_command_reproduces_what_it_is_asked_for(shipped, monkeypatch):
     monkeypatch.setattr("featrace_book.reproduce.shipped_folder", lambda: shipped.parent)
     monkeypatch.setattr("featrace_book.reproduce.recipes", lambda: {"square": SQUARE})
-    read_entry(shipped).assign(area=("one", [-1])).to_netcdf(shipped)
+    read_entry(shipped).assign(area=("one", [-1])).to_netcdf(shipped, engine="h5netcdf")
     assert main(["reproduce", "circle"]) == 1
     assert main(["reproduce", "squ"]) == 0
     assert read_entry(shipped)["area"].item() == 4

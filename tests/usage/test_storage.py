@@ -72,10 +72,10 @@ def test_damage_anywhere_is_refused_and_left_untouched(saved):
 
 
 def test_a_newer_or_foreign_file_is_refused(saved):
-    xr.load_dataset(saved).assign_attrs(format_version=3).to_netcdf(saved)
+    xr.load_dataset(saved).assign_attrs(format_version=3).to_netcdf(saved, engine="h5netcdf")
     with pytest.raises(ValueError, match=r"format version 3.*newer featrace"):
         ft.load(saved)
-    xr.Dataset({"rain": ("day", [1, 2])}).to_netcdf(saved)
+    xr.Dataset({"rain": ("day", [1, 2])}).to_netcdf(saved, engine="h5netcdf")
     with pytest.raises(ValueError, match="not saved by featrace"):
         ft.load(saved)
 

@@ -52,7 +52,7 @@ def with_intervals(hits: pd.Series, draws: pd.Series, confidence: float = CONFID
 def rejection_rates(pvalues: pd.DataFrame, alpha: float) -> pd.DataFrame:
     """A row per (scenario, strength, method, test). At strength 0 the rate is that of false alarms."""
     hits, draws = (
-        counted.groupby(CASE[:2], sort=False).sum().stack(["method", "test"])
+        counted.groupby(CASE[:2], sort=False).sum().stack(["method", "test"], future_stack=True)
         for counted in (pvalues < alpha, pvalues.notna())
     )
     return with_intervals(hits[draws > 0].astype(int), draws[draws > 0].astype(int))
