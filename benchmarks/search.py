@@ -18,7 +18,8 @@ def search(kind: str) -> Callable[[], None]:
     if kind == "texts":
         words = rng.integers(WORDS, size=(ROWS, LENGTH))  # each is frequent enough to be a candidate
         texts = [
-            " ".join(f"w{word}" for word in row) + " cue" * on for row, on in zip(words, cue, strict=True)
+            " ".join(f"w{word}" for word in row) + " cue" * bool(on)
+            for row, on in zip(words, cue, strict=True)
         ]
         return lambda: _finds("cue", ft.discover(texts, logits, labels))
     images = rng.integers(200, size=(ROWS, SIDE, SIDE, 3), dtype=np.uint8)
