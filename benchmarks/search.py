@@ -21,14 +21,14 @@ def search(kind: str) -> Callable[[], None]:
             " ".join(f"w{word}" for word in row) + " cue" * bool(on)
             for row, on in zip(words, cue, strict=True)
         ]
-        return lambda: _finds("cue", ft.discover(texts, logits, labels))
+        return lambda: _finds(cue, ft.discover(texts, logits, labels))
     images = rng.integers(200, size=(ROWS, SIDE, SIDE, 3), dtype=np.uint8)
     images[cue, :16, :16] = 255
-    return lambda: _finds("top left", ft.discover(images, logits, labels))
+    return lambda: _finds(cue, ft.discover(images, logits, labels))
 
 
-def _finds(name: str, found: ft.Discovery) -> None:
-    if name not in found.features.columns[0]:
+def _finds(cue: np.ndarray, found: ft.Discovery) -> None:
+    if abs(np.corrcoef(cue, found.features.iloc[:, 0])[0, 1]) < 0.9:
         raise RuntimeError(f"The search missed the planted cue: {found}")
 
 

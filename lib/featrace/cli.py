@@ -1,6 +1,8 @@
 """The ``featrace`` command. Each subcommand imports what it needs, so that help and refusals are quick."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -71,6 +73,9 @@ def _reproduce(options: argparse.Namespace) -> None:
 def _on_predictions(name: str, options: argparse.Namespace) -> None:
     # Arrow's own allocator reserves a gigabyte, and keeps the memory of a file's text after it is read.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # The libraries make a million lasting objects, and searching those for garbage took a third of a run.
+    gc.set_threshold(50_000, 2, 2)
+    atexit.register(gc.freeze)
     from featrace import commands
 
     getattr(commands, name)(options)

@@ -133,7 +133,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         return re.sub(r"^(\s*[=+\-@])", r"'\1", value) if isinstance(value, str) else value
 
     texts = {
-        name: values.map(guarded)
+        name: values.map({value: guarded(value) for value in values.unique()})
         for name, values in table.items()
         if not pd.api.types.is_numeric_dtype(values)
     }

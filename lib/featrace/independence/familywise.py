@@ -14,7 +14,7 @@ import numpy as np
 
 from featrace.columns import Column
 from featrace.independence.chsic import robust_factor
-from featrace.independence.grid import Block, in_parts, rank_features
+from featrace.independence.grid import MANY_ROWS, Block, in_parts, rank_features
 from featrace.independence.groups import SAMPLED_SHARE, Clusters, Sums
 from featrace.independence.kernel_test import VIEWS, TwoKernels, pooling_weight, with_trend
 from featrace.independence.kernels import by_pattern, stack
@@ -27,7 +27,7 @@ from featrace.messages import with_progress
 
 DRAWS = 500
 COMPONENTS = 4  # the trend and three of the smooth kernel; the cost grows with their square
-CHUNK_FLOATS, CACHED_FEATURES, MANY_ROWS = 2**23, 64, 100_000
+CHUNK_FLOATS, CACHED_FEATURES = 2**23, 64
 
 
 def familywise_pvalues(
@@ -58,7 +58,7 @@ def _by_block(
     by_rows: dict[int, list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = {}
     # Each part draws the shuffles anew. With many rows that is most of the work, so the parts are larger.
     n = len(outputs[0])
-    for part in in_parts(range(len(features)), n if n < MANY_ROWS else n // 4):
+    for part in in_parts(range(len(features)), n, 1 if n < MANY_ROWS else 4):
         for block in rank_features([features[index] for index in part], conditions, seed).blocks:
             members, strata = part[0] + block.members, block.rows.strata
             by_rows.setdefault(zlib.crc32(strata.rows.tobytes()), []).append(
@@ -82,10 +82,10 @@ def _cells_and_maxima(
 ) -> tuple[np.ndarray, np.ndarray]:
     observed, maxima = [], np.full(DRAWS, -np.inf)
     for statistics in (_shuffled if block.rows.strata.units is None else _flipped)(block, outputs, settings):
-        quantiles = np.array(in_threads(_largest_quantiles, statistics, settings.workers))
-        observed.append(quantiles[..., 0])
-        maxima = np.maximum(maxima, quantiles[..., 1:].max(axis=(0, 1)))
-    return np.concatenate(observed), maxima
+        for cells, largest in in_threads(_largest_quantiles, statistics, settings.workers):
+            observed.append(cells)
+            maxima = np.maximum(maxima, largest)
+    return np.array(observed), maxima
 
 
 def _tail_of_maxima(cells: np.ndarray, maxima: np.ndarray) -> np.ndarray:
@@ -189,16 +189,28 @@ def _sum_views(
                 found[view + 1, first + f, draw] += smooth
 
 
-def _largest_quantiles(statistics: np.ndarray) -> np.ndarray:
-    """The largest view, on one scale for all cells: cube roots of chi-squares are close to normal.
+def _largest_quantiles(statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's largest observed view, and each draw's largest of all views and features.
 
-    The scale comes from the median and upper quantiles, which a huge observed value does not move. It
-    treats that value like any draw, so the maximum stays exact.
+    They are on one scale, since cube roots of chi-squares are close to normal. The scale comes from the
+    median and upper quantiles, which a huge observed value does not move. It treats that value like any
+    draw, so the maximum stays exact.
     """
-    roots = np.cbrt(statistics)
-    ordered = np.sort(roots, axis=-1)
-    middle, upper, top = (ordered[..., [int(share * DRAWS)]] for share in (0.5, 0.9, 0.99))
+    places = [int(share * DRAWS) for share in (0.5, 0.9, 0.99, 1)]
+    middle, upper, top, largest = np.cbrt(np.moveaxis(np.sort(statistics)[..., places], -1, 0), order="C")
     spread = np.maximum((upper - middle) / 1.28, (top - middle) / 2.33)
     # A lumpy null, as between two rare flags, can have no spread at all.
-    spread = np.maximum(spread, 0.05 * ordered[..., -1:] * (spread < 1e-3 * top) + 1e-6)
-    return ((roots - middle) / spread).max(axis=0)
+    spread = np.maximum(spread, 0.05 * largest * (spread < 1e-3 * top) + 1e-6)
+    maxima = np.full(1 + DRAWS, -np.inf)
+    _raise_maxima(statistics.reshape(-1, 1 + DRAWS), middle.ravel(), spread.ravel(), maxima)
+    return ((np.cbrt(statistics[..., 0]) - middle) / spread).max(axis=0), maxima[1:]
+
+
+@compiled
+def _raise_maxima(statistics: np.ndarray, middle: np.ndarray, spread: np.ndarray, maxima: np.ndarray) -> None:
+    """Cube roots are slow, so only the few values that beat their draw's maximum get one."""
+    for cell in range(len(statistics)):
+        for draw in range(np.uint64(len(maxima))):
+            least = middle[cell] + spread[cell] * maxima[draw]
+            if statistics[cell, draw] > least * least * least:
+                maxima[draw] = (statistics[cell, draw] ** (1 / 3) - middle[cell]) / spread[cell]

@@ -22,11 +22,13 @@ from featrace.independence.variables import Variable, as_variable
 # A ranked value takes about 110 bytes, and twice that with ties. Each part of the features needs the outputs'
 # factors anew. Their ranks are kept, up to so many values.
 PART_VALUES, KEPT_OUTPUT_VALUES = 3_000_000, 2**24
+MANY_ROWS = 100_000
 Item = TypeVar("Item")
 
 
-def in_parts(features: Sequence[Item], rows: int) -> list[Sequence[Item]]:
-    size = max(PART_VALUES // max(rows, 1), 1)
+def in_parts(features: Sequence[Item], rows: int, larger: int = 1) -> list[Sequence[Item]]:
+    """With few rows, more parts cost next to nothing, so they are smaller."""
+    size = max(larger * (PART_VALUES if rows >= MANY_ROWS else PART_VALUES // 3) // max(rows, 1), 1)
     return [features[start : start + size] for start in range(0, len(features), size)]
 
 
