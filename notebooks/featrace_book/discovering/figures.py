@@ -15,7 +15,8 @@ def plot_findings(found: Discovery, images: np.ndarray, most: int = 3, count: in
     for ax in axes.flat:
         ax.set_axis_off()
     for place, (pair, row) in enumerate(zip(axes, table.itertuples(), strict=False), 1):
-        sides = found.examples(row.feature), np.flatnonzero(~found.features[row.feature].to_numpy(bool))
+        without = np.flatnonzero(~found.features[row.feature].to_numpy(bool))
+        sides = np.asarray(found.examples(row.feature)), without
         titles = f"{place}. {plain(row.feature, 45)}", f"without it (a lift of {row.lift:.2f} between them)"
         for ax, rows, title in zip(pair, sides, titles, strict=True):
             # A black frame, or a white mark in a corner would merge with the page.
