@@ -73,7 +73,7 @@ def _reproduce(options: argparse.Namespace) -> None:
 def _on_predictions(name: str, options: argparse.Namespace) -> None:
     # Arrow's own allocator reserves a gigabyte, and keeps the memory of a file's text after it is read.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    # The libraries make a million lasting objects, and searching those for garbage took a third of a run.
+    # The libraries' many lasting objects are slow to search for garbage, while they load and at the exit.
     gc.set_threshold(50_000, 2, 2)
     atexit.register(gc.freeze)
     from featrace import commands

@@ -73,16 +73,19 @@ def as_variable(values: np.ndarray, strata: Strata, *, categorical: bool, is_out
     order = order[np.argsort(strata.classes[order], kind="stable")]
     ordered = values[order]
     differs = ordered[1:] != ordered[:-1]
-    if tied := not differs.all():
+    ranks = ordered if categorical else strata.ranks
+    if not differs.all():
+        begins_tie = np.r_[True, differs] | (strata.offsets == 0)
+        if not categorical:
+            ranks = _mid_ranks(np.flatnonzero(begins_tie), strata)
         dense_ranks = np.empty(len(values), np.int64)
-        dense_ranks[order] = np.cumsum(np.r_[True, differs] | (strata.offsets == 0))
+        dense_ranks[order] = np.cumsum(begins_tie)
         # Each variable breaks its ties in its own way. With one order for all features and one for all
         # outputs, a seed at which the two happened to match would raise false alarms in every cell.
         order = _ties_in_order(dense_ranks, np.arange(len(values)))
         rng = stream(strata.seed, "ties", is_output, zlib.crc32(order.astype("<i8").tobytes()))
         order = _ties_in_order(dense_ranks, rng.permutation(len(values)))
     varies = ordered[strata.bounds[:-1]] != ordered[strata.bounds[1:] - 1]
-    ranks = ordered if categorical else _mid_ranks(ordered, strata) if tied else strata.ranks
     if ranks is strata.ranks:
         untied = Pattern(strata.bounds.tobytes(), ranks, strata.bounds, categorical=False, untied=True)
         pattern = _UNTIED.setdefault(strata, untied)
@@ -102,9 +105,9 @@ def _ties_in_order(dense_ranks: np.ndarray, tie_order: np.ndarray) -> np.ndarray
     return tie_order[np.sort(dense_ranks[tie_order] * n + np.arange(n)) % n]
 
 
-def _mid_ranks(ordered: np.ndarray, strata: Strata) -> np.ndarray:
-    starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]] | (strata.offsets == 0))
-    lengths = np.diff(starts, append=len(ordered))
+def _mid_ranks(starts: np.ndarray, strata: Strata) -> np.ndarray:
+    """``starts`` are the sorted places at which a new value or a new class begins."""
+    lengths = np.diff(starts, append=len(strata.rows))
     lost = np.bincount(strata.classes[starts], lengths**3.0 - lengths) / strata.sizes**3.0
     if lost.max() <= LIGHT_TIES:
         return strata.ranks

@@ -45,7 +45,8 @@ def as_netcdf(data: xr.Dataset, encoding: dict[Any, Any]) -> memoryview:
     """HDF5 writes to memory alone: on a full disk it takes the whole process down."""
     import h5netcdf  # here, since an analysis that saves nothing need not load HDF5
 
-    np.empty(int(1.2 * data.nbytes), np.uint8)  # so would a lack of memory, which here is a MemoryError
+    # HDF5 crashes on a lack of memory too, so ask for the memory first: that raises a MemoryError.
+    np.empty(int(1.2 * data.nbytes), np.uint8)
     content = io.BytesIO()
     # to_netcdf would ask a running Dask cluster for a lock named after the buffer, which fails.
     with H5NetCDFStore(h5netcdf.File(content, "w"), mode="w", lock=False) as store:
