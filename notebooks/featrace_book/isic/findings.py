@@ -70,23 +70,23 @@ def answer(differences: pd.DataFrame, verdicts: pd.DataFrame) -> str:
     """``verdicts`` is ``results.final_verdicts``."""
     arms = verdicts.groupby("arm").mean() > 0.5
     shared, single = arms.all().sum(), (arms.sum() == 1).sum()
-    stronger = [
-        f"for {feature_names(differences.index[found])} {arm}"
-        for arm, found in {
-            "with pretraining": differences["low"] > 0,
-            SCRATCH: differences["high"] < 0,
-        }.items()
-        if found.any()
-    ]
+    clear = _clear(differences)
+    sides = {"with pretraining": clear.index[clear > 0], SCRATCH: clear.index[clear < 0]}
+    stronger = [f"for {feature_names(names)} {arm}" for arm, names in sides.items() if len(names)]
     degree = f"It is stronger {in_words(stronger)}" if stronger else "It differs clearly for no feature"
-    papers = (differences.loc["border", "low"] > 0, differences.loc["structures", "high"] < 0)
+    papers = (clear.get("border", 0) > 0, clear.get("structures", 0) < 0)
+    caveat = " With one seed, any difference may be the seed's." if len(verdicts) == len(arms) else ""
     found = ("Neither", "One", "Each")[sum(map(bool, papers))]
     return (
         f"**{'Mostly, yes' if shared > 2 * single else 'Only in part' if shared else 'No'}.** Both kinds of "
         f"network end up depending on the same {shared} of the twelve features, and on {single} more only "
         f"one kind does. The figure shows the strength of each dependence. {degree}. {found} of the paper's "
-        "two contrasts, on the border and on the structures, shows clearly here."
+        f"two contrasts, on the border and on the structures, shows clearly here.{caveat}"
     )
+
+
+def _clear(differences: pd.DataFrame) -> pd.Series:
+    return differences.loc[differences["differs"], "difference"]
 
 
 def on_pretraining(
@@ -104,7 +104,7 @@ def on_pretraining(
             f"{'do not overlap' if apart else 'overlap'}. Of the twelve verdicts, {verdicts['arm']:.1f} "
             f"differ across the arms and {verdicts['seed']:.1f} within one."
         )
-    found = differences.loc[differences["differs"], "difference"]
+    found = _clear(differences)
     named = ", and ".join(
         f"{with_interval(differences.loc[name])} for `{name}` on {rows[name]:,} images"
         for name in ("border", "structures")

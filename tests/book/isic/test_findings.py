@@ -150,6 +150,18 @@ def test_the_sentence_on_pretraining(ranges, words):
     assert "+0.20 (95% interval +0.10 to +0.30) for `border` on 1,500 images, and untestable for" in text
 
 
+def test_the_opening_follows_the_verdicts_and_warns_of_a_single_seed():
+    def opening(table, pretrained, scratch, seeds=2):
+        arms = pd.Index(["pretrained", "from scratch"] * seeds, name="arm")
+        return findings.answer(table, pd.DataFrame([pretrained, scratch] * seeds, arms))
+
+    alike = opening(differences(), [True, True], [True, True])
+    assert alike.startswith("**Mostly, yes.**") and "Each of the paper's" in alike and "one seed" not in alike
+    assert "for `border` with pretraining and for `structures` from scratch" in alike
+    apart = opening(differences(0.05, np.nan), [True, False], [False, True], seeds=1)
+    assert apart.startswith("**No.**") and "Neither of the paper's" in apart and "one seed" in apart
+
+
 def test_the_sentences_on_the_extractors():
     rated = {"overlap_mean": 0.7, "overlap_median": 0.8, "overlap_poor": 0.1, "digit_accuracy": 0.97}
     patches = {"patch_annotated": 50, "patch_precision": 0.9, "patch_recall": 0.6, "test_patches": 3}
