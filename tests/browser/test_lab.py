@@ -6,6 +6,7 @@ import secrets
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import nbformat
 import pytest
@@ -43,7 +44,10 @@ def lab(tmp_path):
         yield lambda notebook: f"http://127.0.0.1:{port}/lab/tree/{notebook}?token={token}"
     finally:
         server.terminate()  # it stops its kernels first
-        server.wait(60)
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(20)
+        server.kill()  # with its kernels gone, it may still wait for ever on an idle thread of AnyIO's
+        server.wait()
 
 
 def run_cells(page, url):
