@@ -9,6 +9,7 @@ from typing import Any
 
 import h5netcdf
 import numpy as np
+import xarray as xr
 
 from featrace.files import cache_folder
 from featrace.usage.result import Usage
@@ -16,6 +17,7 @@ from featrace.viz.usage_figures import PROTOCOL_NAMES
 from featrace_book import isic
 from featrace_book.explore.own_runs import EXAMPLES, KEPT, example_images, example_run
 from featrace_book.isic.plan import Plan
+from featrace_book.isic.steering import split_images
 from featrace_book.isic.usage import lesion_usage
 from featrace_book.paths import shipped_folder
 from featrace_book.recording import read_entry
@@ -143,7 +145,13 @@ def _offers(entry: Entry, entries: list[Entry], notes: list[str]) -> Iterator[Of
     elif entry.recipe == "isic-training" and isic.is_present():
         name = f"{_isic_name(parameters)}, default protocol, tested now on your images"
         yield Offer(name, partial(_test_lesions, entry), "batch", "balanced accuracy")
-    elif entry.recipe == "isic-training":
+    elif entry.recipe == "isic-steering" and isic.is_present():
+        arm = parameters["arm"] + (
+            f" at strength {parameters['strength']:g}" if parameters["strength"] else ""
+        )
+        name = f"ISIC steering, {parameters['architecture']}, {arm}, seed {parameters['seed']}"
+        yield Offer(f"{name}, tested now on your images", partial(_test_steered, entry))
+    elif entry.recipe in ("isic-training", "isic-steering"):
         notes.append(
             "Without the ISIC images, its runs are offered where a result is stored, with no scatter."
         )
@@ -184,8 +192,21 @@ def _test_digits(training: Entry, features: Entry, protocol: str) -> _Loaded:
 
 def _test_lesions(training: Entry) -> _Loaded:
     run = read_entry(training.path)
+    return _on_own_images(run["log_odds"], run["batch"].values), run["balanced_accuracy"].values
+
+
+def _test_steered(training: Entry) -> _Loaded:
+    """The final network, on the chapter's test images, which leave out the held-out collections."""
+    parts, log_odds = (
+        split_images(training.parameters["held_out"])["part"],
+        read_entry(training.path)["log_odds"],
+    )
+    tested = log_odds.drop_sel(isic_id=parts.index[parts == "held out"], errors="ignore")
+    return _on_own_images(tested.expand_dims("step"), ["final"]), None
+
+
+def _on_own_images(log_odds: xr.DataArray, steps: Any) -> Usage:
     try:
-        usage = lesion_usage(run["log_odds"].astype(float), steps=run["batch"].values)
+        return lesion_usage(log_odds.astype(float), steps=steps)
     except KeyError as error:
         raise ValueError("This run was tested on other images than those of your data folder.") from error
-    return usage, run["balanced_accuracy"].values

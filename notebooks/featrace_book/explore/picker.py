@@ -10,6 +10,10 @@ from featrace.interactive.overview import Names
 from featrace.messages import nearest
 from featrace_book.explore.catalogue import Catalogue
 
+OPENING = (
+    "Opening. The first time, a long run takes up to a minute to test, and ISIC's images several to measure."
+)
+
 
 class RunPicker(Panel):
     """It opens the ``first`` run, and beside it the ``second`` if there is one. Both go by name."""
@@ -35,7 +39,7 @@ class RunPicker(Panel):
 
     def _open(self, _change: Any = None) -> None:
         chosen = {name: self._offers[name] for name in (self.first.value, self.second.value) if name}
-        self.status.value = notes_html(["Opening. The first time, a long run takes up to a minute to test."])
+        self.status.value = notes_html([OPENING])
         self._stage.children = []
         if self.explorer is not None:
             close_all(self.explorer)

@@ -6,6 +6,7 @@ import shutil
 
 import idx_files
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from isic_folder import write_isic
@@ -18,6 +19,7 @@ from featrace_book.explore.picker import RunPicker
 from featrace_book.formula.table import load_table, networks_only
 from featrace_book.formula.widget import FormulaExplorer
 from featrace_book.isic.plan import Plan
+from featrace_book.isic.steering import split_images, steered_runs
 from featrace_book.isic.training import training_run
 from featrace_book.paths import PROJECT_ROOT, shipped_folder
 from featrace_book.recording import Recipe, obtain, read_entry
@@ -111,7 +113,22 @@ def test_with_the_images_an_isic_run_is_tested_with_its_inputs(tmp_path, monkeyp
     *shipped, own = offers.values()
     np.testing.assert_array_equal(own.loaded[0].data["prediction"], run["log_odds"])
     with pytest.raises(ValueError, match="other images"):
-        shipped[0].load()
+        next(offer for offer in shipped if "steering" not in offer.name).load()
+
+
+@pytest.mark.filterwarnings("ignore:.*not the official MNIST", "ignore::featrace.OverlapWarning")
+def test_a_steered_run_is_tested_without_its_held_out_collection(tmp_path, monkeypatch):
+    write_isic(tmp_path / "isic", 120)
+    metadata = pd.read_csv(path := next((tmp_path / "isic").glob("*.csv")))
+    metadata.assign(collection=np.where(np.arange(120) < 30, "far", "near")).to_csv(path, index=False)
+    monkeypatch.setenv("FEATRACE_DATA", str(idx_files.write_sets(tmp_path)))
+    (run,) = steered_runs(
+        Plan("test_resnet", "none", 1, 16, 32), ["away"], seeds=1, strength=2, held_out=["far"]
+    )
+    name = "Yours: ISIC steering, test_resnet, away at strength 2, seed 0, tested now on your images"
+    usage, _ = recorded_runs().offers[name].loaded
+    tested = split_images(["far"]).query("part == 'test'").index
+    np.testing.assert_array_equal(usage.data["prediction"][0], run["log_odds"].sel(isic_id=tested.to_numpy()))
 
 
 def test_the_picker_opens_one_run_or_two_and_survives_a_lost_file():
