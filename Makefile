@@ -3,8 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOR_BOOK := .venv/.for-book
 INSTALLED := .venv/.installed
-# Compiling every module takes minutes, and few are ever imported. So Python compiles those, once.
-INSTALL := $(BIN)/pip install --quiet --no-compile --constraint requirements.txt
+# uv takes a quarter of pip's time. Its cache would keep torch's gigabytes after .venv is gone.
+INSTALL := $(BIN)/uv pip install --quiet --no-cache --python $(BIN)/python --constraint requirements.txt
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: book lab test test-wheel lint bench reproduce lock
@@ -15,8 +15,8 @@ book: $(FOR_BOOK)  ## execute every notebook and build _build/html
 lab: $(FOR_BOOK)  ## explore the recorded runs with widgets; ARGS=--no-browser goes to JupyterLab
 	$(BIN)/featrace lab -- $(ARGS)
 
-test: $(INSTALLED)  ## run the tests; some need FEATRACE_DATA, or Chromium and a built book
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+test: $(INSTALLED)  ## run the tests; some need FEATRACE_DATA, or Chromium and a built book; ARGS go to pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
 
 test-wheel: $(INSTALLED)  ## install a wheel elsewhere and use it; ARGS='--book _build' builds the book from it
 	$(BIN)/python .ci/check_wheel.py $(ARGS)
@@ -37,18 +37,19 @@ bench: $(INSTALLED)  ## time featrace beside its peers, and write the book's tab
 reproduce: $(INSTALLED)  ## make the recorded runs in data/ again from raw data; ONLY=mnist for some
 	$(BIN)/featrace reproduce $(ONLY)
 
-lock:  ## pin the dependencies of pyproject.toml anew; needs uv
-	uv pip compile pyproject.toml --extra torch --extra book --extra distributed --extra dev --universal --python-version 3.11 --no-annotate \
+lock: | $(BIN)/uv  ## pin the dependencies of pyproject.toml anew
+	$(BIN)/uv pip compile pyproject.toml --extra torch --extra book --extra distributed --extra dev --universal --python-version 3.11 --no-annotate \
 		--custom-compile-command "make lock" --output-file requirements.txt --quiet
 
-$(BIN)/pip:
+$(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "featrace needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements.txt uv
 
-$(FOR_BOOK): requirements.txt pyproject.toml | $(BIN)/pip
+$(FOR_BOOK): requirements.txt pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable '.[book]' torch
 	touch $@
 
-$(INSTALLED): requirements.txt pyproject.toml | $(BIN)/pip
+$(INSTALLED): requirements.txt pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable '.[book,torch,distributed,dev]'
 	touch $(FOR_BOOK) $@

@@ -72,6 +72,14 @@ class Install:
         expect(done.returncode == status, f"{program} {arguments} exited with {done.returncode}:\n{said}")
         return said
 
+    def add(self, wheel: Path) -> None:
+        """uv is quicker with the dependencies. The wheel itself must also suit pip, which readers use."""
+        python, pins = self.prefix / "bin" / "python", CHECKOUT / "requirements.txt"
+        uv = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-cache", "--python", python]
+        subprocess.run([*uv, "--constraint", pins, wheel], check=True)
+        pip = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-compile"]
+        subprocess.run([*pip, "--force-reinstall", "--no-deps", wheel], check=True)
+
     def contents(self) -> dict[Path, int]:
         """When each installed file was written, apart from Python's own bytecode."""
         paths = [path for path in self.packages.rglob("*") if path.suffix != ".pyc"]
@@ -91,8 +99,8 @@ def build(folder: Path) -> Path:
     for name in (*files, *STRAYS):
         (folder / "copy" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(CHECKOUT / name if name in files else __file__, folder / "copy" / name)
-    command = [sys.executable, "-m", "build", "--quiet", "--quiet", "--outdir", folder, folder / "copy"]
-    subprocess.run(command, check=True)
+    command = [sys.executable, "-m", "build", "--quiet", "--quiet", "--installer", "uv"]
+    subprocess.run([*command, "--outdir", folder, folder / "copy"], check=True)
     shutil.rmtree(folder / "copy")
 
     (sdist,), (wheel,) = folder.glob("*.tar.gz"), folder.glob("*.whl")
@@ -142,8 +150,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
         wheel, install = build(folder), Install(folder)
-        venv.create(install.prefix, symlinks=True, with_pip=True)
-        install.run("pip", "install", "--no-compile", "--constraint", CHECKOUT / "requirements.txt", wheel)
+        venv.create(install.prefix, symlinks=True)
+        install.add(wheel)
         before = install.contents()
         check_base(install, wheel.as_uri())
         print(f"The base install of {wheel.name} works ({wheel.stat().st_size / 1e6:.0f} MB).", flush=True)
