@@ -13,6 +13,8 @@ import pytest
 
 BOOK = Path(os.environ.get("FEATRACE_BOOK") or Path(__file__).parents[2] / "_build" / "html").resolve()
 OUTSIDE = re.compile(r"^(https?|wss?)://(?!(127\.0\.0\.1|localhost)(:\d+)?/)")
+# The first is the same engine without a browser's windows, and opens a page in about half the time.
+CHROMIUMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -53,7 +55,7 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(scope="module")  # Playwright keeps an event loop running, which other tests must not meet
 def browser():
     api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    chromium = next(filter(None, map(shutil.which, CHROMIUMS)), None)
     if chromium is None:
         pytest.skip("There is no chromium on PATH")
     with api.sync_playwright() as playwright:

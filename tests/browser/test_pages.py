@@ -8,10 +8,27 @@ from PIL import Image
 
 from featrace_book.paths import PROJECT_ROOT
 
+CHAPTERS = {
+    f"notebooks/{path.stem}.html": path
+    for path in (PROJECT_ROOT / "notebooks").glob("*.ipynb")
+    if path.stem != "introduction"
+}
+
 
 def test_a_page_is_sound(page, book_folder, book_url, book_page):
     found = faults(page, book_folder, book_url, book_page)
     assert not found, json.dumps(found, indent=1, ensure_ascii=False)
+    if book_page in CHAPTERS:
+        check_opening(page, CHAPTERS[book_page])
+
+
+def check_opening(page, notebook):
+    """A chapter opens with its answer and its figure, offers its notebook, and links its terms."""
+    answer, figure = page.locator("article .cell").all()[:2]
+    assert answer.locator("strong").count() and figure.locator("figcaption").count() == 1
+    offered = page.request.get(page.locator("article a.download").evaluate("link => link.href"))
+    assert offered.body() == notebook.read_bytes()
+    assert page.locator("article a[href*='glossary.html#term-']").count()
 
 
 def test_each_chapter_is_there_with_its_executed_notebook(book_folder):
@@ -101,19 +118,6 @@ def test_damage_is_found(page, serve, tmp_path, damage, kinds):
     cell = {"metadata": {}, "execution_count": 1, "outputs": outputs}
     (tmp_path / "_sources" / "page.ipynb").write_text(json.dumps({"cells": [cell]}))
     assert set(faults(page, tmp_path, url, "page.html", patience=0.3)) == set(kinds.split())
-
-
-CHAPTERS = sorted({path.stem for path in (PROJECT_ROOT / "notebooks").glob("*.ipynb")} - {"introduction"})
-
-
-def test_each_chapter_opens_with_its_answer_and_figure_and_offers_its_notebook(page, book_url):
-    for chapter in CHAPTERS:
-        page.goto(f"{book_url}/notebooks/{chapter}.html", wait_until="domcontentloaded")
-        answer, figure = page.locator("article .cell").all()[:2]
-        assert answer.locator("strong").count() and figure.locator("figcaption").count() == 1, chapter
-        offered = page.request.get(page.locator("article a.download").evaluate("link => link.href"))
-        assert offered.body() == (PROJECT_ROOT / "notebooks" / f"{chapter}.ipynb").read_bytes()
-        assert page.locator("article a[href*='glossary.html#term-']").count(), chapter
 
 
 def test_the_books_own_runs_judge_the_papers(page, book_url):
