@@ -1,9 +1,14 @@
+import gc
 import os
 
 import pytest
 
 os.environ["MPLBACKEND"] = "agg"
 os.environ["FEATRACE_PROGRESS"] = "0"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # otherwise each full collection walks through all that torch and the others have imported
 
 
 @pytest.fixture(autouse=True)

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import time
 from functools import partial
 
 import idx_files
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scenarios
+import warm_processes
 import xarray as xr
 from labelled_sets import write_folder
 
@@ -24,6 +26,7 @@ from featrace_book.mnist import runs as mnist
 from featrace_book.paths import PROJECT_ROOT
 
 distributed = pytest.importorskip("distributed")
+dask = pytest.importorskip("dask")
 
 X, PREDICTIONS, LABELS = scenarios.plain(np.random.default_rng(0), features=5, steps=9)
 PREDICTIONS[4:] += X[:, 0]
@@ -42,6 +45,7 @@ def client(tmp_path_factory, data):
     options["scheduler_kwargs"] = {"allowed_failures": 1, "dashboard_address": "127.0.0.1:0"}
     with (
         pytest.MonkeyPatch.context() as patch,
+        dask.config.set({"distributed.worker.multiprocessing-method": warm_processes.start_method()}),
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
@@ -107,7 +111,13 @@ def test_a_job_that_kills_every_worker_is_an_error_and_no_hang(client):
 
 
 def test_a_failing_job_raises_its_own_error_and_finished_ones_are_kept(client, tmp_path):
-    named = {"good": partial(int, "1"), "bad": partial(int, "one")}
+    def bad():
+        deadline = time.monotonic() + 60  # an error that came first would cancel the good job
+        while not (tmp_path / "good.json").exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return int("one")
+
+    named = {"good": partial(int, "1"), "bad": bad}
     with pytest.raises(ValueError, match="invalid literal"):
         on_cluster(client, partial(jobs.run_resumable, named, tmp_path, ""))
     swapped = {"good": partial(int, "never run"), "bad": partial(int, "2")}

@@ -1,14 +1,21 @@
 import json
 
 import pytest
+import warm_processes
 
 from featrace_book.runner.notebooks import execute, find_notebook
 from featrace_book.runner.parameters import declared_parameters
 
 
 @pytest.fixture
-def run_notebook(tmp_path):
+def run_notebook(tmp_path, monkeypatch):
     """Execute one of the book's notebooks, and return it as a dict."""
+    if (
+        warm_processes.start_method() == "forkserver"
+    ):  # the runner's own tests and the book start cold kernels
+        monkeypatch.setattr(
+            "jupyter_client.provisioning.local_provisioner.launch_kernel", warm_processes.Kernel
+        )
 
     def run(name, parameters=None, **more):
         notebook, values = find_notebook(str(name)), {**(parameters or {}), **more}
