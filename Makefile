@@ -6,6 +6,9 @@ INSTALLED := .venv/.installed
 # uv takes a quarter of pip's time. Its cache would keep torch's gigabytes after .venv is gone.
 INSTALL := $(BIN)/uv pip install --quiet --no-cache --python $(BIN)/python --constraint requirements.txt
 unexport PYTHONDONTWRITEBYTECODE
+# glibc would give each large array back to the system and ask for it again, for up to a quarter of a test's time.
+# The benchmarks go without this, as users' programs do.
+book test test-wheel: export GLIBC_TUNABLES ?= glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=1073741824
 
 .PHONY: book lab test test-wheel lint bench reproduce lock
 

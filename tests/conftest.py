@@ -5,10 +5,12 @@ import pytest
 
 os.environ["MPLBACKEND"] = "agg"
 os.environ["FEATRACE_PROGRESS"] = "0"
+gc.disable()  # while the tests' modules are imported
 
 
 def pytest_collection_finish():
     gc.freeze()  # otherwise each full collection walks through all that torch and the others have imported
+    gc.enable()
 
 
 @pytest.fixture(autouse=True)

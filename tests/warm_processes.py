@@ -3,6 +3,7 @@
 They are forked from a server that has imported those libraries, and nothing of featrace's.
 """
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -52,6 +53,7 @@ def _serve(arguments, environment, starting):
     import matplotlib
     from ipykernel.kernelapp import launch_new_instance
 
+    gc.freeze()  # a collection would copy all of the server's memory
     os.setsid()  # jupyter_client signals the kernel's whole group, which must not be that of the tests
     starting.send(os.getpid())
     os.environ.clear()
