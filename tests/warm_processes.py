@@ -7,6 +7,7 @@ import gc
 import multiprocessing
 import os
 import sys
+from contextlib import suppress
 from functools import cache
 
 LIBRARIES = [
@@ -43,6 +44,10 @@ class Kernel:
 
     def poll(self):
         return self._process.exitcode
+
+    def send_signal(self, number):
+        with suppress(ProcessLookupError):  # as Popen does, where the process has just ended
+            os.kill(self.pid, number)
 
     def wait(self):
         self._process.join()

@@ -10,7 +10,7 @@ from itertools import pairwise
 import pytest
 import xarray as xr
 
-from featrace_book.runner.notebooks import NOTEBOOKS
+from featrace_book.runner.notebooks import NOTEBOOKS, NotebookError
 from featrace_book.runner.parameters import declared_parameters
 from featrace_book.trust.trap_runs import trap_run
 
@@ -211,3 +211,14 @@ def test_trust(run_notebook):
     # The draw that the chapter makes by hand is the first of the run.
     by_hand, _, of_the_run = (re.findall(r"<td>(.*?)</td>", t) for t in shown(notebook, "text/html")[:3])
     assert list(map(float, by_hand[:3])) == pytest.approx(list(map(float, of_the_run[3:6])), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"), [("1 / 0", "ZeroDivisionError"), ("import os; os._exit(1)", "its kernel died")]
+)
+def test_a_broken_chapter_fails_these_tests(run_notebook, tmp_path, line, words):
+    notebook = json.loads((NOTEBOOKS / "method.ipynb").read_text(encoding="utf-8"))
+    of_type(notebook["cells"], "code")[1]["source"] = [line]
+    (tmp_path / "broken.ipynb").write_text(json.dumps(notebook), encoding="utf-8")
+    with pytest.raises(NotebookError, match=words):
+        run_notebook(tmp_path / "broken.ipynb")
