@@ -73,7 +73,6 @@ class Clusters:
         )
         self.classes, self.group = np.divmod(found, self.groups)
         self.bounds = bounds_of(np.bincount(self.classes))
-        self.sizes, self._pooling = np.diff(self.bounds), pooling_weight(self.bounds)
         self.weights = self.rows / (1 + LIKENESS * (self.rows - 1))
         self._adding = sparse.csr_array((np.ones(n), (self.of_row, np.arange(n))))
         self.within_share = WITHIN_SHARE * (len(np.unique(self.group[self.rows > 1])) >= 10)
@@ -98,34 +97,37 @@ class Clusters:
 
     def views(self, a: Side, b: Side) -> Iterator[Sums | None]:
         """For two :meth:`split` factors: the four views between groups, then any within. None if empty."""
-        sizes = self.sizes[self.classes]
+        sizes = np.diff(self.bounds)[self.classes]
         between = self.weights[:, None, None] * a[0][:, :, None] * b[0][:, None, :]
-        lengths = (
-            [self.by_class(self.weights * np.square(means[:, i]).sum(axis=1))[self.classes] for i in PARTS]
-            for means in (a[0], b[0])
-        )
-        for (i, j), (of_a, of_b) in zip(product(PARTS, PARTS), product(*lengths), strict=True):
+        for i, j in product(PARTS, PARTS):
+            lengths = (
+                self.by_class(self.weights * np.square(part).sum(axis=1))[self.classes]
+                for part in (a[0][:, i], b[0][:, j])
+            )
             # Centring takes one cluster's worth from each class, which the flips must make up for.
-            yield self._sums(between[:, i, j], of_a * of_b / sizes**2, sizes / (sizes - 1))
+            yield self._sums(between[:, i, j], np.multiply(*lengths) / sizes**2, sizes / (sizes - 1))
         if self.within_share:
             within = self.products(a[1], b[1]) / np.sqrt(self.rows)[:, None, None]
-            lengths = ([self.add(np.square(rows[:, i]).sum(axis=1)) for i in PARTS] for rows in (a[1], b[1]))
-            for (i, j), (of_a, of_b) in zip(product(PARTS, PARTS), product(*lengths), strict=True):
-                expected = of_a * of_b / self.rows / np.maximum(self.rows - 1, 1)
-                yield self._sums(within[:, i, j], expected, 1 + 0 * sizes)
+            for i, j in product(PARTS, PARTS):
+                lengths = (self.add(np.square(part).sum(axis=1)) for part in (a[1][:, i], b[1][:, j]))
+                yield self._sums(
+                    within[:, i, j],
+                    np.multiply(*lengths) / self.rows / np.maximum(self.rows - 1, 1),
+                    1 + 0 * sizes,
+                )
 
     def _sums(self, products: np.ndarray, expected: np.ndarray, inflation: np.ndarray) -> Sums | None:
         """As in :mod:`kernel_test`, a term for each class and one for all. ``expected`` is a product's
         square.
         """
-        products, sizes = products.reshape(len(products), -1), self.sizes
+        products, sizes = products.reshape(len(products), -1), np.diff(self.bounds)
         seen = np.square(products).sum()
         if seen < 1e-20:
             return None
         # Two rare flags that happen never to meet would otherwise seem to vary far too little.
         spread = np.sqrt(inflation * max(1, expected.sum() / seen))[:, None]
         own = 1 < len(sizes) <= MOST_COLUMNS // products.shape[1]
-        pooled = products * np.sqrt((self._pooling if own else 1) / len(products))
+        pooled = products * np.sqrt((pooling_weight(self.bounds) if own else 1) / len(products))
         by_group = [
             np.column_stack([np.bincount(self.group, column, self.groups) for column in (spread * pooled).T])
         ]
@@ -192,7 +194,7 @@ def grouped_test(features: Sequence[Variable], strata: Strata, make_factor: Make
 def grouped_effects(features: Sequence[Variable], strata: Strata) -> Callable[[Variable], np.ndarray]:
     """Like :func:`effect.effect_estimator`. Each H_c leaves out the pairs of rows that share a group."""
     clusters = Clusters(strata)
-    weights, sizes = clusters.weights, clusters.sizes
+    weights, sizes = clusters.weights, np.diff(clusters.bounds)
     held = clusters.by_class(weights)
     scale = held / held.sum() / (held**2 - clusters.by_class(weights**2))
 
