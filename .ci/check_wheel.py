@@ -73,12 +73,12 @@ class Install:
         return said
 
     def add(self, wheel: Path) -> None:
-        """uv is quicker with the dependencies. The wheel itself must also suit pip, which readers use."""
-        python, pins = self.prefix / "bin" / "python", CHECKOUT / "requirements.txt"
-        uv = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--no-cache", "--python", python]
-        subprocess.run([*uv, "--constraint", pins, wheel], check=True)
-        pip = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-compile"]
-        subprocess.run([*pip, "--force-reinstall", "--no-deps", wheel], check=True)
+        """pip installs the wheel, as a reader would. uv brings its dependencies first, which is quicker."""
+        here = ["--python", self.prefix / "bin" / "python"]
+        pinned = ["--constraint", CHECKOUT / "requirements.txt", wheel]
+        self.run(sys.executable, "-m", "uv", "pip", "install", "--no-cache", *here, *pinned)
+        self.run(sys.executable, "-m", "uv", "pip", "uninstall", *here, "featrace")
+        self.run(sys.executable, "-m", "pip", *here, "install", "--no-compile", *pinned)
 
     def contents(self) -> dict[Path, int]:
         """When each installed file was written, apart from Python's own bytecode."""
