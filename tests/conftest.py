@@ -5,12 +5,17 @@ import pytest
 
 os.environ["MPLBACKEND"] = "agg"
 os.environ["FEATRACE_PROGRESS"] = "0"
-gc.disable()  # while the tests' modules are imported
 
 
-def pytest_collection_finish():
-    gc.freeze()  # otherwise each full collection walks through all that torch and the others have imported
-    gc.enable()
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The garbage collector need not search what torch and the others import, now or later."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)
