@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOR_BOOK := .venv/.for-book
 INSTALLED := .venv/.installed
-# uv takes a quarter of pip's time. Its cache would keep torch's gigabytes after .venv is gone.
+# uv takes about a third of pip's time. Its cache would keep torch's gigabytes after .venv is gone.
 INSTALL := $(BIN)/uv pip install --quiet --no-cache --python $(BIN)/python --constraint requirements.txt
 unexport PYTHONDONTWRITEBYTECODE
 # glibc would give each large array back to the system and ask for it again, for up to a quarter of a test's time.

@@ -10,9 +10,8 @@ from featrace_book.runner.parameters import declared_parameters
 @pytest.fixture
 def run_notebook(tmp_path, monkeypatch):
     """Execute one of the book's notebooks, and return it as a dict."""
-    if (
-        warm_processes.start_method() == "forkserver"
-    ):  # the runner's own tests and the book start cold kernels
+    # The runner's own tests and the book start cold kernels.
+    if warm_processes.start_method() == "forkserver":
         monkeypatch.setattr(
             "jupyter_client.provisioning.local_provisioner.launch_kernel", warm_processes.Kernel
         )

@@ -13,7 +13,7 @@ import pytest
 
 BOOK = Path(os.environ.get("FEATRACE_BOOK") or Path(__file__).parents[2] / "_build" / "html").resolve()
 OUTSIDE = re.compile(r"^(https?|wss?)://(?!(127\.0\.0\.1|localhost)(:\d+)?/)")
-# The first is the same engine without a browser's windows, and opens a page in about half the time.
+# The first is the same engine without a browser's windows, and opens a page sooner.
 CHROMIUMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 FLAGS = [
     "--disable-gpu",
