@@ -22,7 +22,6 @@ jobs:
       contents: read
     env:
       FEATRACE_REPOSITORY: ${{ github.server_url }}/${{ github.repository }} # for the book's first page
-      PIP_NO_CACHE_DIR: "1" # a cache would hold torch's gigabytes a second time
     steps:
       - name: Make room for torch, which brings CUDA
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
