@@ -2,11 +2,9 @@
 
 import lazy_loader
 
-from featrace import aliases
 
 __version__ = "0.2.0"
 
-aliases.install()
 
 # Names load on first use, so that importing the package costs next to nothing.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
