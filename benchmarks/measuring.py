@@ -9,7 +9,7 @@ from typing import Any
 
 from fresh_process import peak_gigabytes
 
-from featrace.files import replacing
+from featrace.base.files import replacing
 from featrace.independence import cmiknn
 from featrace_book.paths import PROJECT_ROOT
 from featrace_book.recording import hardware

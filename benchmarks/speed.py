@@ -15,7 +15,7 @@ from scipy.special import softmax
 from widgets import control_seconds
 
 import featrace as ft
-from featrace.files import replacing
+from featrace.base.files import replacing
 from featrace.independence.registry import title_of
 from featrace_book.paths import PROJECT_ROOT
 from featrace_book.recording import hardware

@@ -16,10 +16,10 @@ import xarray as xr
 from labelled_sets import write_folder
 
 import featrace as ft
-from featrace import jobs
 from featrace.accuracy.extractors import Sampling
+from featrace.base import jobs
+from featrace.base.files import cache_folder
 from featrace.cli import main
-from featrace.files import cache_folder
 from featrace_book.formula import searches
 from featrace_book.formula.meta_dataset import build_meta_dataset
 from featrace_book.mnist import runs as mnist

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from featrace import devices
+from featrace.base.jobs import on_device
 from featrace.devices import best_device, seeded
-from featrace.jobs import on_device
 from featrace_book import training
 
 

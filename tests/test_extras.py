@@ -6,7 +6,7 @@ from importlib import metadata
 
 import pytest
 
-from featrace import extras
+from featrace.base import extras
 from featrace_book.paths import PROJECT_ROOT
 
 GIT = {"vcs_info": {"vcs": "git", "commit_id": "c0ffee"}}

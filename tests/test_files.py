@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from featrace.files import replacing
+from featrace.base.files import replacing
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -44,25 +44,52 @@ def test_no_module_is_in_a_cycle():
     assert cycle(IMPORTS) is None
 
 
-def test_no_folder_of_the_library_is_in_a_cycle():
-    def folder(module):
-        return ".".join(module.split(".")[:2])
+# From the top down. A folder imports only from the lines beneath it.
+LAYERS = [
+    "__main__",
+    "cli",
+    "integrations",
+    "interactive",
+    "comparison",
+    "tracking",
+    "discovery steering",
+    "usage",
+    "costs",
+    "viz accuracy",
+    "independence features tables",
+    "inputs",
+    "devices",
+    "base",
+    "typing",
+]
+DEPTH = {folder: depth for depth, line in enumerate(LAYERS) for folder in line.split()}
 
-    graph = {}
-    for module in LIBRARY:
-        graph.setdefault(folder(module), set()).update(set(map(folder, IMPORTS[module])) - {folder(module)})
-    assert cycle(graph) is None
+
+def climbing(imports):
+    """The imports between two folders of the library that do not go down."""
+    folders = {
+        (module, name, module.split(".")[1], name.split(".")[1])
+        for module, names in imports.items()
+        for name in names
+        if module.startswith("featrace.") and name.startswith("featrace.")
+    }
+    return {(module, name) for module, name, a, b in folders if a != b and DEPTH[a] >= DEPTH[b]}
+
+
+def test_a_folder_imports_only_from_the_layers_beneath_it():
+    assert climbing({"featrace.inputs.study": {"featrace.independence.grid"}})
+    assert climbing({"featrace.viz.style": {"featrace.accuracy.probe"}})
+    assert not climbing(IMPORTS)
+
+
+def test_at_most_three_files_lie_loose():
+    loose = {path.name for path in (PROJECT_ROOT / "lib" / "featrace").glob("*.py")} - {"__init__.py"}
+    assert len(loose) <= 3
 
 
 def test_only_the_command_line_imports_the_book():
     users = {module for module in LIBRARY for name in IMPORTS[module] if name.startswith("featrace_book")}
-    assert users == {"featrace.cli"}
-
-
-def test_no_code_imports_by_an_old_name():
-    assert not {name for names in IMPORTS.values() for name in names if name.startswith("featrace")} - {
-        *FILES
-    }
+    assert {module.split(".")[1] for module in users} == {"cli"}
 
 
 def test_the_analysis_needs_no_extra_and_training_names_its_own(tmp_path):

@@ -2,7 +2,6 @@
 
 import lazy_loader
 
-
 __version__ = "0.2.0"
 
 

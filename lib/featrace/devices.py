@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
-from featrace.extras import needing
+from featrace.base.extras import needing
 
 with needing("torch", "Running a network"):
     import torch

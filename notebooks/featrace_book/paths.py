@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from featrace.files import IN_CHECKOUT
+from featrace.base.files import IN_CHECKOUT
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the book's files inside the package, laid out as in the checkout. They are only read there.

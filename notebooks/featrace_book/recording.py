@@ -23,8 +23,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from featrace.files import cache_folder, replacing
-from featrace.jobs import on_cluster, run_jobs
+from featrace.base.files import cache_folder, replacing
+from featrace.base.jobs import on_cluster, run_jobs
 from featrace.usage.storage import as_netcdf
 from featrace_book.paths import shipped_folder
 from featrace_book.shown_code import Function, book_function, edits

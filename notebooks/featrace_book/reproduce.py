@@ -7,8 +7,8 @@ from importlib import import_module
 from pathlib import Path
 
 import featrace_book
-from featrace.extras import require
-from featrace.files import IN_CHECKOUT
+from featrace.base.extras import require
+from featrace.base.files import IN_CHECKOUT
 from featrace_book.formula.selection import refit_predictor, remake_table
 from featrace_book.paths import shipped_folder
 from featrace_book.recording import Recipe, read_entry, remake

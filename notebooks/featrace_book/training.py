@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from featrace.extras import needing
-from featrace.files import replacing
-from featrace.messages import with_progress
+from featrace.base.extras import needing
+from featrace.base.files import replacing
+from featrace.base.messages import with_progress
 from featrace_book.shown_code import book_function
 
 with needing("torch", "Training a network"):

@@ -6,8 +6,8 @@ import pytest
 import xarray as xr
 
 from featrace.accuracy import mnist as mnist_data
+from featrace.base.files import cache_folder
 from featrace.cli import main
-from featrace.files import cache_folder
 from featrace_book import recording
 from featrace_book.mnist import runs as mnist
 from featrace_book.paths import shipped_folder

@@ -17,7 +17,7 @@ def models(seed, *weights, n=600):
 
 
 def test_equal_costs_are_covered_and_a_real_difference_is_found(monkeypatch):
-    monkeypatch.setattr("featrace.usage.comparison.SPLITS", 2)  # the effects are not at issue
+    monkeypatch.setattr("featrace.comparison.comparison.SPLITS", 2)  # the effects are not at issue
     differs = []
     for seed in range(100):
         features, logits, y = models(seed, 1, 1, 0)

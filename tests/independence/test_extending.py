@@ -34,7 +34,7 @@ def test_the_architecture_pages_example_runs_and_stays_out_of_the_vote(tmp_path,
 
 def run_compiled(folder, constant, **variables):
     """A compiled function that calls one in another file."""
-    head = "from featrace.independence.machine import compiled\n"
+    head = "from featrace.base.machine import compiled\n"
     (folder / "inner.py").write_text(f"{head}@compiled\ndef inner():\n    return {constant}\n")
     if not (folder / "outer.py").exists():
         (folder / "outer.py").write_text(

@@ -8,12 +8,13 @@ import pytest
 from scipy import stats
 
 import featrace as ft
+from featrace.base.arguments import stream
 from featrace.independence import chsic, cmiknn, rcot
 from featrace.independence.kernel_test import unbounded
 from featrace.independence.kernels import median_distance
 from featrace.independence.neighbours import marginal_sums
 from featrace.independence.nulls import ShuffleNull, beyond_draws, shuffles, weighted_chisquare_tail
-from featrace.independence.settings import Settings, stream
+from featrace.independence.settings import Settings
 
 TRUNCATION = 0.02  # cHSIC keeps six components of its kernel
 

@@ -8,7 +8,7 @@ from matplotlib import pyplot as plt
 from studies import small_study
 
 import featrace as ft
-from featrace.messages import distinct_labels
+from featrace.base.messages import distinct_labels
 from featrace.viz import names
 from featrace.viz.cost_figures import plot_cost_curves
 from featrace.viz.usage_figures import plot_effects, plot_usage_map

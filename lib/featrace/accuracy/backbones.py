@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from featrace.base.extras import needing
 from featrace.devices import best_device, has_fast_bfloat16, seeded
-from featrace.extras import needing
 
 with needing("torch", "Running a network"):
     import torch

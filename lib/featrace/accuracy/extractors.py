@@ -18,8 +18,8 @@ from PIL import Image
 from skimage.feature import hog, local_binary_pattern
 
 from featrace.accuracy.image_sets import LabelledImages, fingerprint, load_images
-from featrace.extras import require
-from featrace.files import cache_folder, replacing
+from featrace.base.extras import require
+from featrace.base.files import cache_folder, replacing
 
 _NAME = re.compile(r"(untrained:)?(timm|torchvision|transformers|descriptor):([^@\s][^@]*)(?:@(\S+))?")
 

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 from PIL import Image, ImageOps
 
 from featrace.accuracy import mnist
-from featrace.files import data_folder
-from featrace.messages import listed
-from featrace.pictures import IMAGE_SUFFIXES, decode
+from featrace.base.files import data_folder
+from featrace.base.messages import listed
+from featrace.inputs.pictures import IMAGE_SUFFIXES, decode
 
 IDX_SETS = {"mnist": mnist.MNIST, "fashion-mnist": mnist.FASHION_MNIST}
 LABEL_COLUMNS = ("label", "labels", "fine_label")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from featrace.files import data_folder, replacing
+from featrace.base.files import data_folder, replacing
 
 FILES = (
     "train-images-idx3-ubyte",

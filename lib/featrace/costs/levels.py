@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from featrace.columns import Column
-from featrace.independence.strata import FEW_VALUES
-from featrace.messages import shortened
+from featrace.base.messages import shortened
+from featrace.inputs.columns import Column
+from featrace.inputs.labels import FEW_VALUES
 
 RARE = 10  # categories with fewer rows count as one
 MISSING, POOLED = "missing", "rare categories"

@@ -6,9 +6,9 @@ from typing import cast, get_args
 
 import numpy as np
 
+from featrace.base.arguments import check_choice
 from featrace.costs.answers import Answers, NoMetricError
 from featrace.costs.levels import Levels
-from featrace.independence.settings import check_choice
 from featrace.typing import Metric
 
 METRICS: tuple[Metric, ...] = get_args(Metric)

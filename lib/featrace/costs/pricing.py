@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from featrace.columns import Column
+from featrace.base.machine import single_threaded_blas
+from featrace.base.messages import with_progress
 from featrace.costs.answers import Answers
 from featrace.costs.estimate import Estimate, estimate
 from featrace.costs.metrics import LOSSES, parts_of, per_row, why_unknown
 from featrace.costs.reweighting import Reweighting, Target, reweighting, why_not
 from featrace.costs.subgroups import Subgroups, subgroups, worst_group
-from featrace.independence.machine import single_threaded_blas
+from featrace.inputs.columns import Column
 from featrace.inputs.study import Study, column_choice
-from featrace.messages import with_progress
 from featrace.typing import Metric, Name, Names
 
 Together: TypeAlias = Names | Mapping[str, Names] | Literal[True] | None

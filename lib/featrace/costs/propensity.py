@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from featrace.columns import Column
+from featrace.base.arguments import stream
 from featrace.costs.levels import Levels, crossed, is_discrete, levels_of
-from featrace.independence.settings import stream
 from featrace.independence.variables import normal_quantiles
+from featrace.inputs.columns import Column
 
 FOLDS = 5
 ROWS_PER_COUNT = 5  # combinations of levels and classes are counted if they have this many rows on average

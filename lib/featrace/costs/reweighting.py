@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from featrace.columns import Column
+from featrace.base.messages import shortened
 from featrace.costs.levels import POOLED, Levels, classes_of, described, is_discrete, levels_of
 from featrace.costs.propensity import FLOOR, class_chances, class_counts, countable
+from featrace.inputs.columns import Column
 from featrace.inputs.study import Study
-from featrace.messages import shortened
 from featrace.typing import Name
 
 LOG_WEIGHT_EDGES = np.arange(-6.125, 6.2, 0.25)  # of the bins of fitted weights

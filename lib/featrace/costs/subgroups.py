@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from featrace.columns import Column
+from featrace.base.messages import shortened
 from featrace.costs.estimate import sums
 from featrace.costs.levels import classes_of, crossed, described, levels_of
 from featrace.costs.reweighting import Target
-from featrace.messages import shortened
+from featrace.inputs.columns import Column
 from featrace.typing import Name
 
 RANGES = 4

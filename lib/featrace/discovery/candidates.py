@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from featrace.columns import as_column, as_series, as_times, from_polars, from_tensor
+from featrace.base.messages import listed, shortened
 from featrace.features.images import REGIONS, measure_images
 from featrace.features.texts import PAIR, WORD, manner, overlap, read_texts, term_flags
+from featrace.inputs.columns import as_column, as_series, as_times, from_polars, from_tensor
+from featrace.inputs.pictures import IMAGE_SUFFIXES, Pictures
 from featrace.inputs.study import named_columns
-from featrace.messages import listed, shortened
-from featrace.pictures import IMAGE_SUFFIXES, Pictures
 
 LEAST_ROWS = 10  # of a word or a category
 

@@ -8,12 +8,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, ndtri
 
-from featrace.columns import Column
+from featrace.base.arguments import stream
 from featrace.costs.estimate import sums
 from featrace.costs.levels import classes_of
 from featrace.independence.grid import Rows
-from featrace.independence.settings import stream
 from featrace.independence.strata import stratify
+from featrace.independence.studies import (
+    conditions_of,
+)
+from featrace.inputs.columns import Column
 from featrace.inputs.predictions import as_numbers, output_names, scores
 from featrace.inputs.study import Study
 
@@ -64,7 +67,8 @@ def read_pushes(predictions: Any, study: Study) -> Pushes:
 
 def halves(study: Study) -> tuple[np.ndarray, np.ndarray]:
     """Two masks that share no group. Each has about half of every class."""
-    units = np.arange(study.n) if study.conditions.units is None else study.conditions.units
+    groups = conditions_of(study).units
+    units = np.arange(study.n) if groups is None else groups
     first = np.unique(units, return_index=True)[1]
     order = np.lexsort(
         (stream(study.options.seed, "proposing").random(len(first)), study.label.values[first])
@@ -81,12 +85,12 @@ class Evidence:
     """
 
     def __init__(self, study: Study, pushes: Pushes, mask: np.ndarray) -> None:
-        strata = stratify(study.conditions.classes, mask, study.options.seed)
+        strata = stratify(conditions_of(study).classes, mask, study.options.seed)
         if not len(strata.rows):
             raise ValueError(
                 "Too few rows: each half of them needs a class of four. For amounts, pass task='regression'."
             )
-        self.rows, ranked = strata.rows, Rows(study.conditions, strata)
+        self.rows, ranked = strata.rows, Rows(conditions_of(study), strata)
         variables = [ranked.variable(Column(each), is_output=True) for each in pushes.scores.T]
         quantiles = [ndtri(strata.ranks[each.places]) * each.varies[strata.classes] for each in variables]
         self.classes = np.unique(
@@ -97,7 +101,7 @@ class Evidence:
             self.centred(np.array(quantiles).T),
             self.centred(pushes.amounts[self.rows]),
         )
-        units = study.conditions.units
+        units = conditions_of(study).units
         self.units = None if units is None else np.unique(units[self.rows], return_inverse=True)[1]
 
     def centred(self, values: np.ndarray) -> np.ndarray:

@@ -8,9 +8,9 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from featrace.base.messages import shortened
 from featrace.discovery.candidates import Inputs, Rule
-from featrace.messages import shortened
-from featrace.pictures import thumbnail
+from featrace.inputs.pictures import thumbnail
 
 THUMBNAIL_SIDE, LONGEST_TEXT, MOST_TEXTS, MOST_COLUMNS, MOST_SIMILAR = 96, 200, 3, 6, 6
 MOST_WITH_PICTURES = 40

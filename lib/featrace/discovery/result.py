@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featrace.columns import Column
+from featrace.base.files import replacing
+from featrace.base.machine import single_threaded_blas
+from featrace.base.messages import listed, nearest
 from featrace.costs.answers import Answers
 from featrace.costs.metrics import TITLES, metric_for
 from featrace.costs.pricing import Pricing
@@ -16,10 +18,11 @@ from featrace.costs.result import Reliance
 from featrace.discovery.candidates import Inputs, Rule, flags_of, measure, read_inputs
 from featrace.discovery.page import findings_page
 from featrace.features.slices import Slicer
-from featrace.files import replacing
-from featrace.independence.machine import single_threaded_blas
+from featrace.independence.studies import (
+    grid_of,
+)
+from featrace.inputs.columns import Column
 from featrace.inputs.study import Study
-from featrace.messages import listed, nearest
 from featrace.typing import Embeddings, Features, FilePath, Images, Metric, Texts
 from featrace.usage.verdicts import DEPENDENT
 
@@ -43,7 +46,7 @@ class Confirming:
     def effects(self) -> list[float]:
         with single_threaded_blas():
             grids = (
-                replace(self.study, features={name: each}).grid()
+                grid_of(replace(self.study, features={name: each}))
                 for name, each in self.study.features.items()
             )
             return [

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from featrace.columns import Column, check_same_rows
+from featrace.base.machine import single_threaded_blas
 from featrace.costs.answers import graded, read_answers, stacked
 from featrace.discovery.candidates import Inputs, flags_of, measure, read_inputs
 from featrace.discovery.evidence import Evidence, halves, read_pushes
@@ -16,10 +16,11 @@ from featrace.discovery.proposals import propose
 from featrace.discovery.result import Confirming, Discovery, with_slices
 from featrace.features.slices import Slicer
 from featrace.independence.effect import Z_95
-from featrace.independence.machine import single_threaded_blas
+from featrace.independence.studies import read_options
+from featrace.inputs.columns import Column, check_same_rows
 from featrace.inputs.predictions import scores
 from featrace.inputs.run import read_run
-from featrace.inputs.study import read_options, read_study
+from featrace.inputs.study import read_study
 from featrace.typing import Embeddings, Features, Images, Metric, Predictions, Task, Texts, Values
 from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED
 

@@ -12,8 +12,8 @@ import pandas as pd
 from scipy import linalg, sparse, special
 from sklearn.neighbors import NearestNeighbors
 
-from featrace.columns import from_tensor
-from featrace.messages import listed
+from featrace.base.messages import listed
+from featrace.inputs.columns import from_tensor
 from featrace.typing import Embeddings, Values
 
 BLOCK_ROWS = 2048  # bounds the memory of intermediate arrays

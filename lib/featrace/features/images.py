@@ -5,8 +5,8 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from featrace.messages import with_progress
-from featrace.pictures import Pictures
+from featrace.base.messages import with_progress
+from featrace.inputs.pictures import Pictures
 from featrace.typing import Images
 
 LONGEST_SIDE = 384  # larger images are averaged down by a whole factor

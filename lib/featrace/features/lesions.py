@@ -11,10 +11,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from skimage.color import rgb2lab
 
+from featrace.base.messages import with_progress
 from featrace.features import lesion_color, lesion_shape
 from featrace.features.lesion_color import as_image, as_mask, segment_lesion
 from featrace.features.lesion_shape import Classifier, read_digit
-from featrace.messages import with_progress
 
 LESION_GROUPS = {
     "ABCD rule": ("asymmetry", "border", "colors", "structures"),

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featrace.columns import from_polars, from_tensor
-from featrace.independence.settings import check_seed
+from featrace.base.arguments import check_seed
+from featrace.inputs.columns import from_polars, from_tensor
 from featrace.typing import Embeddings
 
 TYPICAL_ROWS, MOST_FITTED_ROWS = 8, 20_000

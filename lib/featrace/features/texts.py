@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from featrace.columns import as_series
+from featrace.inputs.columns import as_series
 from featrace.typing import Texts
 
 WORD, PAIR = "word: ", "pair: "

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from featrace.base.arguments import stream
+from featrace.base.machine import compiled
 from featrace.independence.groups import grouped_test
 from featrace.independence.kernel_null import classwise_test
 from featrace.independence.kernels import (
@@ -20,10 +22,9 @@ from featrace.independence.kernels import (
     normalised,
     rank_factor,
 )
-from featrace.independence.machine import compiled
 from featrace.independence.nulls import BATCH, beyond_draws, reached_by, shuffles
 from featrace.independence.registry import Test
-from featrace.independence.settings import Settings, stream
+from featrace.independence.settings import Settings
 from featrace.independence.strata import (
     Strata,
     bounds_of,

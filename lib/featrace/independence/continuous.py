@@ -11,10 +11,11 @@ import numpy as np
 import scipy  # which loads its parts on first use
 from scipy.special import logit, ndtri
 
-from featrace.independence.settings import stream
-from featrace.independence.strata import FEW_VALUES, Strata, center_classes, slices
+from featrace.base.arguments import stream
+from featrace.independence.strata import Strata, center_classes, slices
 from featrace.independence.trend import Trend
 from featrace.independence.variables import Variable, as_variable
+from featrace.inputs.labels import FEW_VALUES
 
 # Shares of an output's variance, given the label, that the given features leave. Below the first nothing but
 # rounding is left. Below the second, the rest may be mere error of the trend, which noise then dilutes.

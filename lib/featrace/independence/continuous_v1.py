@@ -10,8 +10,8 @@ import numpy as np
 import scipy  # which loads its parts on first use
 from scipy.special import ndtri
 
+from featrace.base.arguments import stream
 from featrace.independence.continuous import is_function_of, split
-from featrace.independence.settings import stream
 from featrace.independence.strata import Strata, slices
 from featrace.independence.variables import Variable, as_variable
 

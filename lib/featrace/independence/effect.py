@@ -15,6 +15,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from featrace.base.machine import compiled
 from featrace.independence.kernels import (
     CACHED_ROWS,
     Factor,
@@ -25,7 +26,6 @@ from featrace.independence.kernels import (
     rank_factor,
     stack,
 )
-from featrace.independence.machine import compiled
 from featrace.independence.strata import class_means, slices
 from featrace.independence.variables import Pattern, Variable
 

@@ -12,18 +12,19 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from featrace.columns import Column
+from featrace.base.arguments import stream
+from featrace.base.machine import compiled, in_threads
+from featrace.base.messages import with_progress
 from featrace.independence.chsic import robust_factor
 from featrace.independence.grid import MANY_ROWS, Block, in_parts, rank_features
 from featrace.independence.groups import SAMPLED_SHARE, Clusters, Sums
 from featrace.independence.kernel_test import VIEWS, TwoKernels, pooling_weight, with_trend
 from featrace.independence.kernels import by_pattern, stack
-from featrace.independence.machine import compiled, in_threads
 from featrace.independence.nulls import beyond_draws, shuffles
-from featrace.independence.settings import Settings, stream
+from featrace.independence.settings import Settings
 from featrace.independence.strata import Conditions, slices
 from featrace.independence.variables import Pattern
-from featrace.messages import with_progress
+from featrace.inputs.columns import Column
 
 DRAWS = 500
 COMPONENTS = 4  # the trend and three of the smooth kernel; the cost grows with their square

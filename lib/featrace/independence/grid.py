@@ -7,17 +7,18 @@ from typing import TypeVar
 
 import numpy as np
 
-from featrace.columns import Column
+from featrace.base.machine import FEWEST_ROWS_FOR_THREADS, in_threads
 from featrace.independence import continuous_v1
 from featrace.independence.continuous import Ranker
 from featrace.independence.effect import effect_estimator
 from featrace.independence.groups import SAMPLED_SHARE, favours_sampling, grouped_effects, sampling_signs
-from featrace.independence.machine import FEWEST_ROWS_FOR_THREADS, in_threads
 from featrace.independence.nulls import SMALLEST_PVALUE
 from featrace.independence.registry import prepare_test, takes_groups
 from featrace.independence.settings import Settings
-from featrace.independence.strata import SMALLEST_CLASS, Conditions, Strata, class_sizes, stratify, used_rows
+from featrace.independence.strata import Conditions, Strata, class_sizes, stratify, used_rows
 from featrace.independence.variables import Variable, as_variable
+from featrace.inputs.columns import Column
+from featrace.inputs.labels import SMALLEST_CLASS
 
 # A ranked value takes about 110 bytes, and twice that with ties. Each part of the features needs the outputs'
 # factors anew. Their ranks are kept, up to so many values.

@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import ndtr
 
-from featrace.independence.machine import FEWEST_ROWS_FOR_THREADS, compiled, in_threads
+from featrace.base.machine import FEWEST_ROWS_FOR_THREADS, compiled, in_threads
 from featrace.independence.strata import Strata, bounds_of, center_classes, class_means, slices
 from featrace.independence.variables import UNCACHED_ROWS, Pattern, Variable
 

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from featrace.independence.machine import compiled
+from featrace.base.machine import compiled
 
 RINGS = 32
 FAR = 16_000  # beyond any rank, which must stay below half of it

@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from featrace.independence.machine import compiled, in_threads
-from featrace.independence.settings import Settings, stream
+from featrace.base.arguments import stream
+from featrace.base.machine import compiled, in_threads
+from featrace.independence.settings import Settings
 
 # A shared null's error is shared too. 5,000 draws keep the level within about 0.003 of 0.01.
 STAGES = (250, 1000, 5000)

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featrace.columns import as_column, check_complete, check_same_rows
+from featrace.base.arguments import check_choice, check_seed
+from featrace.base.machine import cores, single_threaded_blas
 from featrace.independence.grid import Grid, check_testable_rows
-from featrace.independence.machine import cores, single_threaded_blas
 from featrace.independence.registry import REGISTERED, TestName
-from featrace.independence.settings import PROTOCOLS, Settings, check_choice, check_seed
-from featrace.independence.strata import Conditions, as_label
+from featrace.independence.settings import PROTOCOLS, Settings
+from featrace.independence.strata import Conditions
+from featrace.inputs.columns import as_column, check_complete, check_same_rows
+from featrace.inputs.labels import as_label
 from featrace.typing import ProtocolName, Values
 
 

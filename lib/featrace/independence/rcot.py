@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtri
 
+from featrace.base.arguments import stream
 from featrace.independence.groups import grouped_test
 from featrace.independence.kernel_null import classwise_test
 from featrace.independence.kernels import (
@@ -26,7 +27,7 @@ from featrace.independence.kernels import (
 )
 from featrace.independence.nulls import weighted_chisquare_tail
 from featrace.independence.registry import Test
-from featrace.independence.settings import Settings, stream
+from featrace.independence.settings import Settings
 from featrace.independence.strata import Strata, center_classes, slices
 from featrace.independence.variables import Pattern, Variable
 

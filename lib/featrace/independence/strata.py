@@ -4,20 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from featrace.columns import Column, as_categories, as_column, as_series, check_complete, is_plain
-from featrace.independence.settings import stream
+from featrace.base.arguments import stream
+from featrace.inputs.columns import Column
+from featrace.inputs.labels import FEW_VALUES, SMALLEST_CLASS
+from featrace.inputs.study import REVISION
 
-SMALLEST_CLASS = 4
-FEW_VALUES = 10
 MOST_ROWS_LOST = 0.2
 PAPER_ROWS = 1000
-# Of the methods for continuous conditions, groups and many classes. A stored run keeps the one it began with.
-REVISION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,30 +99,6 @@ class Strata:
     def ranks(self) -> np.ndarray:
         """Each position's mid-rank within its class, on (0, 1)."""
         return (self.offsets + 0.5) / self.sizes[self.classes]
-
-
-def as_label(values: Any, argument: str, task: str = "auto") -> Column:
-    """Labels as classes, or as numbers for regression.
-
-    Under ``task="auto"`` floats are numbers, unless they repeat as classes do. Every other type is classes.
-    """
-    if task != "regression" and is_plain(values, "biu"):
-        return as_categories(values, argument)
-    series = as_series(values, argument)
-    classes = as_categories(series, argument)
-    check_complete(classes.missing, argument)
-    if task == "auto":
-        floats = pd.api.types.infer_dtype(series) in ("floating", "mixed-integer-float", "decimal")
-        counts = np.bincount(classes.values.astype(int))
-        repeated = counts[counts >= SMALLEST_CLASS].sum() >= 0.9 * len(series)
-        few_whole = floats and len(counts) <= FEW_VALUES and (series == series // 1).all()
-        task = "regression" if floats and not (repeated or few_whole) else "classification"
-    if task == "classification":
-        return classes
-    numbers = as_column(series, argument)
-    if numbers.categorical:
-        raise ValueError(f"{argument} must be numbers for task='regression', but holds {series.iloc[0]!r}.")
-    return numbers
 
 
 def independent_rows(conditions: Conditions, seed: int) -> np.ndarray:

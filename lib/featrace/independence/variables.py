@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.special import ndtri
 
-from featrace.independence.settings import stream
+from featrace.base.arguments import stream
 from featrace.independence.strata import Strata
 
 MOST_LEVELS = 64

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from featrace.base.messages import listed
 from featrace.inputs.predictions import as_numbers, column_names, ordered_classes
 from featrace.inputs.study import Study
-from featrace.messages import listed
 
 MOST_CLASSES = 2_000
 

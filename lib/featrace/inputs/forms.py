@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featrace.columns import from_polars, from_tensor
-from featrace.messages import listed
+from featrace.base.messages import listed
+from featrace.inputs.columns import from_polars, from_tensor
 
 OUTPUT_NAMES = (
     "logits",

@@ -6,8 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featrace.columns import Column, from_polars
+from featrace.inputs.columns import (
+    Column,
+    as_categories,
+    as_column,
+    as_series,
+    check_complete,
+    from_polars,
+    is_plain,
+)
 
+SMALLEST_CLASS = 4
+FEW_VALUES = 10
 IGNORED = -100  # torch's losses skip rows with this label, and so do Hugging Face's
 _OTHER_MARKS = (-1, -9, -99, -999, -9999, 99, 255, 999, 9999)
 
@@ -49,3 +59,27 @@ def declared_order(labels: Any) -> tuple[Any, ...] | None:
 
 def _is_number(level: object) -> bool:
     return isinstance(level, int | float)
+
+
+def as_label(values: Any, argument: str, task: str = "auto") -> Column:
+    """Labels as classes, or as numbers for regression.
+
+    Under ``task="auto"`` floats are numbers, unless they repeat as classes do. Every other type is classes.
+    """
+    if task != "regression" and is_plain(values, "biu"):
+        return as_categories(values, argument)
+    series = as_series(values, argument)
+    classes = as_categories(series, argument)
+    check_complete(classes.missing, argument)
+    if task == "auto":
+        floats = pd.api.types.infer_dtype(series) in ("floating", "mixed-integer-float", "decimal")
+        counts = np.bincount(classes.values.astype(int))
+        repeated = counts[counts >= SMALLEST_CLASS].sum() >= 0.9 * len(series)
+        few_whole = floats and len(counts) <= FEW_VALUES and (series == series // 1).all()
+        task = "regression" if floats and not (repeated or few_whole) else "classification"
+    if task == "classification":
+        return classes
+    numbers = as_column(series, argument)
+    if numbers.categorical:
+        raise ValueError(f"{argument} must be numbers for task='regression', but holds {series.iloc[0]!r}.")
+    return numbers

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from featrace.columns import NUMBER_KINDS, from_polars, from_tensor
+from featrace.base.messages import listed, nearest
+from featrace.inputs.columns import NUMBER_KINDS, from_polars, from_tensor
 from featrace.inputs.labels import IGNORED, odd_labels
 from featrace.inputs.study import Study
-from featrace.messages import listed, nearest
 from featrace.typing import Outputs, Step
 
 SUM_TOLERANCE = 0.02  # probabilities may be in half precision, or rounded for a table

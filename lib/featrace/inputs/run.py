@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from featrace.columns import from_tensor
+from featrace.base.arguments import as_tuple
+from featrace.base.messages import listed
 from featrace.inputs.class_order import ClassOrderWarning, doubt_on_columns, doubt_on_sign
+from featrace.inputs.columns import from_tensor
 from featrace.inputs.forms import is_by_step, logits_in, one_step, shape_of
 from featrace.inputs.predictions import as_numbers
-from featrace.inputs.study import Study, as_tuple
-from featrace.messages import listed
+from featrace.inputs.study import Study
 
 
 def read_run(

@@ -1,17 +1,19 @@
 """What stays fixed during a run: the features, the labels, what else to condition on, and the options."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from numbers import Integral, Real
+from itertools import pairwise
+from numbers import Integral
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from featrace.columns import (
+from featrace.base.arguments import as_tuple, check_choice, check_seed
+from featrace.base.messages import listed, nearest
+from featrace.inputs.columns import (
     Column,
     SparseColumn,
     as_categories,
@@ -21,24 +23,14 @@ from featrace.columns import (
     from_polars,
     from_tensor,
 )
-from featrace.independence.chsic import PAPER_SHUFFLES
-from featrace.independence.grid import Grid, Outcome, Rows, check_testable_rows, in_parts
-from featrace.independence.machine import cores
-from featrace.independence.registry import DEFAULT_VOTE, REGISTERED
-from featrace.independence.settings import PROTOCOLS, Settings, check_choice, check_seed
-from featrace.independence.strata import REVISION, Conditions, as_label, slices
-from featrace.inputs.labels import IGNORED, declared_order, without_ignored
-from featrace.messages import listed, nearest
+from featrace.inputs.labels import IGNORED, as_label, declared_order, without_ignored
 from featrace.typing import Features, Name, Names, Task, Values
 
-CORRECTIONS = (None, "fdr")
+# Of the methods for continuous conditions, groups and many classes. A stored run keeps the one it began with.
+REVISION = 2
 TASKS = get_args(Task)
-SMALLEST_ALPHA = 1e-6
 ONE_LABEL_AT_A_TIME = (
     "Costs and steering take one of several labels at a time. Pass the others as given features."
-)
-TRUE_CLASS_SHARE = (
-    0.8  # of alpha, where each class's score is tested too; it costs the true class's little power
 )
 
 
@@ -59,64 +51,19 @@ class Options:
     multilabel: bool = False
     declared: tuple[Any, ...] | None = None
 
-    def settings(self, *, workers: int = 1, eager: bool = False) -> Settings:
-        # The paper's p-values end at one over the number of shuffles. Only a correction needs smaller ones.
-        several_outputs = self.output == "all" or len(self.output or ()) > 1 or self.multilabel
-        extrapolate = self.protocol == "robust" or self.correction is not None or several_outputs
-        return Settings(self.tests, self.protocol, self.seed, extrapolate, eager, workers)
-
-
-def read_options(
-    tests: Any, alpha: Any, protocol: Any, correction: Any, seed: Any, output: Any, classes: Any
-) -> Options:
-    names = as_tuple(tests)
-    for name in names:
-        check_choice("Each of tests", name, REGISTERED)
-    if not names or len(set(names)) < len(names):
-        raise ValueError(f"tests must name one or more tests, each of them once, not {tests!r}.")
-    check_choice("protocol", protocol, PROTOCOLS)
-    check_choice("correction", correction, CORRECTIONS)
-    if not isinstance(alpha, Real) or not SMALLEST_ALPHA <= float(alpha) < 1:
-        raise ValueError(f"alpha must be a number from {SMALLEST_ALPHA} to below 1, not {alpha!r}.")
-    if output is not None and not (isinstance(output, str) and output == "all"):
-        output = as_tuple(output)
-        if not output:
-            raise ValueError("output must be None, 'all', a class or a list of classes, but is empty.")
-    if classes is not None:
-        classes = as_tuple(classes)
-        if len(set(classes)) < len(classes):
-            raise ValueError("classes must name each column of the predictions once, but repeats a class.")
-    options = Options(names, float(alpha), protocol, correction, check_seed(seed), output, classes)
-    if (
-        not options.settings().extrapolate
-        and {"chsic", "cmiknn"} & set(names)
-        and options.alpha <= 1 / (1 + PAPER_SHUFFLES)
-    ):
-        raise ValueError(
-            f"The paper's {PAPER_SHUFFLES:,} shuffles cannot give a p-value below alpha={alpha}. "
-            "Raise alpha, or use protocol='robust'."
-        )
-    return options
-
 
 def plain_options(seed: int, classes: Values | None = None) -> Options:
     """For the calls that run no test."""
-    return read_options(DEFAULT_VOTE, 0.01, "robust", None, seed, None, classes)
+    return Options((), 0.01, "robust", None, check_seed(seed), None, read_classes(classes))
 
 
-def read_workers(n_jobs: Any) -> int:
-    if n_jobs is None or n_jobs == -1:
-        return cores()
-    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Real) or n_jobs != int(float(n_jobs)) or n_jobs < 1:
-        raise ValueError(f"n_jobs must be 1 or more, or None for all cores, not {n_jobs!r}.")
-    return int(float(n_jobs))
-
-
-def as_tuple(values: Any) -> tuple[Any, ...]:
-    """One value or several, as a tuple of Python's own types."""
-    values = values.tolist() if hasattr(values, "tolist") else values
-    several = isinstance(values, Iterable) and not isinstance(values, str | bytes)
-    return tuple(v.item() if hasattr(v, "item") else v for v in (values if several else [values]))
+def read_classes(classes: Values | None) -> tuple[Any, ...] | None:
+    if classes is None:
+        return None
+    names = as_tuple(classes)
+    if len(set(names)) < len(names):
+        raise ValueError("classes must name each column of the predictions once, but repeats a class.")
+    return names
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,12 +111,6 @@ class Study:
     def n(self) -> int:
         return len(self.label.values)
 
-    @cached_property
-    def conditions(self) -> Conditions:
-        label, *others = self._findings() if self.multilabel else [self.label]
-        given, options = [*self.given.values(), *others], self.options
-        return Conditions(label, given, self.groups, options.revision, options.protocol == "paper")
-
     @property
     def multilabel(self) -> bool:
         """Then each of the label's levels is a row of the matrix of labels, and ``classes`` names its
@@ -177,33 +118,9 @@ class Study:
         """
         return self.options.multilabel
 
-    def output_shares(self, count: int) -> np.ndarray:
-        """Of alpha, for so many scores."""
-        if count == 1 or self.options.output is not None or self.multilabel:
-            return np.full(count, 1 / count)
-        return np.r_[TRUE_CLASS_SHARE, np.full(count - 1, (1 - TRUE_CLASS_SHARE) / (count - 1))]
-
     def main_scores(self, scores: np.ndarray) -> np.ndarray:
         """Of (..., outputs) scores, all but those that the default adds for each of many classes."""
         return scores if self.options.output is not None or self.multilabel else scores[..., :1]
-
-    def parts(self) -> list["Study"]:
-        """The study in parts, whose features can be ranked at once. No cell depends on the cut."""
-        pairs = in_parts(list(self.features.items()), self.n)
-        return [self] if len(pairs) == 1 else [replace(self, features=dict(part)) for part in pairs]
-
-    def grid(self, *, workers: int = 1, eager: bool = False, shared: Rows | None = None) -> Grid:
-        settings = self.options.settings(workers=workers, eager=eager)
-        return Grid(list(self.features.values()), self.conditions, settings, shared=shared)
-
-    def evaluate(self, grid: Grid, scores: np.ndarray) -> Outcome:
-        """One step's (n, outputs) scores on this study's ``grid``."""
-        return grid.evaluate_all(scores, self.output_shares(scores.shape[1]), self.options.alpha)
-
-    def _findings(self) -> list[Column]:
-        """The most even comes first, since the last ones may be left to a regression."""
-        matrix = np.array(self.label.levels, float)[self.label.values.astype(int)]
-        return [Column(matrix[:, at], (0, 1)) for at in np.argsort(-matrix.var(axis=0), kind="stable")]
 
     def effects_only(self, rows: np.ndarray) -> "Study":
         """The study on some of its rows, with no tests to run."""
@@ -226,7 +143,7 @@ def read_study(
     *,
     tested: bool = True,
 ) -> Study:
-    """A study that is to be ``tested`` must have a class that is large enough."""
+    """Only a study that is to be ``tested`` may have several labels per row."""
     check_choice("task", task, TASKS)
     raw = named_columns(features)
     argument = {name: f"features[{name!r}]" if isinstance(features, Mapping) else "features" for name in raw}
@@ -259,9 +176,7 @@ def read_study(
     if kept is not None:
         why = f"{np.count_nonzero(~kept):,} rows are left out: their label is {IGNORED}, which means none."
         study = replace(study.without(~kept, why), label=labelled)
-    if tested:
-        check_testable_rows(study.conditions, options.seed, "labels")
-    elif task == "auto":
+    if not tested and task == "auto":
         _refuse_amounts(study.label)
     return study
 
@@ -336,7 +251,8 @@ def _sparse_columns(matrix: Any) -> list[SparseColumn]:
     matrix = sparse.csc_array(matrix.reshape(matrix.shape[0], -1), copy=True)
     matrix.sum_duplicates()
     return [
-        SparseColumn(matrix.shape[0], matrix.indices[at], matrix.data[at]) for at in slices(matrix.indptr)
+        SparseColumn(matrix.shape[0], matrix.indices[start:stop], matrix.data[start:stop])
+        for start, stop in pairwise(matrix.indptr)
     ]
 
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featrace.columns import as_series
-from featrace.extras import needing
+from featrace.base.extras import needing
+from featrace.inputs.columns import as_series
 from featrace.inputs.forms import logits_in
+from featrace.tracking.tracker import Tracker, load
 from featrace.usage.result import Usage
-from featrace.usage.tracker import Tracker, load
 
 with needing("torch", "A training callback"):
     import torch

@@ -8,9 +8,9 @@ from typing import Any
 import ipywidgets as widgets
 from traitlets import TraitError
 
+from featrace.base.messages import distinct_labels, shortened
 from featrace.independence.registry import title_of
 from featrace.interactive.overview import step_label
-from featrace.messages import distinct_labels, shortened
 from featrace.usage.result import Usage
 from featrace.usage.rules import Rule
 from featrace.viz.style import PALETTE

@@ -7,12 +7,15 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from featrace.independence.settings import stream
+from featrace.base.arguments import stream
+from featrace.base.messages import listed
 from featrace.independence.strata import used_rows
+from featrace.independence.studies import (
+    conditions_of,
+)
 from featrace.inputs.predictions import output_names
 from featrace.interactive.overview import spread
 from featrace.interactive.theme import SYMBOLS, TEMPLATE, Spec, literal, literals
-from featrace.messages import listed
 from featrace.usage import dataset
 from featrace.usage.result import Usage
 from featrace.viz.style import GREY, PALETTE
@@ -40,7 +43,7 @@ class Dependence:
     def __init__(self, usage: Usage) -> None:
         self.study, self.scores = dataset.study_of(usage.data), dataset.scores_of(usage.data)
         rng = stream(usage.options.seed, "scatter")
-        self._rows = rng.permutation(np.flatnonzero(used_rows(self.study.conditions, usage.options.seed)))
+        self._rows = rng.permutation(np.flatnonzero(used_rows(conditions_of(self.study), usage.options.seed)))
         self._jitter = rng.uniform(-0.35, 0.35, self.study.n)
 
     @property
@@ -152,7 +155,7 @@ class Dependence:
         if usable < study.n:
             why = (
                 "a given value is missing"
-                if study.groups is None or study.conditions.units is not None
+                if study.groups is None or conditions_of(study).units is not None
                 else "one row stands for each group"
             )
             notes.append(f"As in the tests, {usable:,} of {study.n:,} rows are used, because {why}.")

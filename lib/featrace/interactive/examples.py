@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from featrace.base.messages import shortened
+from featrace.inputs.pictures import IMAGE_SUFFIXES, Pictures, thumbnail
 from featrace.interactive.controls import escaped, notes_html
 from featrace.interactive.dependence import Dependence
-from featrace.messages import shortened
-from featrace.pictures import IMAGE_SUFFIXES, Pictures, thumbnail
 
 MOST_PICTURES, MOST_TEXTS, SIDE = 6, 3, 56
 

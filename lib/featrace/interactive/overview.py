@@ -7,9 +7,9 @@ from itertools import accumulate
 import numpy as np
 from plotly.colors import sample_colorscale
 
+from featrace.base.messages import shortened
 from featrace.independence.registry import title_of
 from featrace.interactive.theme import TEMPLATE, Spec, axis_id, heading, literal, literals
-from featrace.messages import shortened
 from featrace.typing import Curve, Name
 from featrace.usage.result import Usage
 from featrace.usage.rules import Judgement, judge, own_rule

@@ -9,6 +9,7 @@ import ipywidgets as widgets
 import numpy as np
 import pandas as pd
 
+from featrace.base.messages import distinct_labels
 from featrace.costs.answers import Answers, NoMetricError
 from featrace.costs.metrics import TITLES
 from featrace.costs.pricing import Pricing
@@ -35,7 +36,6 @@ from featrace.interactive.overview import (
     with_gaps,
 )
 from featrace.interactive.theme import CURSOR, Spec, axis_id
-from featrace.messages import distinct_labels
 from featrace.usage import dataset
 from featrace.usage.result import Usage
 from featrace.usage.rules import Judgement, caveats, judge, own_rule

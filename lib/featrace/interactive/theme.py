@@ -10,7 +10,7 @@ from typing import Any
 from IPython.display import display
 from plotly.graph_objects import Figure
 
-from featrace.messages import distinct_labels
+from featrace.base.messages import distinct_labels
 from featrace.viz.style import PALETTE
 
 Spec = dict[str, Any]  # a trace or a part of a layout, in plotly's schema

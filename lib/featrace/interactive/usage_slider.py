@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from plotly.graph_objects import Figure
 
-from featrace.independence.settings import check_choice
+from featrace.base.arguments import check_choice
 from featrace.interactive.overview import (
     FIRST_MAP_AXIS,
     SHOWS,

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from featrace.columns import Column
+from featrace.base.messages import listed
 from featrace.costs.estimate import sums
 from featrace.costs.levels import Levels, is_discrete, levels_of
 from featrace.costs.propensity import smooth_basis
-from featrace.messages import listed
+from featrace.inputs.columns import Column
 from featrace.typing import Name
 
 KNOTS = 4

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from featrace.base.extras import require
+from featrace.base.messages import listed
 from featrace.costs.reweighting import Target
-from featrace.extras import require
 from featrace.inputs.forms import logits_in
 from featrace.inputs.predictions import column_names
 from featrace.inputs.study import column_choice, plain_options, read_study
-from featrace.messages import listed
 from featrace.steering.basis import away_basis, toward_basis
 from featrace.typing import Features, Names, Task, Values
 

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
-from featrace.columns import Column
+from featrace.base.messages import listed
 from featrace.costs.levels import Levels, is_discrete, levels_of
 from featrace.costs.propensity import class_counts
 from featrace.costs.reweighting import Target
+from featrace.inputs.columns import Column
 from featrace.inputs.study import plain_options, read_study
-from featrace.messages import listed
 from featrace.steering.basis import OverlapWarning, trend_and_curves
 from featrace.typing import Features, Name, Names, Task, Values
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featrace.messages import listed
+from featrace.base.messages import listed
 from featrace.tables.joining import as_ids
 from featrace.tables.outputs import steps_in_names
 from featrace.tables.selection import Request

@@ -18,7 +18,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from featrace.messages import listed, nearest
+from featrace.base.messages import listed, nearest
 from featrace.tables.table import HEAD_ROWS, Row, Table, column_names, head, header_line, table_of
 
 

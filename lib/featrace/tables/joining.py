@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from featrace.messages import listed
+from featrace.base.messages import listed
 from featrace.tables.outputs import steps_in_names
 from featrace.tables.selection import Request, check_limits, match_columns
 from featrace.tables.table import Table, name_key, tidy

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
-from featrace.messages import listed
+from featrace.base.messages import listed
 
 Row = tuple[int, list[str]]  # with its line number
 SAMPLE_ROWS, LAST_ROWS = 200, 8

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from featrace.base.messages import listed
 from featrace.inputs.labels import IGNORED
-from featrace.messages import listed
 from featrace.tables.table import Table, name_key
 from featrace.tables.values import TRUTHS
 

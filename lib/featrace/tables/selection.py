@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api import types
 
-from featrace.independence.strata import FEW_VALUES
-from featrace.messages import listed, nearest
+from featrace.base.messages import listed, nearest
+from featrace.inputs.labels import FEW_VALUES
 from featrace.tables.outputs import per_class, per_step, without_renamed_copies
 from featrace.tables.table import Table, holds_identifiers, name_key
 from featrace.tables.values import MISSING_NUMBERS, codes_in, equal_as_numbers, typed_columns

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from featrace.messages import listed, nearest
+from featrace.base.messages import listed, nearest
 from featrace.tables.margins import Row, without_margins
 
 # Reads the columns at some positions, and returns them with the line number of each row.

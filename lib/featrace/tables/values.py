@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featrace.dates import UnclearDatesError, read_dates
-from featrace.messages import listed
+from featrace.base.messages import listed
+from featrace.inputs.dates import UnclearDatesError, read_dates
 from featrace.tables.table import Table, holds_identifiers, tidy
 
 _DIGIT_GROUP = "(\\d)[ '\N{RIGHT SINGLE QUOTATION MARK}](\\d{3})"

@@ -6,15 +6,23 @@ from functools import partial
 import numpy as np
 from joblib import Parallel, delayed
 
+from featrace.base.jobs import cluster_threads, on_cluster, run_jobs
+from featrace.base.machine import read_workers, single_threaded_blas
+from featrace.base.messages import with_progress
 from featrace.costs.answers import graded, stacked
 from featrace.independence.grid import Outcome, Rows, complete_rows, joined
-from featrace.independence.machine import single_threaded_blas
 from featrace.independence.registry import DEFAULT_VOTE, TestName
+from featrace.independence.studies import (
+    check_testable,
+    conditions_of,
+    evaluate,
+    feature_batches,
+    grid_of,
+    read_options,
+)
 from featrace.inputs.predictions import all_scores
 from featrace.inputs.run import read_run
-from featrace.inputs.study import Study, read_options, read_study, read_workers
-from featrace.jobs import cluster_threads, on_cluster, run_jobs
-from featrace.messages import with_progress
+from featrace.inputs.study import Study, read_study
 from featrace.typing import Correction, Features, Names, OutputChoice, Predictions, ProtocolName, Task, Values
 from featrace.usage import dataset
 from featrace.usage.notes import with_notes, write_notes
@@ -110,6 +118,7 @@ def feature_usage(
     options = read_options(tests, alpha, protocol, correction, seed, output, classes)
     workers = read_workers(n_jobs)
     study = read_study(features, labels, given, groups, task, options)
+    check_testable(study)
     study, steps, parts = read_run(predictions, steps, study)
     by_step = all_scores(steps, parts, study)
     grades = stacked([graded(part, study, step) for part, step in zip(parts, by_step, strict=True)])
@@ -132,8 +141,8 @@ def assemble(
 
 def _test(study: Study, by_step: np.ndarray, workers: int) -> tuple[list[Outcome], np.ndarray]:
     """Each step's outcome, and each feature's number of rows."""
-    parts = study.parts()
-    shared = complete_rows(study.conditions, study.options.seed) if len(parts) > 1 else None
+    parts = feature_batches(study)
+    shared = complete_rows(conditions_of(study), study.options.seed) if len(parts) > 1 else None
     outcomes, counts = zip(*(_test_part(part, by_step, workers, shared) for part in parts), strict=True)
     return list(map(joined, zip(*outcomes, strict=True))), np.concatenate(counts)
 
@@ -142,11 +151,11 @@ def _test_part(
     study: Study, by_step: np.ndarray, workers: int, shared: Rows | None
 ) -> tuple[list[Outcome], np.ndarray]:
     with single_threaded_blas():
-        grid = study.grid(workers=workers, shared=shared)
+        grid = grid_of(study, workers=workers, shared=shared)
         # The first step goes alone, so that all threads help to draw the nulls that the others share.
-        outcomes = [study.evaluate(grid, by_step[0])]
+        outcomes = [evaluate(study, grid, by_step[0])]
         threads = Parallel(workers, "threading", return_as="generator")
-        later = threads(delayed(study.evaluate)(grid, step) for step in by_step[1:])
+        later = threads(delayed(evaluate)(study, grid, step) for step in by_step[1:])
         outcomes += with_progress(later, "Testing", len(by_step) - 1)
     return outcomes, grid.ranked.n
 

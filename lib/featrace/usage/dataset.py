@@ -29,10 +29,10 @@ import numpy as np
 import xarray as xr
 
 from featrace import __version__
-from featrace.columns import Column, SparseColumn, as_sparse
 from featrace.costs.answers import Answers, read_answers
 from featrace.independence.grid import Outcome
 from featrace.independence.strata import bounds_of, slices
+from featrace.inputs.columns import Column, SparseColumn, as_sparse
 from featrace.inputs.study import Options, Study
 from featrace.usage.verdicts import adjusted, vote
 

@@ -4,10 +4,13 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri
 
-from featrace.columns import Column
 from featrace.independence.continuous import Ranker
 from featrace.independence.strata import Strata, center_classes, stratify
+from featrace.independence.studies import (
+    conditions_of,
+)
 from featrace.independence.variables import normal_quantiles
+from featrace.inputs.columns import Column
 from featrace.inputs.predictions import TRUE_CLASS, output_names
 from featrace.inputs.study import Study
 from featrace.usage.dataset import CELL, scores_of, study_of
@@ -41,7 +44,7 @@ def of_result(data: xr.Dataset) -> xr.Dataset:
         same_rows.setdefault(np.packbits(feature.missing).tobytes(), []).append(index)
     for members in same_rows.values():
         strata = stratify(
-            study.conditions.classes, study.conditions.complete & ~features[members[0]].missing, 0
+            conditions_of(study).classes, conditions_of(study).complete & ~features[members[0]].missing, 0
         )
         if len(strata.rows):
             basis, size = _basis(study, strata), max(BLOCK_VALUES // (MOST_LEVELS * study.n), 8)
@@ -66,7 +69,7 @@ def two_levels(column: Column) -> list[int] | None:
 
 def _basis(study: Study, strata: Strata) -> np.ndarray:
     """Orthonormal columns for the continuous conditions: lines, and curves as far as the rows allow."""
-    values = study.conditions.continuous[strata.rows]
+    values = conditions_of(study).continuous[strata.rows]
     if not values.size:
         return values
     return Ranker(values, strata, regression=False).trend.splines.stiff

@@ -9,23 +9,20 @@ import numpy as np
 import xarray as xr
 from scipy.special import entr
 
-from featrace.columns import Column
+from featrace.base.machine import single_threaded_blas
+from featrace.base.messages import listed
 from featrace.independence.continuous import LITTLE_LEFT
 from featrace.independence.grid import Grid, Rows, in_parts
-from featrace.independence.machine import single_threaded_blas
-from featrace.independence.strata import (
-    SMALLEST_CLASS,
-    Conditions,
-    center_classes,
-    class_sizes,
-    stratify,
-    used_rows,
+from featrace.independence.strata import Conditions, center_classes, class_sizes, stratify, used_rows
+from featrace.independence.studies import (
+    conditions_of,
+    settings_of,
 )
 from featrace.independence.variables import MOST_LEVELS
-from featrace.inputs.labels import IGNORED, odd_labels
+from featrace.inputs.columns import Column
+from featrace.inputs.labels import IGNORED, SMALLEST_CLASS, odd_labels
 from featrace.inputs.predictions import tests_each_class
 from featrace.inputs.study import Study
-from featrace.messages import listed
 from featrace.typing import Name
 from featrace.usage.dataset import as_json, scores_of
 from featrace.usage.verdicts import DEPENDENT, UNTESTABLE
@@ -188,7 +185,7 @@ def _on_label(study: Study) -> Iterator[Note]:
             "odd label",
         )
     if study.given:
-        kind = "approximately" if study.conditions.continuous.size else "exactly"
+        kind = "approximately" if conditions_of(study).continuous.size else "exactly"
         yield Note(
             f"The tests also condition on {listed(study.given)} ({kind}), which are not tested themselves.",
             "given",
@@ -197,7 +194,7 @@ def _on_label(study: Study) -> Iterator[Note]:
 
 
 def _on_method(study: Study, data: xr.Dataset) -> Iterator[Note]:
-    conditions, options = study.conditions, study.options
+    conditions, options = conditions_of(study), study.options
     if options.revision == 1 and (conditions.continuous.size or study.groups is not None):
         yield Note(
             "This run was begun by featrace 0.1, and keeps that release's tests. They can raise false alarms "
@@ -251,10 +248,10 @@ def _on_rounding(study: Study, data: xr.Dataset) -> Iterator[Note]:
 
 
 def _on_explained(study: Study, data: xr.Dataset) -> Iterator[Note]:
-    conditions, last = study.conditions, _last_scores(study, data)
+    conditions, last = conditions_of(study), _last_scores(study, data)
     if not study.given or last is None or conditions.revision == 1 or not np.abs(last[1]).max() < 1e100:
         return
-    label = replace(study, given={}).conditions
+    label = conditions_of(replace(study, given={}))
 
     def unexplained(given: Conditions, scores: np.ndarray) -> float:
         strata = stratify(given.classes, conditions.complete, study.options.seed)
@@ -275,7 +272,7 @@ def _on_explained(study: Study, data: xr.Dataset) -> Iterator[Note]:
 
 
 def _on_rows(study: Study) -> Iterator[Note]:
-    conditions = study.conditions
+    conditions = conditions_of(study)
     usable = used_rows(conditions, study.options.seed)
     if not conditions.complete.all():
         yield Note(
@@ -379,10 +376,10 @@ def _on_dependence_given_label_only(study: Study, data: xr.Dataset) -> Iterator[
     step = np.flatnonzero(dependent.any(axis=1))[-1]
     flagged = {n: c for (n, c), hit in zip(study.features.items(), dependent[step], strict=True) if hit}
     conditions = replace(
-        study.conditions, label=Column(np.zeros(study.n), ("all",)), given=list(study.given.values())
+        conditions_of(study), label=Column(np.zeros(study.n), ("all",)), given=list(study.given.values())
     )
     outputs = scores_of(data)[step][:, np.unique(data["strongest"][step]) if "strongest" in data else [0]]
-    settings = replace(study.options.settings(), tests=("rcot",), protocol="robust")
+    settings = replace(settings_of(study.options), tests=("rcot",), protocol="robust")
     with single_threaded_blas():
         grids = (
             Grid(part, conditions, settings, effects=False) for part in in_parts([*flagged.values()], study.n)

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from featrace.base.arguments import as_tuple, check_choice
+from featrace.base.messages import listed, nearest
 from featrace.costs.pricing import Pricing, Together
 from featrace.costs.result import Reliance
-from featrace.independence.settings import check_choice
 from featrace.inputs.predictions import step_place
-from featrace.inputs.study import Study, as_tuple
-from featrace.messages import listed, nearest
+from featrace.inputs.study import Study
 from featrace.typing import Curve, FilePath, Metric, Name, Names, Shown, Step
 from featrace.usage import dataset, directions
 from featrace.usage.notes import Note, notes_of

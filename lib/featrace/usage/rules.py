@@ -6,6 +6,9 @@ import numpy as np
 
 from featrace.independence.chsic import PAPER_SHUFFLES
 from featrace.independence.nulls import ENOUGH_HITS, STAGES
+from featrace.independence.studies import (
+    settings_of,
+)
 from featrace.usage.dataset import corrected
 from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, share_found, vote
@@ -82,7 +85,7 @@ def _on_resolution(usage: Usage, rule: Rule) -> list[str]:
     found = []
     # Benjamini-Hochberg holds a lone dependent feature to alpha over the number of features.
     strictest = rule.alpha / (usage.data.sizes["feature"] if rule.correction else 1)
-    if not usage.options.settings().extrapolate:
+    if not settings_of(usage.options).extrapolate:
         for test in rule.tests:
             if test in _FLOORS and strictest <= 1 / _FLOORS[test]:
                 never = rule.alpha <= 1 / _FLOORS[test]

@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 from xarray.backends import H5NetCDFStore
 
-from featrace.files import replacing
+from featrace.base.files import replacing
 
 FORMAT_VERSION = 2  # adds optional variables, and the revision of the methods; version 1 reads as it is
 _SEAL = b"featrace sha256 "

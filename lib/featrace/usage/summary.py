@@ -9,12 +9,19 @@ import xarray as xr
 from pandas.api.extensions import ExtensionArray
 from scipy.special import ndtri
 
-from featrace.columns import Column
+from featrace.base.machine import cores, single_threaded_blas
 from featrace.independence.familywise import familywise_pvalues
 from featrace.independence.grid import Grid
-from featrace.independence.machine import cores, single_threaded_blas
 from featrace.independence.strata import center_classes
+from featrace.independence.studies import (
+    conditions_of,
+    feature_batches,
+    grid_of,
+    output_shares,
+    settings_of,
+)
 from featrace.independence.variables import Variable
+from featrace.inputs.columns import Column
 from featrace.inputs.study import Study
 from featrace.usage.dataset import corrected, options_of, scores_of, study_of
 from featrace.usage.directions import two_levels
@@ -27,13 +34,13 @@ def run_pvalues(data: xr.Dataset) -> np.ndarray:
     tested = data["verdict"].values != UNTESTABLE
     live, pvalues = np.flatnonzero(tested.any(axis=1)), np.full(tested.shape, np.nan)
     if len(live):
-        shares = study.output_shares(scores.shape[2])
+        shares = output_shares(study, scores.shape[2])
         with single_threaded_blas():
-            features, settings = list(study.features.values()), study.options.settings(workers=cores())
+            features, settings = list(study.features.values()), settings_of(study.options, workers=cores())
             # Outputs with one share of alpha are one family.
             for family in (np.flatnonzero(shares == share) for share in np.unique(shares)):
                 outputs = [scores[step, :, output] for step in live for output in family]
-                cells = familywise_pvalues(features, study.conditions, outputs, settings)
+                cells = familywise_pvalues(features, conditions_of(study), outputs, settings)
                 least = cells.reshape(len(live), len(family), -1).min(axis=1) / (
                     shares[family].sum() if len(family) < len(shares) else 1
                 )
@@ -143,7 +150,7 @@ def effects_by_class(study: Study, scores: np.ndarray) -> pd.DataFrame:
     """For one step's (n, outputs) scores. A continuous label, or several labels, make a single class,
     ``"all"``.
     """
-    if len(parts := study.parts()) > 1:
+    if len(parts := feature_batches(study)) > 1:
         return pd.concat([effects_by_class(part, scores) for part in parts], ignore_index=True)
     classes = study.label.levels if not study.multilabel else None
     codes = study.label.values if classes else np.zeros(study.n)
@@ -152,7 +159,7 @@ def effects_by_class(study: Study, scores: np.ndarray) -> pd.DataFrame:
     tables = []
     with single_threaded_blas():
         for code, rows in pd.Series(codes).groupby(codes).indices.items():
-            grid = study.effects_only(rows).grid()
+            grid = grid_of(study.effects_only(rows))
             effect, low, high = grid.evaluate_all(scores[rows]).effect.T
             correlation = _rank_correlations(grid, scores[rows]) + 0 * effect
             clear = np.abs(correlation) * np.sqrt(grid.ranked.n) > -ndtri(study.options.alpha / 2)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
-from featrace.messages import distinct_labels
+from featrace.base.messages import distinct_labels
 
 
 def plain_labels(names: Iterable[object], longest: int = 40) -> list[str]:

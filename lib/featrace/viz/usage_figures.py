@@ -13,9 +13,9 @@ from matplotlib.colors import BoundaryNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from featrace.columns import from_tensor
+from featrace.base.arguments import check_choice
 from featrace.independence.registry import REGISTERED, title_of
-from featrace.independence.settings import check_choice
+from featrace.inputs.columns import from_tensor
 from featrace.typing import Curve, Name, Shown
 from featrace.viz.names import label_rows, plain, plain_labels, with_fonts
 from featrace.viz.style import GREY, PALETTE, STYLE, axes_or_new, legend_beside

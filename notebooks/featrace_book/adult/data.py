@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from featrace.files import data_folder, replacing
+from featrace.base.files import data_folder, replacing
 from featrace_book.downloads import zip_members
 from featrace_book.recording import fingerprint_arrays
 

@@ -11,7 +11,7 @@ import h5netcdf
 import numpy as np
 import xarray as xr
 
-from featrace.files import cache_folder
+from featrace.base.files import cache_folder
 from featrace.usage.result import Usage
 from featrace.viz.usage_figures import PROTOCOL_NAMES
 from featrace_book import isic

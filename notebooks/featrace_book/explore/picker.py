@@ -4,10 +4,10 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from featrace.base.messages import nearest
 from featrace.interactive.controls import Controls, Panel, close_all, dropdown, notes_html, row
 from featrace.interactive.explorer import Explorer
 from featrace.interactive.overview import Names
-from featrace.messages import nearest
 from featrace_book.explore.catalogue import Catalogue
 
 OPENING = (

@@ -15,8 +15,8 @@ import xarray as xr
 
 from featrace.accuracy.extractors import embed_dataset
 from featrace.accuracy.image_sets import fingerprint
-from featrace.files import replacing
-from featrace.messages import with_progress
+from featrace.base.files import replacing
+from featrace.base.messages import with_progress
 from featrace_book.formula.table import DATASETS, NAMES, SAMPLING, load_table
 from featrace_book.recording import Recipe, obtain
 from featrace_book.shown_code import Function

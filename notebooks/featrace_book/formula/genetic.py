@@ -17,7 +17,7 @@ from gplearn.fitness import make_fitness
 from gplearn.functions import make_function
 from gplearn.genetic import SymbolicRegressor
 
-from featrace.independence.settings import check_choice
+from featrace.base.arguments import check_choice
 from featrace_book.formula.exact import group_rows
 from featrace_book.formula.user_formulas import LARGE
 

@@ -21,8 +21,8 @@ from featrace.accuracy.extractors import (
     parse_extractor,
 )
 from featrace.accuracy.image_sets import fingerprint
-from featrace.files import replacing
-from featrace.jobs import on_device, run_jobs
+from featrace.base.files import replacing
+from featrace.base.jobs import on_device, run_jobs
 
 VERSION = 1  # raise it whenever a statistic, a baseline or the probe changes
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from featrace.jobs import run_resumable
+from featrace.base.jobs import run_resumable
 from featrace_book.formula.evaluation import leave_out, paper_split
 from featrace_book.formula.table import load_table, networks_only, table_fingerprint
 from featrace_book.recording import Recipe, obtain

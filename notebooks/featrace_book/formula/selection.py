@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from featrace.accuracy.predictor import LEVEL, PREDICTOR_FILE, FittedPredictor, spread
-from featrace.files import replacing
+from featrace.base.files import replacing
 from featrace_book.formula.checks import small_tasks, with_small_tasks
 from featrace_book.formula.evaluation import agreement, leave_out, predict_splits
 from featrace_book.formula.meta_dataset import build_meta_dataset

@@ -10,9 +10,9 @@ import pandas as pd
 
 from featrace.accuracy.baselines import BASELINES
 from featrace.accuracy.extractors import Sampling
+from featrace.base.files import replacing
+from featrace.base.messages import listed
 from featrace.features.embeddings import STATISTICS
-from featrace.files import replacing
-from featrace.messages import listed
 from featrace.tables import read_table
 from featrace_book.formula.meta_dataset import VERSION
 from featrace_book.paths import PROJECT_ROOT

@@ -15,8 +15,8 @@ import pandas as pd
 
 from featrace.accuracy.baselines import BASELINES
 from featrace.accuracy.predictor import Line, fit_line
+from featrace.base.messages import nearest
 from featrace.features.embeddings import STATISTICS
-from featrace.messages import nearest
 from featrace_book.formula.evaluation import leave_out
 
 SMALL = 0.001  # where gplearn's log and division stop being the plain ones

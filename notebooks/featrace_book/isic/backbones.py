@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from featrace.accuracy.backbones import SIZE_ERRORS
+from featrace.base.extras import needing
 from featrace.devices import seeded
-from featrace.extras import needing
 
 with needing("torch", "Training a network"):
     import timm

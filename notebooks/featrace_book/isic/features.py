@@ -15,8 +15,8 @@ import pandas as pd
 
 from featrace import __version__
 from featrace.accuracy import mnist
+from featrace.base.files import cache_folder, data_folder, replacing
 from featrace.features.lesion_shape import digit_classifier
-from featrace.files import cache_folder, data_folder, replacing
 from featrace_book import isic
 from featrace_book.shown_code import Function, book_function, edits
 

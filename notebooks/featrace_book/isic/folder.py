@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from featrace.files import data_folder
-from featrace.messages import listed, with_progress
+from featrace.base.files import data_folder
+from featrace.base.messages import listed, with_progress
 from featrace_book.isic.images import is_blank
 from featrace_book.isic.metadata import STRUCTURES, image_id, read_metadata
 

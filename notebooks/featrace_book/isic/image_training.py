@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from featrace.base.extras import needing
+from featrace.base.files import replacing
+from featrace.base.messages import with_progress
 from featrace.devices import best_device, has_fast_bfloat16, seeded
-from featrace.extras import needing
-from featrace.files import replacing
-from featrace.messages import with_progress
 from featrace_book.isic.course import rate_factor as rate_factor
 
 with needing("torch", "Training a network"):

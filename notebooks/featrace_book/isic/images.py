@@ -10,10 +10,10 @@ import pandas as pd
 from joblib import Parallel, delayed
 from PIL import ExifTags, Image, ImageOps
 
+from featrace.base.files import cache_folder, replacing
+from featrace.base.messages import listed, with_progress
 from featrace.features.lesion_color import as_mask
-from featrace.files import cache_folder, replacing
-from featrace.messages import listed, with_progress
-from featrace.pictures import decode
+from featrace.inputs.pictures import decode
 
 # Each thread holds one decoded photograph, so this bounds the memory.
 DECODING_THREADS = 4

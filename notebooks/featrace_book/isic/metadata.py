@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from featrace.messages import listed
+from featrace.base.messages import listed
 from featrace.tables.files import open_table
 from featrace.tables.table import Table
 from featrace.tables.values import typed_columns

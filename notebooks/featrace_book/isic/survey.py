@@ -11,10 +11,10 @@ import xarray as xr
 from skimage.color import rgb2lab
 
 from featrace.accuracy import mnist
+from featrace.base.messages import with_progress
 from featrace.features.lesion_color import as_image, find_patches, overlap, segment_lesion
 from featrace.features.lesion_shape import digit_inputs
 from featrace.features.lesions import LESION_FEATURES
-from featrace.messages import with_progress
 from featrace_book import isic
 from featrace_book.isic.features import (
     MEASURE,

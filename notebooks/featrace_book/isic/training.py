@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from featrace.jobs import on_device
+from featrace.base.jobs import on_device
 from featrace_book import isic
 from featrace_book.isic.features import of_training_data
 from featrace_book.isic.plan import Plan

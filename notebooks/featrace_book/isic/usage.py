@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from featrace.independence.settings import check_choice
+from featrace.base.arguments import check_choice
 from featrace.usage.result import Usage
 from featrace_book.isic.features import of_all_data, of_data_with_sources
 from featrace_book.isic.plan import ARMS, Plan, plan_of, run_name

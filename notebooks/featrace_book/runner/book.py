@@ -11,7 +11,7 @@ from pathlib import Path
 
 from joblib import Parallel, cpu_count, delayed
 
-from featrace.extras import require
+from featrace.base.extras import require
 from featrace_book.paths import PROJECT_ROOT
 from featrace_book.runner.notebooks import NOTEBOOKS, NotebookError, execute
 from featrace_book.runner.opening import add_opening

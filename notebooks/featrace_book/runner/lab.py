@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from featrace.extras import require
-from featrace.files import replacing
+from featrace.base.extras import require
+from featrace.base.files import replacing
 from featrace_book.runner.notebooks import NOTEBOOKS
 
 EXPLORE = NOTEBOOKS / "live" / "explore.ipynb"

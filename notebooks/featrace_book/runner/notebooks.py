@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from featrace.extras import require
-from featrace.files import replacing
-from featrace.messages import CommandError, nearest
+from featrace.base.extras import require
+from featrace.base.files import replacing
+from featrace.base.messages import CommandError, nearest
 from featrace_book.paths import PROJECT_ROOT
 from featrace_book.runner.offline import inline_plotly
 

@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from featrace.files import replacing
+from featrace.base.files import replacing
 
 Cell = dict[str, Any]
 

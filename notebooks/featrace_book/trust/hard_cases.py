@@ -15,7 +15,7 @@ from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.linear_model import LogisticRegression
 
 import featrace as ft
-from featrace.files import data_folder
+from featrace.base.files import data_folder
 from featrace.typing import Task
 
 IDLE, TIED = 10, 4

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from featrace.extras import require
-from featrace.independence.machine import single_threaded_blas
-from featrace.independence.settings import stream
-from featrace.jobs import run_resumable
+from featrace.base.arguments import stream
+from featrace.base.extras import require
+from featrace.base.jobs import run_resumable
+from featrace.base.machine import single_threaded_blas
 from featrace.usage.verdicts import vote_pvalues
 from featrace_book.recording import Recipe, entry_of, obtain, tables_of
 from featrace_book.trust import methods

@@ -15,11 +15,12 @@ from types import ModuleType
 
 import numpy as np
 
-from featrace.columns import Column, as_categories
 from featrace.independence.grid import Grid
 from featrace.independence.registry import DEFAULT_VOTE
 from featrace.independence.settings import Settings
-from featrace.independence.strata import Conditions, as_label
+from featrace.independence.strata import Conditions
+from featrace.inputs.columns import Column, as_categories
+from featrace.inputs.labels import as_label
 from featrace_book.trust.problems import Problem
 
 PEER_SHUFFLES = 300

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit, ndtr
 
-from featrace.independence.settings import check_choice, stream
+from featrace.base.arguments import check_choice, stream
 
 Link = Callable[[np.ndarray, np.ndarray, np.ndarray, float], np.ndarray]  # (u, noise, label, strength)
 Shape = Callable[[np.ndarray], np.ndarray]

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from featrace.extras import require
-from featrace.independence.machine import single_threaded_blas
-from featrace.independence.settings import check_choice
-from featrace.independence.strata import REVISION
-from featrace.jobs import run_resumable
+from featrace.base.arguments import check_choice
+from featrace.base.extras import require
+from featrace.base.jobs import run_resumable
+from featrace.base.machine import single_threaded_blas
+from featrace.inputs.study import REVISION
 from featrace_book.recording import Recipe, obtain
 from featrace_book.trust.methods import METHODS, PEER_SHUFFLES, PEERS
 from featrace_book.trust.problems import SCENARIOS, SHAPES, null_of, simulate

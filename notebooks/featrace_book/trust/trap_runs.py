@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from featrace.independence.settings import stream
-from featrace.jobs import run_resumable
+from featrace.base.arguments import stream
+from featrace.base.jobs import run_resumable
 from featrace.usage.analysis import feature_usage
 from featrace.usage.notes import NoteKind
 from featrace.usage.result import Usage

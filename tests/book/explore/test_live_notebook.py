@@ -12,7 +12,7 @@ import xarray as xr
 from isic_folder import write_isic
 
 from featrace.accuracy.predictor import published_formula
-from featrace.files import cache_folder
+from featrace.base.files import cache_folder
 from featrace_book.explore.catalogue import recorded_runs
 from featrace_book.explore.own_runs import EXAMPLES
 from featrace_book.explore.picker import RunPicker

@@ -4,7 +4,7 @@ from labelled_sets import write_folder, write_parquet
 
 from featrace.accuracy import probe
 from featrace.accuracy.extractors import Sampling, embed_dataset, parse_extractor
-from featrace.files import cache_folder
+from featrace.base.files import cache_folder
 from featrace_book.formula.meta_dataset import build_meta_dataset
 from featrace_book.formula.table import load_table, save_table
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from featrace.files import data_folder
+from featrace.base.files import data_folder
 from featrace_book import isic
 
 # Invented rows in the published shapes. In each, image 1 is a melanoma, 2 a nevus and 3 something else.

@@ -29,7 +29,7 @@ def test_each_arm_trains_differently_and_never_on_the_held_out_collection(tmp_pa
     runs = steered_runs(Plan("test_resnet", "none", 3, 16, 32), ARMS, seeds=1, strength=1, held_out=["far"])
     assert len({run["log_odds"].values.tobytes() for run in runs}) == 4
     monkeypatch.setattr("featrace_book.isic.gains.RESAMPLES", 3)
-    monkeypatch.setattr("featrace.usage.comparison.SPLITS", 2)
+    monkeypatch.setattr("featrace.comparison.comparison.SPLITS", 2)
     entry = judged(runs)
     assert "ISIC_" not in str(entry.to_dict())
     assert findings.answers(tables_of(entry), BIAS, ABCD).count("\n- **") == 5

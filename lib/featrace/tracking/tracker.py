@@ -11,19 +11,27 @@ from typing import Any
 
 import numpy as np
 
-from featrace.columns import SparseColumn
+from featrace.base.machine import read_workers, single_threaded_blas
+from featrace.base.messages import listed
 from featrace.costs.answers import graded, read_answers, stacked
 from featrace.costs.metrics import metric_for
 from featrace.costs.pricing import Pricing, Together
 from featrace.costs.result import Reliance
 from featrace.independence.grid import Outcome, joined
-from featrace.independence.machine import single_threaded_blas
 from featrace.independence.registry import DEFAULT_VOTE, TestName
+from featrace.independence.studies import (
+    check_testable,
+    evaluate,
+    feature_batches,
+    grid_of,
+    read_options,
+)
 from featrace.inputs.class_order import ClassOrderWarning, doubt_on_columns
+from featrace.inputs.columns import SparseColumn
 from featrace.inputs.forms import one_step
 from featrace.inputs.predictions import scores
-from featrace.inputs.study import ONE_LABEL_AT_A_TIME, Study, read_options, read_study, read_workers
-from featrace.messages import listed
+from featrace.inputs.study import ONE_LABEL_AT_A_TIME, Study, read_study
+from featrace.tracking.folder import STUDY_FILE, Folder, Record, read_folder, revision_in
 from featrace.typing import (
     Correction,
     Features,
@@ -37,7 +45,6 @@ from featrace.typing import (
     Values,
 )
 from featrace.usage.analysis import assemble
-from featrace.usage.folder import STUDY_FILE, Folder, Record, read_folder, revision_in
 from featrace.usage.result import Usage
 from featrace.usage.storage import read_dataset
 from featrace.usage.verdicts import DEPENDENT, share_found, vote
@@ -100,6 +107,7 @@ class Tracker:
         if self.path is not None:
             options = replace(options, revision=revision_in(self.path))
         self._study = read_study(features, labels, given, groups, task, options)
+        check_testable(self._study)
         self._metric = metric and metric_for(metric, regression=not self._study.label.categorical)
         if metric and self._study.multilabel:
             raise ValueError(ONE_LABEL_AT_A_TIME)
@@ -109,11 +117,12 @@ class Tracker:
         self._logged: set[float] = set()  # by this tracker
         self._replaced: list[list[Record]] = []
         self._doubted = False
-        self._parts, self._workers = self._study.parts(), workers
+        self._parts, self._workers = feature_batches(self._study), workers
         sparse = any(isinstance(column, SparseColumn) for column in self._study.features.values())
         with single_threaded_blas():
             self._grids = [
-                part.grid(workers=workers, eager=True) for part in self._parts[: 1 if sparse else KEPT_PARTS]
+                grid_of(part, workers=workers, eager=True)
+                for part in self._parts[: 1 if sparse else KEPT_PARTS]
             ]
 
     @property
@@ -231,10 +240,10 @@ class Tracker:
         return aside
 
     def _test(self, step_scores: np.ndarray) -> tuple[Outcome, np.ndarray]:
-        others = (part.grid(workers=self._workers) for part in self._parts[len(self._grids) :])
+        others = (grid_of(part, workers=self._workers) for part in self._parts[len(self._grids) :])
         with single_threaded_blas():
             found = [
-                (self._study.evaluate(grid, step_scores), grid.ranked.n)
+                (evaluate(self._study, grid, step_scores), grid.ranked.n)
                 for grid in chain(self._grids, others)
             ]
         return joined([outcome for outcome, _ in found]), np.concatenate([n for _, n in found])

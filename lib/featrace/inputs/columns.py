@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from featrace.dates import UnclearDatesError, read_dates
-from featrace.messages import listed
+from featrace.base.messages import listed
+from featrace.inputs.dates import UnclearDatesError, read_dates
 
 
 def from_tensor(values: Any) -> Any:

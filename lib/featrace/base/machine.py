@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
+from numbers import Real
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -76,3 +77,11 @@ def cores() -> int:
 @cache
 def _controller() -> ThreadpoolController:
     return ThreadpoolController()  # finding the libraries takes milliseconds
+
+
+def read_workers(n_jobs: Any) -> int:
+    if n_jobs is None or n_jobs == -1:
+        return cores()
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Real) or n_jobs != int(float(n_jobs)) or n_jobs < 1:
+        raise ValueError(f"n_jobs must be 1 or more, or None for all cores, not {n_jobs!r}.")
+    return int(float(n_jobs))

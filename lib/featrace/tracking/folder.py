@@ -20,12 +20,11 @@ from weakref import WeakValueDictionary
 import numpy as np
 from filelock import FileLock, Timeout
 
-from featrace.columns import Column
-from featrace.files import replacing
+from featrace.base.files import replacing
+from featrace.base.messages import listed
 from featrace.independence.grid import Outcome
-from featrace.independence.strata import REVISION
-from featrace.inputs.study import Study
-from featrace.messages import listed
+from featrace.inputs.columns import Column
+from featrace.inputs.study import REVISION, Study
 from featrace.usage import dataset
 from featrace.usage.storage import FORMAT_VERSION, StoredFileError, check_version, read_dataset, write_dataset
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from featrace.base.extras import require
+from featrace.tracking.tracker import load
 from featrace.typing import Curve, FilePath, Images, Texts
 from featrace.usage.result import Usage
-from featrace.usage.tracker import load
 
 if TYPE_CHECKING:
     from featrace.interactive.explorer import Explorer
@@ -47,6 +48,7 @@ def explore(
     >>> explorer.verdicts()["verdict"].tolist()
     ['dependent']
     """
+    require("explore", "An interactive figure")
     from featrace.interactive.explorer import Explorer
     from featrace.interactive.overview import Names
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from featrace.extras import MissingExtraError
-from featrace.messages import CommandError
+from featrace.base.extras import MissingExtraError
+from featrace.base.messages import CommandError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -76,7 +76,7 @@ def _on_predictions(name: str, options: argparse.Namespace) -> None:
     # The libraries' many lasting objects are slow to search for garbage, while they load and at the exit.
     gc.set_threshold(50_000, 2, 2)
     atexit.register(gc.freeze)
-    from featrace import commands
+    from featrace.cli import commands
 
     getattr(commands, name)(options)
 

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from joblib import Parallel, delayed, parallel_config
 
 from featrace import __version__
-from featrace.extras import require
-from featrace.files import replacing
-from featrace.messages import with_progress
+from featrace.base.extras import require
+from featrace.base.files import replacing
+from featrace.base.messages import with_progress
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -89,7 +89,7 @@ def run_jobs(
         results = Parallel(n_jobs, return_as="generator")(delayed(job)() for job in jobs)
         yield from with_progress(results, description, len(jobs))
         return
-    from featrace.dask_backend import ClusterBackend
+    from featrace.base.dask_backend import ClusterBackend
 
     with _connected(_scheduler()) as client:
         if not client.nthreads():

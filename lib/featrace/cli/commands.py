@@ -11,10 +11,10 @@ from typing import Any
 
 import pandas as pd
 
+from featrace.base.files import replacing_together
+from featrace.base.messages import listed
 from featrace.costs.metrics import read_metric
-from featrace.files import replacing_together
-from featrace.inputs.study import read_options
-from featrace.messages import listed
+from featrace.independence.studies import read_options
 from featrace.tables.logs import Logs
 from featrace.tables.selection import Request
 
@@ -28,8 +28,8 @@ def analyze(options: Namespace) -> None:
     read_options(tests, options.alpha, options.protocol, options.correction, options.seed, None, None)
     inputs, remarks, unit = _read(options, _filled(Request, options), outputs)
 
+    from featrace.cli.report import as_text, write_csv, write_report
     from featrace.costs.answers import NoMetricError
-    from featrace.report import as_text, write_csv, write_report
     from featrace.usage.analysis import feature_usage
     from featrace.usage.notes import Note, with_notes
 
@@ -68,8 +68,8 @@ def discover(options: Namespace) -> None:
     inputs, notes, _ = _read(options, request, outputs)
     table = inputs["features"]
 
+    from featrace.cli.report import write_csv
     from featrace.discovery.search import discover
-    from featrace.report import write_csv
 
     searched: Any = table
     if options.images:
@@ -112,8 +112,8 @@ def compare(options: Namespace) -> None:
     if options.out and (options.out.suffix.lower() != ".csv" or options.out in a + b):
         raise ValueError(f"--out must name a new .csv file, not {options.out}.")
 
-    from featrace.report import comparison_as_text, write_csv
-    from featrace.usage.comparison import compare
+    from featrace.cli.report import comparison_as_text, write_csv
+    from featrace.comparison.comparison import compare
 
     table = compare(
         a, b, **{name: getattr(options, name) for name in ("step", "seed", "metric", "correction", "paired")}
@@ -140,7 +140,7 @@ def _read(options: Namespace, request: Request, outputs: list[Path]) -> tuple[di
 
 def _image_files(folder: Path, ids: pd.Index) -> list[Path]:
     """An id is the end of a file's path, with its suffix or without."""
-    from featrace.pictures import IMAGE_SUFFIXES
+    from featrace.inputs.pictures import IMAGE_SUFFIXES
 
     if not folder.is_dir():
         raise FileNotFoundError(f"--images {folder} is no folder.")

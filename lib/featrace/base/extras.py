@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from featrace.files import IN_CHECKOUT
+from featrace.base.files import IN_CHECKOUT
 
 _MODULES = {
     "torch": ("torch",),

@@ -10,23 +10,27 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from featrace.base.arguments import check_choice, check_seed, stream
+from featrace.base.machine import single_threaded_blas
+from featrace.base.messages import listed, with_progress
+from featrace.comparison.differences import Design
 from featrace.costs.answers import Answers, NoMetricError
 from featrace.costs.estimate import Estimate
 from featrace.costs.metrics import LOSSES, metric_for, why_unknown
 from featrace.costs.pricing import Pricing
 from featrace.costs.result import Reliance
 from featrace.independence.grid import Grid
-from featrace.independence.machine import single_threaded_blas
-from featrace.independence.settings import check_choice, check_seed, stream
-from featrace.independence.strata import REVISION, independent_rows
+from featrace.independence.strata import independent_rows
+from featrace.independence.studies import (
+    conditions_of,
+    grid_of,
+)
 from featrace.inputs.predictions import step_place
-from featrace.inputs.study import Study
-from featrace.messages import listed, with_progress
+from featrace.inputs.study import REVISION, Study
+from featrace.tracking.tracker import Tracker, load
 from featrace.typing import FilePath, Metric, Name, Step
 from featrace.usage import dataset
-from featrace.usage.differences import Design
 from featrace.usage.result import Usage
-from featrace.usage.tracker import Tracker, load
 
 SPLITS = 40
 
@@ -119,10 +123,10 @@ def compare(
 
 def _effect_columns(runs: list[Run], design: Design, names: list[Name], seed: int) -> dict[str, np.ndarray]:
     study, rng, contrast = runs[0].study, stream(seed, "halves"), design.contrast
-    rows = np.flatnonzero(independent_rows(study.conditions, study.options.seed))
-    effects, deviations, units = _effects(runs, names, np.arange(study.n)), [], study.conditions.units
+    rows = np.flatnonzero(independent_rows(conditions_of(study), study.options.seed))
+    effects, deviations, units = _effects(runs, names, np.arange(study.n)), [], conditions_of(study).units
     for _ in with_progress(range(SPLITS), "Comparing"):
-        dealt = rows[np.lexsort((rng.random(len(rows)), study.conditions.classes[rows]))]
+        dealt = rows[np.lexsort((rng.random(len(rows)), conditions_of(study).classes[rows]))]
         halves = [
             dealt[i::2] if units is None else np.flatnonzero(np.isin(units, units[dealt[i::2]]))
             for i in (0, 1)
@@ -264,7 +268,7 @@ def _effects(runs: list[Run], names: list[Name], rows: np.ndarray) -> np.ndarray
     effects = []
     for _, study, scores, _, key in runs:
         if key not in grids:
-            grids[key] = study.effects_only(rows).grid()
+            grids[key] = grid_of(study.effects_only(rows))
         by_name = dict(
             zip(
                 study.features,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-IN_CHECKOUT = (Path(__file__).resolve().parents[2] / "hatch_build.py").is_file()
+IN_CHECKOUT = (Path(__file__).resolve().parents[3] / "hatch_build.py").is_file()
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 

@@ -12,11 +12,11 @@ import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
 
+from featrace.base.files import replacing
+from featrace.base.messages import listed
 from featrace.costs.metrics import LOSSES, OF_REGRESSION, TITLES
 from featrace.costs.result import Reliance
-from featrace.files import replacing
 from featrace.independence.registry import title_of
-from featrace.messages import listed
 from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT
 from featrace.viz.cost_figures import plot_reliance

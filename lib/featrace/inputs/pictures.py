@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from featrace.columns import from_tensor
+from featrace.inputs.columns import from_tensor
 
 IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 BYTE_RANGE = 20  # floats above this run to 255, and standardised ones stay below it

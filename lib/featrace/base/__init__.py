@@ -1,0 +1,1 @@
+"""What every layer needs: checks of arguments, messages, safe writes, extras and parallel jobs."""

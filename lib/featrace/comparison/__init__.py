@@ -1,0 +1,1 @@
+"""Whether two runs, or two sets of runs, differ: :func:`featrace.compare`."""

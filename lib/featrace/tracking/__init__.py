@@ -1,0 +1,1 @@
+"""Testing inside a training loop: the tracker and its folder."""
