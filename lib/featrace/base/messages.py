@@ -1,6 +1,7 @@
 """What a user reads while featrace works or fails: names in messages, and one progress bar."""
 
 import os
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import zip_longest
@@ -68,6 +69,7 @@ def _with_one_label(labels: dict[object, str]) -> list[list[object]]:
 
 
 def with_progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
-    """Show a bar once the work has taken two seconds. ``FEATRACE_PROGRESS=0`` turns it off."""
-    hidden = os.environ.get("FEATRACE_PROGRESS") == "0"
+    """A bar after two seconds, in a terminal or a notebook. ``FEATRACE_PROGRESS=0`` turns it off."""
+    watched = sys.stderr and (sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"))
+    hidden = not watched or os.environ.get("FEATRACE_PROGRESS") == "0"
     return tqdm(items, desc=description, total=total, delay=2, mininterval=0.5, leave=False, disable=hidden)
