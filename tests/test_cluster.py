@@ -3,7 +3,6 @@
 import os
 import signal
 import socket
-import time
 from functools import partial
 
 import idx_files
@@ -22,6 +21,7 @@ from featrace.base.files import cache_folder
 from featrace.cli import main
 from featrace_book.formula import searches
 from featrace_book.formula.meta_dataset import build_meta_dataset
+from featrace_book.jobs import run_resumable
 from featrace_book.mnist import runs as mnist
 from featrace_book.paths import PROJECT_ROOT
 
@@ -106,22 +106,16 @@ def test_results_come_in_order_though_a_worker_dies_after_some(client, tmp_path)
 
 
 def test_a_job_that_kills_every_worker_is_an_error_and_no_hang(client):
-    with pytest.raises(ChildProcessError, match="killed each worker"), ft.cluster(client):
+    with pytest.raises(ChildProcessError, match=r"gave up a job.*died"), ft.cluster(client):
         list(jobs.run_jobs([partial(os._exit, 1)], ""))
 
 
 def test_a_failing_job_raises_its_own_error_and_finished_ones_are_kept(client, tmp_path):
-    def bad():
-        deadline = time.monotonic() + 60  # an error that came first would cancel the good job
-        while not (tmp_path / "good.json").exists() and time.monotonic() < deadline:
-            time.sleep(0.01)
-        return int("one")
-
-    named = {"good": partial(int, "1"), "bad": bad}
+    named = {"bad": partial(int, "one"), "good": partial(int, "1")}
     with pytest.raises(ValueError, match="invalid literal"):
-        on_cluster(client, partial(jobs.run_resumable, named, tmp_path, ""))
+        on_cluster(client, partial(run_resumable, named, tmp_path, ""))
     swapped = {"good": partial(int, "never run"), "bad": partial(int, "2")}
-    assert jobs.run_resumable(swapped, tmp_path, "") == {"good": 1, "bad": 2}
+    assert run_resumable(swapped, tmp_path, "") == {"good": 1, "bad": 2}
 
 
 @pytest.mark.filterwarnings("ignore:.*not the official MNIST")

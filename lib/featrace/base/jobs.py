@@ -1,12 +1,14 @@
-"""Independent jobs, on this machine or on a Dask cluster. Both go through joblib, with the same results."""
+"""Independent jobs, on this machine or on a Dask cluster. Both give the same results."""
 
 import json
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -81,24 +83,46 @@ def cluster_threads() -> int:
 
 def run_jobs(
     jobs: Sequence[Callable[[], Result]], description: str, *, n_jobs: int | None = None
-) -> Iterator[Result]:
+) -> list[Result]:
     """The result of each job, in order. Off a cluster, ``n_jobs`` or ``joblib.parallel_config`` applies."""
-    if not jobs:
-        return
-    if not on_cluster():
-        results = Parallel(n_jobs, return_as="generator")(delayed(job)() for job in jobs)
-        yield from with_progress(results, description, len(jobs))
-        return
-    from featrace.base.dask_backend import ClusterBackend
+    results = dict(as_finished(jobs, description, n_jobs=n_jobs))
+    return [results[number] for number in range(len(jobs))]
 
+
+def as_finished(
+    jobs: Sequence[Callable[[], Result]], description: str, *, n_jobs: int | None = None
+) -> Iterable[tuple[int, Result]]:
+    """The number and the result of each job, as soon as it is done. The first error ends all jobs."""
+    if not jobs:
+        return []
+    numbered = [partial(_numbered, number, job) for number, job in enumerate(jobs)]
+    if on_cluster():
+        results = _from_cluster(numbered)
+    else:
+        results = Parallel(n_jobs, return_as="generator_unordered")(delayed(job)() for job in numbered)
+    return with_progress(results, description, len(jobs))
+
+
+def _numbered(number: int, job: Callable[[], Result]) -> tuple[int, Result]:
+    return number, job()
+
+
+def _from_cluster(jobs: Sequence[Callable[[], Result]]) -> Iterator[Result]:
+    """Not through joblib, which scatters large arguments, so that they are lost with a worker that dies."""
     with _connected(_scheduler()) as client:
+        from distributed import KilledWorker, as_completed
+
         if not client.nthreads():
             warnings.warn("The cluster has no workers yet, so the jobs will wait for one.", stacklevel=2)
-        parallel = Parallel(
-            -1, ClusterBackend(client), batch_size=1, pre_dispatch="all", return_as="generator"
-        )
-        results = parallel(delayed(_on_worker)(job, __version__) for job in jobs)
-        yield from with_progress(results, description, len(jobs))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Dask's advice is to scatter
+            futures = client.map(_on_worker, jobs, version=__version__, pure=False)
+        try:
+            yield from (future.result() for future in as_completed(futures, loop=client.loop))
+        except (KilledWorker, CancelledError) as error:
+            raise ChildProcessError(f"The cluster gave up a job: {error}") from error
+        finally:
+            for future in futures:
+                future.release()  # which ends those that still wait
 
 
 def run_resumable(jobs: Mapping[str, Callable[[], Any]], folder: Path, description: str) -> dict[str, Any]:
