@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from featrace import devices
-from featrace.base.jobs import on_device
 from featrace.devices import best_device, seeded
 from featrace_book import training
+from featrace_book.jobs import on_device
 
 
 @pytest.fixture

@@ -22,7 +22,8 @@ from featrace.accuracy.extractors import (
 )
 from featrace.accuracy.image_sets import fingerprint
 from featrace.base.files import replacing
-from featrace.base.jobs import on_device, run_jobs
+from featrace.base.jobs import run_jobs
+from featrace_book.jobs import on_device
 
 VERSION = 1  # raise it whenever a statistic, a baseline or the probe changes
 

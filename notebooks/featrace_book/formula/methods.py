@@ -1,6 +1,6 @@
 """The methods that predict accuracy. Each takes training rows and returns a predictor for other rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from featrace.accuracy.predictor import PUBLISHED_EXPONENTS, Line, Weights, fit_line, log_terms
+from featrace.accuracy.predictor import PUBLISHED_EXPONENTS, Line, Weights, log_terms
 from featrace.features.embeddings import STATISTICS
 from featrace_book.formula.exact import LogProduct, exact_search
 from featrace_book.recording import fingerprint_arrays
@@ -21,6 +21,18 @@ Method = Callable[[pd.DataFrame], Predictor]
 LineMethod = Callable[[pd.DataFrame], Line]
 
 _winners: dict[tuple, LogProduct] = {}  # the chapters search the same folds several times
+
+
+def fit_line(train: pd.DataFrame, inputs: Sequence[Weights]) -> Line:
+    """Least squares for ``accuracy``, with one slope for each input, which is itself a sum of terms."""
+    values = np.column_stack([Line(0, weights)(train) for weights in inputs])
+    means, accuracy = values.mean(axis=0), train["accuracy"].to_numpy()
+    slopes = np.linalg.lstsq(values - means, accuracy - accuracy.mean())[0]
+    combined: dict[str, float] = {}
+    for slope, weights in zip(slopes, inputs, strict=True):
+        for term, weight in weights.items():
+            combined[term] = combined.get(term, 0) + float(slope * weight)
+    return Line(float(accuracy.mean() - means @ slopes), combined)
 
 
 def calibrated(*inputs: Weights) -> LineMethod:

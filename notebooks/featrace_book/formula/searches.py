@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from featrace.base.jobs import run_resumable
 from featrace_book.formula.evaluation import leave_out, paper_split
 from featrace_book.formula.table import load_table, networks_only, table_fingerprint
+from featrace_book.jobs import run_resumable
 from featrace_book.recording import Recipe, obtain
 from featrace_book.shown_code import Function
 

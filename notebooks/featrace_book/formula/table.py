@@ -13,7 +13,6 @@ from featrace.accuracy.extractors import Sampling
 from featrace.base.files import replacing
 from featrace.base.messages import listed
 from featrace.features.embeddings import STATISTICS
-from featrace.tables import read_table
 from featrace_book.formula.meta_dataset import VERSION
 from featrace_book.paths import PROJECT_ROOT
 from featrace_book.recording import fingerprint_arrays, hardware
@@ -83,7 +82,8 @@ _PACKAGES = ("featrace", "numpy", "scipy", "scikit-image", "torch", "torchvision
 def load_table(path: str | Path = "") -> pd.DataFrame:
     """Read a meta-dataset that :func:`save_table` wrote. No path means the book's."""
     path = Path(path or BOOK_TABLE)
-    table = read_table(path, as_written=(*NAMES, "fingerprint")).reset_index(drop=True)
+    as_text = dict.fromkeys((*NAMES, "fingerprint"), str)
+    table = pd.read_csv(path, dtype=as_text, keep_default_na=False, na_values="")
     if missing := [name for name in (*NAMES, *NUMBERS) if name not in table.columns]:
         raise ValueError(f"{path} is not a meta-dataset: it lacks the columns {listed(missing)}.")
     for name in (*NAMES, *NUMBERS):

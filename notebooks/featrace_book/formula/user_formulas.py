@@ -14,10 +14,11 @@ import numpy as np
 import pandas as pd
 
 from featrace.accuracy.baselines import BASELINES
-from featrace.accuracy.predictor import Line, fit_line
+from featrace.accuracy.predictor import Line
 from featrace.base.messages import nearest
 from featrace.features.embeddings import STATISTICS
 from featrace_book.formula.evaluation import leave_out
+from featrace_book.formula.methods import fit_line
 
 SMALL = 0.001  # where gplearn's log and division stop being the plain ones
 LARGE = 50.0  # where the exp of the searches stops being the plain one

@@ -5,7 +5,7 @@ from labelled_sets import random_table
 from scipy import stats
 from sklearn.metrics import mean_absolute_error, r2_score
 
-from featrace.accuracy.predictor import fit_line, published_formula
+from featrace.accuracy.predictor import published_formula
 from featrace_book.formula import methods
 from featrace_book.formula.evaluation import (
     agreement,
@@ -17,6 +17,7 @@ from featrace_book.formula.evaluation import (
     ranking,
     to_descriptors,
 )
+from featrace_book.formula.methods import fit_line
 
 
 @pytest.fixture
