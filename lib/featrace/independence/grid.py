@@ -8,7 +8,6 @@ from typing import TypeVar
 import numpy as np
 
 from featrace.base.machine import FEWEST_ROWS_FOR_THREADS, in_threads
-from featrace.independence import continuous_v1
 from featrace.independence.continuous import Ranker
 from featrace.independence.effect import effect_estimator
 from featrace.independence.groups import SAMPLED_SHARE, favours_sampling, grouped_effects, sampling_signs
@@ -75,12 +74,6 @@ class Rows:
     @cached_property
     def _given_continuous(self) -> Callable[..., Variable]:
         values, strata = self.conditions.continuous[self.strata.rows], self.strata
-        if self.conditions.revision == 1:
-            return partial(
-                continuous_v1.conditional_ranks,
-                strata=strata,
-                by_class=continuous_v1.smoothers(values, strata),
-            )
         return Ranker(values, strata, regression=not self.conditions.label.categorical).ranks
 
 

@@ -11,7 +11,6 @@ import pandas as pd
 from featrace.base.arguments import stream
 from featrace.inputs.columns import Column
 from featrace.inputs.labels import FEW_VALUES, SMALLEST_CLASS
-from featrace.inputs.study import REVISION
 
 MOST_ROWS_LOST = 0.2
 PAPER_ROWS = 1000
@@ -27,13 +26,12 @@ class Conditions:
     label: Column
     given: Sequence[Column] = ()
     groups: Column | None = None
-    revision: int = REVISION
     sampled: bool = False
 
     @cached_property
     def units(self) -> np.ndarray | None:
         """A number for each row's group, or None where every row that is used stands alone."""
-        if self.groups is None or self.sampled or self.revision == 1:
+        if self.groups is None or self.sampled:
             return None
         rows = np.arange(len(self.groups.values))
         units = pd.factorize(np.where(self.groups.missing, -1 - rows, self.groups.values))[0]
@@ -59,7 +57,7 @@ class Conditions:
     def _kinds(self) -> list[tuple[Column, bool]]:
         """Numbers with few values split the classes too, unless that would leave many rows in tiny ones."""
         kinds = [(self.label, self.label.categorical), *((c, _is_discrete(c)) for c in self.given)]
-        for index in range(len(kinds) - 1, 0, -1) if self.revision > 1 else ():
+        for index in range(len(kinds) - 1, 0, -1):
             classes = _crossed([column for column, discrete in kinds if discrete], len(self.label.values))
             if np.mean(np.bincount(classes)[classes] < SMALLEST_CLASS) <= MOST_ROWS_LOST:
                 break

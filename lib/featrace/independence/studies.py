@@ -72,7 +72,7 @@ def conditions_of(study: Study) -> Conditions:
         label, *others = _label_columns(study) if study.multilabel else [study.label]
         given, options = [*study.given.values(), *others], study.options
         sampled = options.protocol == "paper"
-        _conditions[study] = Conditions(label, given, study.groups, options.revision, sampled)
+        _conditions[study] = Conditions(label, given, study.groups, sampled)
     return _conditions[study]
 
 

@@ -46,7 +46,6 @@ NoteKind = Literal[
     "whole-number labels",
     "rounded label",
     "many classes",
-    "earlier method",
     "explained",
     "given",
     "groups",
@@ -194,13 +193,7 @@ def _on_label(study: Study) -> Iterator[Note]:
 
 
 def _on_method(study: Study, data: xr.Dataset) -> Iterator[Note]:
-    conditions, options = conditions_of(study), study.options
-    if options.revision == 1 and (conditions.continuous.size or study.groups is not None):
-        yield Note(
-            "This run was begun by featrace 0.1, and keeps that release's tests. They can raise false alarms "
-            "given continuous values, and use one row of each group. A new folder gets today's.",
-            "earlier method",
-        )
+    options = study.options
     many = len(study.label.levels or ()) > 2 and not study.multilabel and "true_log_odds" in data
     if many and options.output is None and options.protocol == "robust" and not tests_each_class(study):
         yield Note(
@@ -249,7 +242,7 @@ def _on_rounding(study: Study, data: xr.Dataset) -> Iterator[Note]:
 
 def _on_explained(study: Study, data: xr.Dataset) -> Iterator[Note]:
     conditions, last = conditions_of(study), _last_scores(study, data)
-    if not study.given or last is None or conditions.revision == 1 or not np.abs(last[1]).max() < 1e100:
+    if not study.given or last is None or not np.abs(last[1]).max() < 1e100:
         return
     label = conditions_of(replace(study, given={}))
 

@@ -1,10 +1,7 @@
-"""The traps that the notebook shows are those behind the recorded run and the released names."""
+"""The traps that the notebook shows are those behind the recorded run."""
 
-import inspect
 import json
 import runpy
-import subprocess
-import sys
 
 import cloudpickle
 import numpy as np
@@ -12,7 +9,7 @@ import pytest
 
 from featrace_book.runner.notebooks import NOTEBOOKS
 from featrace_book.shown_code import book_function
-from featrace_book.trust import rates, trap_runs, traps
+from featrace_book.trust import rates, trap_runs
 
 BOOK = {"studies": 200, "alpha": 0.01, "seed": 0}
 MAKERS = [
@@ -74,33 +71,3 @@ def test_the_notebooks_functions_can_be_sent_to_a_worker():
         for draw in (own, cloudpickle.loads(cloudpickle.dumps(own)))
     )
     np.testing.assert_equal(here, there)
-
-
-@pytest.mark.parametrize("name", MAKERS)
-def test_a_released_function_has_the_notebooks_arguments_and_results(name):
-    released, shown = getattr(traps, name), book_function("trust", name)
-    ours, theirs = (
-        [(parameter.name, parameter.default) for parameter in inspect.signature(function).parameters.values()]
-        for function in (released, shown)
-    )
-    assert ours == theirs
-    values = {"rows": 50, "features": 2, "steps": 3, "count": 9, "views": 2, "wrong": 0.3, "gap": 1}
-    options = {key: (values | {"learning_rate": 0.01})[key] for key, _ in ours[1:]}
-    got, expected = (function(np.random.default_rng(0), **options) for function in (released, shown))
-    got = got[0] if name == "patients" else got
-    np.testing.assert_equal((got.predictions, got.labels), expected[1:3])
-    assert list(got.features) == list(expected[0])
-    assert all(np.array_equal(got.features[key], expected[0][key]) for key in got.features)
-
-
-@pytest.mark.parametrize("name", ["DIABETES_INPUTS", "STALLED", "LEARNING"])
-def test_a_released_constant_is_the_notebooks(name):
-    assert getattr(traps, name) == book_function("trust", "draw_study").__globals__[name]
-
-
-def test_importing_the_traps_reads_no_notebook():
-    code = (
-        "from featrace_book import shown_code; shown_code.PROJECT_ROOT = None; "
-        "import featrace_book.trust.traps"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
