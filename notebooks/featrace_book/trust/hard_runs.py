@@ -14,9 +14,9 @@ import xarray as xr
 
 from featrace.base.arguments import stream
 from featrace.base.extras import require
-from featrace.base.jobs import run_resumable
 from featrace.base.machine import single_threaded_blas
 from featrace.usage.verdicts import vote_pvalues
+from featrace_book.jobs import run_resumable
 from featrace_book.recording import Recipe, entry_of, obtain, tables_of
 from featrace_book.trust import methods
 from featrace_book.trust.hard_cases import CASES, IDLE, ON_PRICES, Drawn, diamonds_file

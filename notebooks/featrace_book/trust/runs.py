@@ -14,9 +14,9 @@ import xarray as xr
 
 from featrace.base.arguments import check_choice
 from featrace.base.extras import require
-from featrace.base.jobs import run_resumable
 from featrace.base.machine import single_threaded_blas
 from featrace.inputs.study import REVISION
+from featrace_book.jobs import run_resumable
 from featrace_book.recording import Recipe, obtain
 from featrace_book.trust.methods import METHODS, PEER_SHUFFLES, PEERS
 from featrace_book.trust.problems import SCENARIOS, SHAPES, null_of, simulate

@@ -14,11 +14,11 @@ import pandas as pd
 import xarray as xr
 
 from featrace.base.arguments import stream
-from featrace.base.jobs import run_resumable
 from featrace.usage.analysis import feature_usage
 from featrace.usage.notes import NoteKind
 from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT, vote_pvalues
+from featrace_book.jobs import run_resumable
 from featrace_book.recording import Recipe, obtain
 from featrace_book.shown_code import Function
 
