@@ -1,14 +1,15 @@
 """Where data sets and cached runs are, and writing a file so that a crash leaves the old or the new one."""
 
 import errno
+import glob
 import os
 import shutil
-import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 IN_CHECKOUT = (Path(__file__).resolve().parents[3] / "hatch_build.py").is_file()
@@ -52,30 +53,76 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing_together(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+def replacing_together(folder: Path, names: Sequence[str], writer: str) -> Iterator[Path]:
     """Yield a scratch folder for files of these ``names``. On success they replace those in ``folder``, and
-    one that was not written goes. After an error or Ctrl-C, all the old ones are in place.
+    one that was not written goes. Even after a kill, the names show all the old files or all the new ones.
     """
-    if folders := [folder / name for name in names if (folder / name).is_dir()]:
-        raise IsADirectoryError(f"{folders[0]} is a folder, where a file belongs.")
-    folder.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(".partial", ".", folder))
-    moves: list[tuple[Path, Path]] = []
+    work = _work_folder(folder, writer)
+    settle(folder, writer)
+    (work / "new").mkdir(parents=True)
+    lock = FileLock(work / "lock")
     try:
-        yield scratch
-        moves += [(folder / name, scratch / f"old {name}") for name in names if (folder / name).exists()]
-        moves += [(scratch / name, folder / name) for name in names if (scratch / name).exists()]
-        for source, target in moves:
-            source.replace(target)
-    except BaseException as error:
-        for source, target in reversed(moves):
-            if not source.exists():
-                target.replace(source)
-        shutil.rmtree(scratch)
-        if isinstance(error, OSError) and error.errno in _NO_ROOM:
-            raise _no_room(folder, error.errno) from None
-        raise
-    shutil.rmtree(scratch)
+        with lock:
+            yield work / "new"
+            _switch(folder, names, work)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise _no_room(folder, error.errno) from None
+    finally:
+        settle(folder, writer)
+
+
+def _switch(folder: Path, names: Sequence[str], work: Path) -> None:
+    """A rename changes one name only. So each name first becomes a link to its old file, by way of the link
+    ``current``. Turning that one then changes them all at once.
+    """
+    with suppress(OSError):  # where the file system has no links, the files change one by one below
+        (work / "current").symlink_to("old")
+        for name in names:
+            if (folder / name).exists():
+                (work / "old" / name).parent.mkdir(parents=True, exist_ok=True)
+                (work / "old" / name).hardlink_to((folder / name).resolve())
+            (work / "link").symlink_to(os.path.relpath(work / "current" / name, (folder / name).parent))
+            (work / "link").replace(folder / name)
+        (work / "link").symlink_to("new")
+        (work / "link").replace(work / "current")
+    for name in names:
+        if (work / "new" / name).exists():
+            (work / "new" / name).replace(folder / name)
+        else:
+            (folder / name).unlink(missing_ok=True)
+
+
+def settle(folder: Path, writer: str) -> None:
+    """Clear away what :func:`replacing_together` has left. Every name keeps the content that it shows."""
+    work = _work_folder(folder, writer)
+    if not work.is_dir():
+        return
+    try:
+        with FileLock(work / "lock", timeout=0):
+            sides = (work / "old", work / "new")
+            for link in {folder / path.relative_to(side) for side in sides for path in side.rglob("*")}:
+                if link.is_symlink() and work.name in link.readlink().parts:
+                    if link.exists():
+                        link.resolve().replace(link)
+                    else:
+                        link.unlink()
+    except Timeout:
+        raise FileExistsError(f"Another featrace is writing to {folder} just now.") from None
+    shutil.rmtree(work)
+
+
+def _work_folder(folder: Path, writer: str) -> Path:
+    return folder / f".featrace-{writer}.partial"
+
+
+def check_replaceable(path: Path, is_own: Callable[[Path], bool], what: str) -> None:
+    """Refuse a file that is no earlier ``what``, and delete what a killed write has left of one."""
+    if path.is_file() and path.stat().st_size and not is_own(path):
+        raise FileExistsError(f"{path} is in the way: it is no {what}. Move it, or write elsewhere.")
+    for leftover in path.parent.glob(f".{glob.escape(path.name)}.????????.partial"):
+        leftover.unlink(missing_ok=True)
 
 
 def _no_room(path: Path, number: int) -> OSError:

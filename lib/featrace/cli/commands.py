@@ -46,7 +46,7 @@ def analyze(options: Namespace) -> None:
         costs = None
         notes.append(Note("Costs need the predicted classes, or a column per class (--per-class).", "costs"))
     usage.data = with_notes(usage.data, notes)
-    with replacing_together(options.out, [path.name for path in outputs]) as scratch:
+    with replacing_together(options.out, [path.name for path in outputs], "analyze") as scratch:
         write_csv(usage.to_frame(), scratch / "usage.csv")
         usage.save(scratch / "usage.nc", inputs=not options.without_inputs)
         write_report(usage, scratch / "report.html", Path(options.table[0]).name, costs, unit)
@@ -89,7 +89,7 @@ def discover(options: Namespace) -> None:
         **shared,
     )
     flags = found.features.set_axis(table.index).astype(int).reset_index(names=options.id or "line")
-    with replacing_together(options.out, [path.name for path in outputs]) as scratch:
+    with replacing_together(options.out, [path.name for path in outputs], "discover") as scratch:
         write_csv(found.to_frame(), scratch / "findings.csv")
         write_csv(flags, scratch / "features.csv")
         found.save_report(scratch / "report.html", title=f"Findings: {Path(options.table[0]).name}")
