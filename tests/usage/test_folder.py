@@ -87,13 +87,29 @@ def test_a_folder_that_was_made_anew_is_not_written_to(tmp_path):
     assert list(stored(tmp_path / "run")) == [0]
 
 
-def test_trackers_of_one_process_take_turns(tmp_path):
+def test_a_new_tracker_takes_over_and_the_old_one_is_refused(tmp_path):
     first = logged(tmp_path, {0: OTHER})
-    logged(tmp_path, {1: OTHER})
-    first.log(2, OTHER)
-    assert first.steps == [0, 1, 2]
-    copy = pickle.loads(pickle.dumps(logged(tmp_path, {3: OTHER})._folder))
-    assert len(copy.claim()) == 4
+    second = logged(tmp_path, {1: OTHER})
+    with pytest.raises(ValueError, match="Another tracker has written"):
+        first.log(2, OTHER)
+    assert (first.steps, list(stored(tmp_path))) == ([0], [0, 1])
+    assert len(pickle.loads(pickle.dumps(second._folder)).claim()[1]) == 2
+
+
+def test_of_two_trackers_that_begin_together_only_one_writes(tmp_path):
+    first, second = logged(tmp_path, {}), logged(tmp_path, {})
+    for step, predictions in FIRST.items():
+        first.log(step, predictions)
+        with pytest.raises(ValueError, match="Another tracker has written"):
+            second.log(step + 1, OTHER)
+    assert stored(tmp_path) == {step: values[0] for step, values in FIRST.items()}
+
+
+def test_a_run_does_not_begin_beside_another_result(tmp_path):
+    logged(None, FIRST).usage().save(tmp_path / "usage.nc")
+    with pytest.raises(FileExistsError, match=r"usage\.nc is another result"):
+        logged(tmp_path, {})
+    assert [path.name for path in tmp_path.iterdir()] == ["usage.nc"]
 
 
 WRITER = """

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,9 @@ import xarray as xr
 from studies import CHANGED_METHODS, small_study
 
 import featrace as ft
+from featrace.tracking.folder import _digest, _write_record
+from featrace.usage.dataset import study_dataset
+from featrace.usage.storage import write_dataset
 
 STORED = Path(__file__).parent / "stored"
 FEATURES, PREDICTIONS, LABELS = small_study()
@@ -99,25 +103,57 @@ def test_every_released_format_opens(name):
         np.testing.assert_allclose(usage.data["prediction"], small_study(n=100)[1])
 
 
-def test_a_released_tracker_folder_resumes(tmp_path):
+def run_files(folder):
+    paths = [folder / "study.nc", *folder.glob("steps/*")]
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+
+@pytest.mark.parametrize("name", ["tracker-1", "tracker-2"])
+def test_an_older_folder_keeps_its_numbers_until_it_resumes(name, tmp_path):
     features, predictions, labels = small_study(n=100)
-    tracker = ft.Tracker(features, labels, shutil.copytree(STORED / "tracker-1", tmp_path / "run"))
-    tracker.log(4, predictions[3])
-    assert tracker.steps == [0, 1, 2, 3, 4]
+    folder = shutil.copytree(STORED / name, tmp_path / "run")
+    tracker = ft.Tracker(features, labels, folder)
+    assert run_files(folder) == run_files(STORED / name)
+    with np.load(folder / "steps" / "3.npz") as step:
+        for opened in (ft.load(folder), tracker.usage()):
+            np.testing.assert_array_equal(opened.data["pvalue"][3], step["cells"][:, -3:])
+    with pytest.warns(UserWarning, match="tested again.*run-1"):
+        tracker.log(4, predictions[3])
+    expected = ft.feature_usage(features, predictions[[0, 1, 2, 3, 3]], labels).data
+    xr.testing.assert_allclose(ft.load(folder).data, expected)
+    xr.testing.assert_identical(tracker.usage().data, ft.load(folder).data)
+    assert run_files(folder / "replaced" / "run-1") == run_files(STORED / name)
 
 
 @pytest.mark.parametrize("name", CHANGED_METHODS)
-def test_a_folder_of_the_first_release_keeps_its_method(name, tmp_path):
-    """Step 0 of each folder was logged by featrace 0.1."""
+def test_a_folder_of_the_first_release_resumes_with_one_method(name, tmp_path):
+    """Step 0 of each folder was logged by featrace 0.1, which kept only the true class's score."""
     features, predictions, labels, options = CHANGED_METHODS[name]()
     folder = shutil.copytree(STORED / f"tracker-1-{name}", tmp_path / "run")
     stored = ft.load(folder).data
-    ft.Tracker(features, labels, folder, **options).log(1, predictions)
-    resumed, today = ft.load(folder), ft.feature_usage(features, predictions, labels, **options)
-    np.testing.assert_array_equal(resumed.data["pvalue"][0], stored["pvalue"][0])
-    # Another processor may round a shuffle across the statistic.
-    np.testing.assert_allclose(resumed.data["pvalue"][1], stored["pvalue"][0], rtol=0.05, atol=1e-4)
-    np.testing.assert_allclose(resumed.data["statistic"][1], stored["statistic"][0], rtol=1e-3)
-    assert not np.allclose(today.data["statistic"], stored["statistic"], rtol=1e-3)
-    assert {note.kind for note in resumed.notes} & {"earlier method", "many classes"}
+    with pytest.warns(UserWarning, match="tested again"):
+        ft.Tracker(features, labels, folder, **options).log(1, predictions)
+    resumed = ft.load(folder)
+    today = ft.feature_usage(features, stored["prediction"].values[0], labels, **options)
+    np.testing.assert_allclose(resumed.data["statistic"], today.data["statistic"][[0, 0]], rtol=1e-6)
+    xr.testing.assert_identical(ft.load(folder / "replaced" / "run-1").data, stored)
     assert resumed.summary()["verdict"][0] == "dependent"
+
+
+def test_a_folder_resumes_although_its_inputs_were_read_in_another_way(tmp_path):
+    """The first release took dates for categories, and the label -100 for a class."""
+    days = pd.Series(pd.date_range("2024-01-01", periods=5).astype(str)[np.arange(200) % 5])
+    labels = np.where(np.arange(200) % 25 == 0, -100, LABELS == "dog")
+    as_then = ft.Tracker({"day": pd.Categorical("on " + days)}, labels + 200, tmp_path)
+    as_then.log(0, PREDICTIONS[3])
+    study = as_then._study
+    label = replace(study.label, levels=tuple(level - 200 for level in study.label.levels))
+    study = replace(study, label=label, options=replace(study.options, revision=1))
+    write_dataset(study_dataset(study), tmp_path / "study.nc", "study")
+    _write_record(as_then._records[0], tmp_path / "steps" / "0.npz", _digest(study), study)
+    with pytest.raises(ValueError, match="other features"):
+        ft.Tracker({"day": days.sort_values(ignore_index=True)}, labels, tmp_path)
+    with pytest.warns(UserWarning, match="tested again"):
+        ft.Tracker({"day": days}, labels, tmp_path).rewind(0)
+    expected = ft.feature_usage({"day": days}, PREDICTIONS[3], labels).data
+    xr.testing.assert_allclose(ft.load(tmp_path).data, expected)

@@ -69,7 +69,7 @@ def test_logging_a_step_again_keeps_the_earlier_one(folder):
     with pytest.warns(UserWarning, match="logged again"):
         tracker.log(1.0, PREDICTIONS[3])
     assert ft.load(folder).relative_usage.to_dict() == {0: 0, 1: 1 / 3}
-    assert list(contents(folder / "replaced").values()) == [earlier]
+    assert list(contents(folder / "replaced" / "run-1" / "steps").values()) == [earlier]
 
 
 @pytest.mark.parametrize(

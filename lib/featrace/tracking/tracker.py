@@ -31,7 +31,8 @@ from featrace.inputs.columns import SparseColumn
 from featrace.inputs.forms import one_step
 from featrace.inputs.predictions import scores
 from featrace.inputs.study import ONE_LABEL_AT_A_TIME, Study, read_study
-from featrace.tracking.folder import STUDY_FILE, Folder, Record, read_folder, revision_in
+from featrace.tracking.folder import RESULT_FILE, STUDY_FILE, Folder, Record, read_folder
+from featrace.tracking.resuming import is_older, rows_to_keep, superseded
 from featrace.typing import (
     Correction,
     Features,
@@ -49,7 +50,7 @@ from featrace.usage.result import Usage
 from featrace.usage.storage import read_dataset
 from featrace.usage.verdicts import DEPENDENT, share_found, vote
 
-KEPT_PARTS = 8  # of the features stay ranked from step to step; of sparse ones, only the first
+KEPT_BATCHES = 8  # of the features stay ranked from step to step; of sparse ones, only the first
 
 
 class Tracker:
@@ -58,7 +59,7 @@ class Tracker:
     With a ``path``, every step is on disk in that folder before :meth:`log` returns. A tracker opened on the
     same path goes on from there, and refuses other features, labels or options. :func:`load` reads the folder
     at any time, but only one process logs to it: another is refused until the first has ended or called
-    :meth:`close`.
+    :meth:`close`. Steps that an older featrace has stored are tested again before the first new one.
 
     Parameters
     ----------
@@ -104,8 +105,6 @@ class Tracker:
         options = read_options(tests, alpha, protocol, correction, seed, output, classes)
         workers = read_workers(n_jobs)
         self.path = None if path is None else Path(path).expanduser().absolute()
-        if self.path is not None:
-            options = replace(options, revision=revision_in(self.path))
         self._study = read_study(features, labels, given, groups, task, options)
         check_testable(self._study)
         self._metric = metric and metric_for(metric, regression=not self._study.label.categorical)
@@ -113,16 +112,18 @@ class Tracker:
             raise ValueError(ONE_LABEL_AT_A_TIME)
         self._pricing = Pricing(self._study)
         self._folder = self.path and Folder(self.path, self._study)
-        self._records = {record.step: record for record in (self._folder.open() if self._folder else [])}
+        # The study that the steps were tested under. It is an older release's until the first write.
+        self._stored_study, records = self._folder.open() if self._folder else (self._study, [])
+        self._records = {record.step: record for record in records}
         self._logged: set[float] = set()  # by this tracker
         self._replaced: list[list[Record]] = []
         self._doubted = False
-        self._parts, self._workers = feature_batches(self._study), workers
+        self._batches, self._workers = feature_batches(self._study), workers
         sparse = any(isinstance(column, SparseColumn) for column in self._study.features.values())
         with single_threaded_blas():
             self._grids = [
-                grid_of(part, workers=workers, eager=True)
-                for part in self._parts[: 1 if sparse else KEPT_PARTS]
+                grid_of(batch, workers=workers, eager=True)
+                for batch in self._batches[: 1 if sparse else KEPT_BATCHES]
             ]
 
     @property
@@ -152,6 +153,8 @@ class Tracker:
         step_scores = scores(predictions, self._study, where)
         self._claim()
         earlier = next(iter(self._records.values()), None)
+        if earlier and earlier.scores.shape == self._study.main_scores(step_scores).shape:
+            step_scores = self._study.main_scores(step_scores)  # format 1 has no score for each class
         if earlier and earlier.scores.shape != step_scores.shape:
             raise ValueError(f"{where} has other columns than at step {earlier.step}.")
         outcome, n = self._test(step_scores)
@@ -180,7 +183,8 @@ class Tracker:
             The last step to keep. The default keeps none.
         """
         self._claim()
-        self._set_aside([each for each in self.steps if step is None or each > step])
+        if later := [each for each in self.steps if step is None or each > step]:
+            self._set_aside(later)
 
     def replaced(self) -> list[Usage]:
         """The steps that this tracker has set aside, as a result for each time that it did so."""
@@ -193,7 +197,7 @@ class Tracker:
 
     def usage(self) -> Usage:
         """All steps so far as one result."""
-        return usage_of(self._study, self._records.values())
+        return usage_of(self._stored_study, self._records.values())
 
     def reliance(self, metric: Metric | None = None, *, together: Together = None) -> Reliance:
         """What each feature costs at all steps so far, as :meth:`Usage.reliance` gives it.
@@ -206,41 +210,56 @@ class Tracker:
         return self.usage().reliance(metric or self._metric, together=together)
 
     def _claim(self) -> None:
-        if self._folder and (stored := self._folder.claim()) is not None:
-            self._records, self._logged = {record.step: record for record in stored}, set()
+        if self._folder is None:
+            return
+        if (run := self._folder.claim()) is not None:
+            self._stored_study, records = run
+            self._records, self._logged = {record.step: record for record in records}, set()
+        if is_older(self._stored_study, self._study):
+            records = [self._tested_again(record) for record in self._records.values()]
+            aside = self._folder.rewrite(records)
+            self._records = {record.step: record for record in records}
+            warnings.warn(
+                f"The steps in {self.path} were tested by an older featrace, so their predictions were "
+                f"tested again. The earlier files are in {aside}.",
+                stacklevel=3,
+            )
+        self._stored_study = self._study
+
+    def _tested_again(self, record: Record) -> Record:
+        rows = rows_to_keep(self._stored_study, self._study)
+        outcome, n = self._test(record.scores[rows])
+        grades = None if record.grades is None else record.grades[:, rows]
+        return replace(record, scores=record.scores[rows], outcome=outcome, n=n, grades=grades)
 
     def _store(self, record: Record) -> None:
-        old, later = self._records.get(record.step), [each for each in self.steps if each > record.step]
-        differs = old is not None and not np.array_equal(old.scores, record.scores, equal_nan=True)
-        # A new step among inherited ones is of another run if this tracker began again at their start.
-        among_others = old is None and not self._logged.issuperset(later)
-        message = ""
-        if (differs and later) or (among_others and self.steps[0] in self._logged):
-            aside = self._set_aside([each for each in self.steps if each >= record.step])
+        step, old = record.step, self._records.get(record.step)
+        if old is not None and np.array_equal(old.scores, record.scores, equal_nan=True):
+            message = ""
+        elif stale := superseded(step, self.steps, self._logged):
             message = (
-                f"Step {record.step} {'was logged again with other predictions' if old else 'is new'}, so "
-                f"the later steps {listed(later, 3)} belong to another run. They were set aside in {aside}."
+                f"Step {step} {'was logged again with other predictions' if old else 'is new'}, so the "
+                f"steps {listed(stale, 3)} belong to another run. They are in {self._set_aside(stale)}."
             )
-        elif differs:
-            message = "A step was logged again with other predictions, which replace it."
-            self._replaced.append([self._records[record.step]])
-        elif among_others:
-            record, message = replace(record, inserted=True), _on_inserted([record.step])
+        elif any(each > step and each not in self._logged for each in self._records):
+            record, message = replace(record, inserted=True), _on_inserted([step])
+        else:
+            message = ""
         if self._folder:
-            self._folder.write(record, keep_old=differs)
-        self._records[record.step] = record
-        self._logged.add(record.step)
+            self._folder.write(record)
+        self._records[step] = record
+        self._logged.add(step)
         if message:
             warnings.warn(message, stacklevel=3)
 
     def _set_aside(self, steps: list[float]) -> Path | str:
-        aside = self._folder.set_aside(steps) if self._folder and steps else "replaced()"
-        if steps:
-            self._replaced.append([self._records.pop(step) for step in steps])
+        """Return where they can be found."""
+        aside = self._folder.set_aside(steps) if self._folder else "replaced()"
+        self._replaced.append([self._records.pop(step) for step in steps])
         return aside
 
     def _test(self, step_scores: np.ndarray) -> tuple[Outcome, np.ndarray]:
-        others = (grid_of(part, workers=self._workers) for part in self._parts[len(self._grids) :])
+        others = (grid_of(batch, workers=self._workers) for batch in self._batches[len(self._grids) :])
         with single_threaded_blas():
             found = [
                 (evaluate(self._study, grid, step_scores), grid.ranked.n)
@@ -271,10 +290,12 @@ def usage_of(study: Study, records: Iterable[Record]) -> Usage:
 
 
 def _on_inserted(steps: list[float]) -> str:
+    if not steps:
+        return ""
     return (
         f"The folder already had later steps when {listed(steps, 3)} came. If those are another run's, call "
         "rewind() before the first log, or choose a new path."
-    ) * bool(steps)
+    )
 
 
 def _as_step(step: Any) -> float:
@@ -308,8 +329,8 @@ def load(path: FilePath) -> Usage:
     location = Path(path).expanduser()
     if not location.exists():
         raise FileNotFoundError(f"There is no result or tracker folder at {location}.")
-    if (location / "usage.nc").is_file() and not (location / STUDY_FILE).exists():
-        location /= "usage.nc"
+    if (location / RESULT_FILE).is_file() and not (location / STUDY_FILE).exists():
+        location /= RESULT_FILE
     if location.is_dir():
         return usage_of(*read_folder(location))
     return Usage(read_dataset(location, "result"))
