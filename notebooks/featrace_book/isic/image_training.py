@@ -6,6 +6,7 @@ They stand in the order of their use: batches, augmentation, the forward pass, t
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,9 @@ MAX_SHIFT = 1 / 12  # of the image's side
 MAX_GAIN = 0.15  # of the brightness; a third of it per colour channel
 PREDICTION_BATCH = 64
 CHECKPOINT_SECONDS = 30
+COMPILED_FROM = 5000  # batches; compiling takes a minute or two
+
+Pixels = np.ndarray | torch.Tensor
 
 
 def batch_rows(rows: np.ndarray, step: int, size: int, seed: int) -> np.ndarray:
@@ -41,51 +45,81 @@ def randomness(seed: int, step: int) -> Iterator[np.random.Generator]:
         yield rng
 
 
-def augment(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def augment(images: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
     """Turn, mirror, shift and relight each of (n, size, size, 3) images with values from 0 to 255.
 
-    Nothing is interpolated, so that training images are as sharp as test images.
+    Nothing is interpolated, so that training images are as sharp as test images. Only the pixels' numbers
+    are moved here. The device looks them up, since a GPU would otherwise wait for the processor.
     """
-    n, size = images.shape[:2]
+    (n, size), device = images.shape[:2], best_device()
     margin = int(size * MAX_SHIFT)
-    padded = np.pad(images, ((0, 0), (margin, margin), (margin, margin), (0, 0)), mode="reflect")
-    moved = np.empty(images.shape, np.float32)
-    for index, image in enumerate(padded):
+    padded = np.pad(np.arange(size * size, dtype=np.int32).reshape(size, size), margin, mode="reflect")
+    sources = np.empty((n, size, size), np.int32)
+    for index in range(n):
         top, left = rng.integers(2 * margin + 1, size=2)
-        turned = np.rot90(image[top : top + size, left : left + size], int(rng.integers(4)))
-        moved[index] = turned[::-1] if rng.random() < 0.5 else turned
+        turned = np.rot90(padded[top : top + size, left : left + size], int(rng.integers(4)))
+        sources[index] = (turned[::-1] if rng.random() < 0.5 else turned) + index * size * size
     gain = 1 + MAX_GAIN * (rng.uniform(-1, 1, (n, 1, 1, 1)) + rng.uniform(-1, 1, (n, 1, 1, 3)) / 3)
-    return np.minimum(moved * gain.astype(np.float32), 255)
+    moved = _sent(images, device).reshape(-1, 3)[_sent(sources, device)]
+    return (moved * _sent(gain.astype(np.float32), device)).clamp(max=255)
 
 
-def on_best_device(model: Any) -> Any:
-    """The network on a GPU if there is one, with its channels last, where convolutions are fastest."""
-    return model.to(best_device(), memory_format=torch.channels_last)
+def on_best_device(model: Any, batches: int = 0) -> Any:
+    """The network on a GPU if there is one, with its channels last, where convolutions are fastest.
+
+    For a training of many ``batches`` on a recent NVIDIA card, its training pass is compiled.
+    """
+    device = best_device()
+    model = model.to(device, memory_format=torch.channels_last)
+    if (
+        batches >= COMPILED_FROM
+        and device.type == "cuda"
+        and has_fast_bfloat16(device)
+        and find_spec("triton")
+    ):
+        model.training_features = torch.compile(model.forward_features, mode="reduce-overhead")
+    return model
 
 
-def forward(model: Any, images: np.ndarray) -> torch.Tensor:
-    """The logits for (n, size, size, 3) images with values from 0 to 255, in bfloat16 where that is fast."""
+def forward(model: Any, images: Pixels, *, embeddings: bool = False) -> torch.Tensor:
+    """The logits for (n, size, size, 3) images with values from 0 to 255, in bfloat16 where that is fast.
+
+    With ``embeddings``, it is what the last layer reads.
+    """
     device = _device_of(model)
     bfloat16 = _trains_faster_in_bfloat16(model) if model.training else has_fast_bfloat16(device)
-    mean, deviation = (torch.tensor(model.pretrained_cfg[key], device=device) for key in ("mean", "std"))
-    inputs = (torch.tensor(images, dtype=torch.float32, device=device) / 255 - mean) / deviation
-    inputs = inputs.permute(0, 3, 1, 2)
+    mean, deviation = _sent(np.array([model.pretrained_cfg[key] for key in ("mean", "std")], "f"), device)
+    inputs = ((_sent(images, device).float() / 255 - mean) / deviation).permute(0, 3, 1, 2)
     if side := getattr(model, "own_side", None):
         inputs = nn.functional.interpolate(inputs, side, mode="bilinear", antialias=True)
+    compiled = getattr(model, "training_features", None) if model.training else None
     with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-        features = model.forward_features(inputs)
+        features = (compiled or model.forward_features)(inputs)
     # In bfloat16, the logits would be full of ties. A network with two branches has two sets of features.
-    return model.forward_head(
-        [each.float() for each in features] if isinstance(features, list) else features.float()
-    )
+    features = [each.float() for each in features] if isinstance(features, list) else features.float()
+    return model.forward_head(features, pre_logits=embeddings)
 
 
 @torch.no_grad()
-def predict(model: Any, images: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The (rows, classes) logits for some ``rows`` of ``images``. The network is left in evaluation mode."""
+def predict(
+    model: Any, images: np.ndarray, rows: np.ndarray | None = None, *, embeddings: bool = False
+) -> np.ndarray:
+    """The (rows, classes) logits for ``images``, or some ``rows`` of them. The network stops training."""
     model.eval()
-    batches = np.split(rows, range(PREDICTION_BATCH, len(rows), PREDICTION_BATCH))
-    return torch.cat([forward(model, images[batch]) for batch in batches]).cpu().numpy()
+    rows = np.arange(len(images)) if rows is None else rows
+    size = PREDICTION_BATCH * (4 if _device_of(model).type == "cuda" else 1)
+    batches = np.split(rows, range(size, len(rows), size))
+    return (
+        torch.cat([forward(model, images[batch], embeddings=embeddings) for batch in batches]).cpu().numpy()
+    )
+
+
+def _sent(values: Pixels, device: torch.device) -> torch.Tensor:
+    """From pinned memory, a copy to a GPU does not wait for the work that is queued there."""
+    if isinstance(values, torch.Tensor):
+        return values.to(device)
+    tensor = torch.from_numpy(np.require(values, requirements="CW"))
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def balanced_accuracy(logits: np.ndarray, labels: np.ndarray) -> float:
@@ -125,8 +159,8 @@ def low_weights(logits: torch.Tensor, labels: torch.Tensor, penalty: float = 0.1
 
 def weighted_loss(logits: torch.Tensor, labels: np.ndarray, weights: np.ndarray) -> torch.Tensor:
     """Cross-entropy under both the classes' ``weights`` and :func:`low_weights`."""
-    targets = torch.tensor(labels, dtype=torch.int64, device=logits.device)
-    by_class = torch.tensor(weights, dtype=torch.float32, device=logits.device)[targets]
+    targets = _sent(labels.astype(np.int64), logits.device)
+    by_class = _sent(weights.astype(np.float32), logits.device)[targets]
     losses = nn.functional.cross_entropy(logits, targets, reduction="none")
     return (by_class * low_weights(logits, targets) * losses).sum() / by_class.sum()
 
@@ -144,7 +178,7 @@ def _project_on_simplex(values: torch.Tensor, total: float) -> torch.Tensor:
 
 
 class Progress:
-    """How far a loop has come, and the ``logits`` that it has recorded: a (rows, classes) array each.
+    """How far a loop has trained its ``model``, and the (rows, classes) ``logits`` that it has recorded.
 
     ``steps`` says when they were recorded, and ``validated`` holds a number for each epoch.
 
@@ -155,6 +189,7 @@ class Progress:
     def __init__(
         self, model: Any, optimizer: torch.optim.Optimizer, checkpoint: Path | None = None, **more: Any
     ) -> None:
+        self.model = model
         self.logits: list[np.ndarray] = []
         self.steps: list[int] = []
         self.validated: list[float] = []

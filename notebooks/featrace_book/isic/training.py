@@ -12,11 +12,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from featrace.base.files import cache_folder, replacing
 from featrace.base.jobs import on_device
 from featrace_book import isic
 from featrace_book.isic.features import of_training_data
 from featrace_book.isic.plan import Plan
-from featrace_book.recording import Recipe, obtain, obtain_all
+from featrace_book.isic.stickers import with_stickers
+from featrace_book.recording import Recipe, fingerprint_arrays, obtain, obtain_all
 from featrace_book.shown_code import Function
 
 
@@ -27,7 +29,9 @@ def training_run(
 
     ``log_odds`` (batch, isic_id) is the melanoma logit minus the nevus logit on the test images. With it come
     their ``accuracy``, ``balanced_accuracy`` and ``auc`` per batch. A run to convergence also has
-    ``validated``, the balanced accuracy on the validation images per epoch.
+    ``validated``, the balanced accuracy on the validation images per epoch. Where the metadata marks
+    stickers, ``with_sticker`` and ``with_control`` (batch, edited) are the log-odds of the test melanomas
+    after :func:`with_stickers` has edited them, with stickers from training images.
 
     Parameters
     ----------
@@ -59,46 +63,104 @@ def tuning_run(plan: Plan, *, train: Function | None = None, reuse: bool = True)
     return obtain(TUNING.using(train), replace(plan, schedule="final").parameters(), reuse=reuse)
 
 
+def edited_rows(table: pd.DataFrame) -> np.ndarray:
+    """The rows of a table of images that get a sticker: the melanomas that are not known to have one."""
+    return table["melanoma"].to_numpy(bool) & ~_has_sticker(table)
+
+
+def embeddings_path(run: xr.Dataset) -> Path:
+    """Where the cache has a run's final embeddings. At 11 MB a run, they are too large to ship."""
+    return cache_folder() / "embeddings" / f"isic-{fingerprint_arrays(run['log_odds'].values[-1])}.npz"
+
+
 def _train_and_test(workspace: Path, train: Function, **parameters: Any) -> xr.Dataset:
-    return _train(train, Plan.from_parameters(parameters), "test", workspace)
+    plan = Plan.from_parameters(parameters)
+    table, images, rows = _split(plan, "test")
+    test = images[rows["test"]]
+    donors = images[rows["train"][_has_sticker(table)[rows["train"]]]]
+    edits = with_stickers(test[edited_rows(table.iloc[rows["test"]])], donors)
+    watched = {"log_odds": test, **{f"with_{name}": edited for name, edited in edits.items()}}
+    run, model = _train(train, plan, table, images, rows, watched, "test", workspace)
+    if edits:
+        seen = np.r_[rows["train"], rows["validation"]]
+        annotated = seen[table["patches"].notna().to_numpy()[seen]]
+        _keep_embeddings(model, watched | {"annotated": images[annotated]}, table.index[annotated], run)
+    return run
 
 
 def _train_and_validate(workspace: Path, train: Function, **parameters: Any) -> xr.Dataset:
-    return _train(train, Plan.from_parameters(parameters), "validation", workspace).drop_dims("isic_id")
+    plan = Plan.from_parameters(parameters)
+    table, images, rows = _split(plan, "validation")
+    watched = {"log_odds": images[rows["validation"]]}
+    return _train(train, plan, table, images, rows, watched, "validation", workspace)[0].drop_dims("isic_id")
 
 
-def _train(train: Function, plan: Plan, watched: str, workspace: Path) -> xr.Dataset:
+def _split(plan: Plan, judged: str) -> tuple[pd.DataFrame, np.ndarray, dict[str, np.ndarray]]:
+    """The table of images, their pixels, and the readable rows of each part of the split."""
     table = isic.load()
     images, readable = isic.thumbnails(table["image"], plan.size)
     labels = table["melanoma"].to_numpy(int)
     rows = {part: np.flatnonzero(readable & (table["part"] == part)) for part in isic.PARTS}
-    for part in ("train", watched) if plan.batches else isic.PARTS:
+    for part in ("train", judged) if plan.batches else isic.PARTS:
         if len(set(labels[rows[part]])) < 2:
             raise ValueError(
                 f"The {part} part of the split needs melanomas and nevi, but the data has only "
                 f"{labels[readable].sum()} and {(1 - labels[readable]).sum()} readable images of them."
             )
+    return table, images, rows
+
+
+def _train(
+    train: Function,
+    plan: Plan,
+    table: pd.DataFrame,
+    images: np.ndarray,
+    rows: dict[str, np.ndarray],
+    watched: dict[str, np.ndarray],
+    judged: str,
+    workspace: Path,
+) -> tuple[xr.Dataset, Any]:
+    """The run and its network. The first of the ``watched`` sets of images is the ``judged`` part."""
+    labels, shown = table["melanoma"].to_numpy(int), np.concatenate(list(watched.values()))
     more = {} if plan.batches else {"validation": rows["validation"]}
-    progress = train(plan, images, labels, rows["train"], rows[watched], workspace / "checkpoint.pt", **more)
-    logits = np.stack(progress.logits)
-    log_odds = logits[..., 1] - logits[..., 0]
-    metrics = pd.DataFrame([_metrics(labels[rows[watched]], step) for step in log_odds])
+    progress = train(plan, images, labels, rows["train"], shown, workspace / "checkpoint.pt", **more)
+    logits, ends = np.stack(progress.logits), np.cumsum([len(each) for each in watched.values()])
+    log_odds, *edited = np.split(logits[..., 1] - logits[..., 0], ends[:-1], axis=1)
+    metrics = pd.DataFrame([_metrics(labels[rows[judged]], step) for step in log_odds])
     counts = ", ".join(f"{len(members):,} {part}" for part, members in rows.items())
-    return xr.Dataset(
+    total = sum(map(len, rows.values()))
+    run = xr.Dataset(
         {
             "log_odds": (("batch", "isic_id"), log_odds),
+            # The edited images go without their ids, which would give away each one's diagnosis.
+            **{name: (("batch", "edited"), each) for name, each in zip([*watched][1:], edited, strict=True)},
             **{name: ("batch", metrics[name]) for name in metrics},
             **({} if plan.batches else {"validated": ("epoch", progress.validated)}),
         },
         coords={
             "batch": plan.steps if plan.batches else progress.steps,
-            "isic_id": table.index[rows[watched]].to_numpy(str),
+            "isic_id": table.index[rows[judged]].to_numpy(str),
         },
         attrs={
             "seconds": progress.seconds,
-            "data": f"{readable.sum():,} ISIC images ({counts}), trained in {progress.precision}",
+            "data": f"{total:,} ISIC images ({counts}), trained in {progress.precision}",
         },
     )
+    return run, progress.model
+
+
+def _keep_embeddings(model: Any, images: dict[str, np.ndarray], annotated: pd.Index, run: xr.Dataset) -> None:
+    from featrace_book.isic.image_training import predict
+
+    embeddings: dict[str, Any] = {
+        name: predict(model, each, embeddings=True).astype(np.float16) for name, each in images.items()
+    }
+    with replacing(embeddings_path(run)) as scratch, scratch.open("wb") as file:
+        np.savez_compressed(file, annotated_id=annotated.to_numpy(str), **embeddings)
+
+
+def _has_sticker(table: pd.DataFrame) -> np.ndarray:
+    return (table["patches"] == 1).to_numpy(bool, na_value=False)
 
 
 def _metrics(labels: np.ndarray, log_odds: np.ndarray) -> dict[str, float]:

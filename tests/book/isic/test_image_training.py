@@ -46,7 +46,7 @@ def test_the_loss_weighs_classes():
 def test_augmentation_turns_images_but_keeps_their_content():
     image = np.full((24, 24, 3), 100, np.uint8)
     image[5:8, 5:8] = 200
-    changed = augment(np.array([image] * 60), np.random.default_rng(0))[..., 0]
+    changed = augment(np.array([image] * 60), np.random.default_rng(0))[..., 0].cpu().numpy()
     spots = changed > 1.5 * changed.min(axis=(1, 2), keepdims=True)
     assert (spots.sum(axis=(1, 2)) == 9).all()
     assert len({tuple(np.argwhere(spot)[0] // 12) for spot in spots}) == 4
@@ -90,7 +90,7 @@ def train(architecture=SMALL, checkpoint=None, **settings):
     rows = np.arange(48)
     plan = Plan(architecture, "none", batch_size=12, size=32, **settings)
     loop = book_function("isic", "train_classifier")
-    return np.stack(loop(plan, images, labels, rows[:36], rows[36:], checkpoint, rows[36:]).logits)
+    return np.stack(loop(plan, images, labels, rows[:36], images[36:], checkpoint, rows[36:]).logits)
 
 
 def test_a_rare_class_is_learned():
