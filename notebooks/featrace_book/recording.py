@@ -24,8 +24,9 @@ import pandas as pd
 import xarray as xr
 
 from featrace.base.files import cache_folder, replacing
-from featrace.base.jobs import on_cluster, run_jobs
+from featrace.base.jobs import on_cluster
 from featrace.usage.storage import as_netcdf
+from featrace_book.jobs import successes
 from featrace_book.paths import shipped_folder
 from featrace_book.shown_code import Function, book_function, edits
 
@@ -86,8 +87,8 @@ def obtain_all(recipe: Recipe, each: Sequence[Mapping[str, Any]], *, reuse: bool
     distinct = {_cached_path(recipe, parameters): parameters for parameters in each}
     entries = {path: _find(recipe, parameters) if reuse else None for path, parameters in distinct.items()}
     missing = [path for path, entry in entries.items() if entry is None]
-    jobs = [partial(obtain, recipe, distinct[path], reuse=reuse) for path in missing]
-    for path, entry in zip(missing, run_jobs(jobs, recipe.name), strict=True):
+    jobs = {path: partial(obtain, recipe, distinct[path], reuse=reuse) for path in missing}
+    for path, entry in successes(jobs, recipe.name):
         entries[path] = entry
         _write_entry(entry, path)  # the worker's cache may be on another machine
     return [cast(xr.Dataset, entries[_cached_path(recipe, parameters)]) for parameters in each]

@@ -24,6 +24,7 @@ _TEXTS = {
     "collection": ("collection", "dataset", "attribution"),
     "source": ("ham10000_source", "dataset"),
     "image_type": ("image_type",),
+    "license": ("copyright_license",),
 }
 _LABELS = (
     "diagnosis",
@@ -50,9 +51,9 @@ def read_metadata(*paths: str | Path) -> pd.DataFrame:
 
     The columns are ``diagnosis`` (``"melanoma"``, ``"nevus"`` or ``"other"``), ``age``, ``sex``,
     ``lesion_id``, ``collection``, ``source`` (the clinic or device within HAM10000), ``image_type``,
-    ``patches``, ``dark_corner``, the five dermoscopic structures (1 or 0) and their sum ``structures``. What
-    no file states is missing. So is a diagnosis on which rows disagree. Where they disagree on anything else,
-    the first one holds. Both come with a warning.
+    ``license``, ``patches``, ``dark_corner``, the five dermoscopic structures (1 or 0) and their sum
+    ``structures``. What no file states is missing. So is a diagnosis on which rows disagree. Where they
+    disagree on anything else, the first one holds. Both come with a warning.
 
     Parameters
     ----------

@@ -13,11 +13,11 @@ import pandas as pd
 import xarray as xr
 
 from featrace.base.files import cache_folder, replacing
-from featrace.base.jobs import on_device
 from featrace_book import isic
 from featrace_book.isic.features import of_training_data
 from featrace_book.isic.plan import Plan
 from featrace_book.isic.stickers import with_stickers
+from featrace_book.jobs import on_device
 from featrace_book.recording import Recipe, fingerprint_arrays, obtain, obtain_all
 from featrace_book.shown_code import Function
 
