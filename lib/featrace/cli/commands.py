@@ -11,8 +11,8 @@ from typing import Any
 
 import pandas as pd
 
-from featrace.base.files import replacing_together
 from featrace.base.messages import listed
+from featrace.cli.outputs import Outputs
 from featrace.costs.metrics import read_metric
 from featrace.independence.studies import read_options
 from featrace.tables.logs import Logs
@@ -20,11 +20,14 @@ from featrace.tables.selection import Request
 
 
 def analyze(options: Namespace) -> None:
-    outputs = [options.out / name for name in ("usage.csv", "usage.nc", "report.html", "costs.csv")]
-    metric, tests = (
-        read_metric(options.metric),
-        [t.strip().lower() for each in options.tests for t in each.split(",")],
-    )
+    outputs = Outputs("analyze", options.out, ["usage.csv", "usage.nc", "report.html", "costs.csv"])
+    if (study := options.out / "study.nc").exists():
+        raise FileExistsError(
+            f"{study} belongs to a tracker's run, which load() would give instead of this "
+            "result. Choose another --out."
+        )
+    metric = read_metric(options.metric)
+    tests = [name.strip().lower() for names in options.tests for name in names.split(",")]
     read_options(tests, options.alpha, options.protocol, options.correction, options.seed, None, None)
     inputs, remarks, unit = _read(options, _filled(Request, options), outputs)
 
@@ -46,19 +49,17 @@ def analyze(options: Namespace) -> None:
         costs = None
         notes.append(Note("Costs need the predicted classes, or a column per class (--per-class).", "costs"))
     usage.data = with_notes(usage.data, notes)
-    with replacing_together(options.out, [path.name for path in outputs], "analyze") as scratch:
+    with outputs.writing() as scratch:
         write_csv(usage.to_frame(), scratch / "usage.csv")
         usage.save(scratch / "usage.nc", inputs=not options.without_inputs)
         write_report(usage, scratch / "report.html", Path(options.table[0]).name, costs, unit)
-        if costs is None:
-            outputs.pop()
-        else:
+        if costs is not None:
             write_csv(costs.to_frame(), scratch / "costs.csv")
-    _print(f"{as_text(usage, costs, unit)}\nWrote {', '.join(map(str, outputs))}")
+    _print(as_text(usage, costs, unit), outputs)
 
 
 def discover(options: Namespace) -> None:
-    outputs = [options.out / name for name in ("findings.csv", "features.csv", "report.html")]
+    outputs = Outputs("discover", options.out, ["findings.csv", "features.csv", "report.html"])
     metric, request = read_metric(options.metric), _filled(Request, options)
     if options.images and options.id is None:
         raise ValueError("--images needs --id: the column that names each row's image file.")
@@ -89,19 +90,11 @@ def discover(options: Namespace) -> None:
         **shared,
     )
     flags = found.features.set_axis(table.index).astype(int).reset_index(names=options.id or "line")
-    with replacing_together(options.out, [path.name for path in outputs], "discover") as scratch:
+    with outputs.writing() as scratch:
         write_csv(found.to_frame(), scratch / "findings.csv")
         write_csv(flags, scratch / "features.csv")
         found.save_report(scratch / "report.html", title=f"Findings: {Path(options.table[0]).name}")
-    _print(
-        "\n".join(
-            [
-                repr(found),
-                *(f"Note: {note}" for note in notes + found.notes),
-                f"Wrote {', '.join(map(str, outputs))}",
-            ]
-        )
-    )
+    _print("\n".join([repr(found), *(f"Note: {note}" for note in notes + found.notes)]), outputs)
 
 
 def compare(options: Namespace) -> None:
@@ -109,8 +102,9 @@ def compare(options: Namespace) -> None:
     if not options.against and len(options.runs) != 2:
         raise ValueError("Give two runs, or several a side as in: featrace compare a1 a2 --against b1 b2")
     a, b = sides
-    if options.out and (options.out.suffix.lower() != ".csv" or options.out in a + b):
-        raise ValueError(f"--out must name a new .csv file, not {options.out}.")
+    outputs = _one_table("compare", options.out)
+    if outputs:
+        outputs.check()
 
     from featrace.cli.report import comparison_as_text, write_csv
     from featrace.comparison.comparison import compare
@@ -118,23 +112,25 @@ def compare(options: Namespace) -> None:
     table = compare(
         a, b, **{name: getattr(options, name) for name in ("step", "seed", "metric", "correction", "paired")}
     )
-    if options.out:
-        write_csv(table, options.out)
-    _print(comparison_as_text(table))
+    if outputs:
+        with outputs.writing() as scratch:
+            write_csv(table, scratch / options.out.name)
+    _print(comparison_as_text(table), outputs)
+
+
+def _one_table(command: str, path: Path | None) -> Outputs | None:
+    if path and path.suffix.lower() != ".csv":
+        raise ValueError(f"--out must name a .csv file, not {path}.")
+    return path and Outputs(command, path.parent, [path.name], named_by_user=True)
 
 
 def _filled(kind: Any, options: Namespace) -> Any:
     return kind(**{name: value for name, value in vars(options).items() if name in kind.__annotations__})
 
 
-def _read(options: Namespace, request: Request, outputs: list[Path]) -> tuple[dict[str, Any], list[str], str]:
+def _read(options: Namespace, request: Request, outputs: Outputs) -> tuple[dict[str, Any], list[str], str]:
     logs: Logs = _filled(Logs, options)
-    if options.out.is_file() or {path.resolve() for path in logs.paths(request)} & {
-        p.resolve() for p in outputs
-    }:
-        raise ValueError(
-            f"--out {options.out} is a file, or would overwrite the table. Choose another folder."
-        )
+    outputs.check(logs.paths(request))
     return logs.read(request)
 
 
@@ -160,6 +156,9 @@ def _image_files(folder: Path, ids: pd.Index) -> list[Path]:
     return [paths[0] for paths in matches.values()]
 
 
-def _print(text: str) -> None:
+def _print(text: str, outputs: Outputs | None) -> None:
+    if outputs:
+        paths = (outputs.folder / name for name in outputs.names)
+        text += f"\nWrote {', '.join(str(path) for path in paths if path.exists())}"
     encoding = sys.stdout.encoding or "utf-8"  # a console may lack some letters of a name
     print(text.encode(encoding, "replace").decode(encoding))

@@ -36,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> None:
-    from featrace_book.runner.notebooks import execute, find_notebook, run_name, write_html
+    from featrace_book.runner.notebooks import check_outputs, execute, find_notebook, run_name, write_html
     from featrace_book.runner.opening import add_opening
     from featrace_book.runner.parameters import checked_values
 
@@ -47,6 +47,7 @@ def _run(options: argparse.Namespace) -> None:
         out = out.with_suffix(".ipynb")
     elif out.suffix != ".ipynb":
         out = out / run_name(notebook, parameters)
+    check_outputs(notebook, out)
     execute(notebook, parameters, out, progress=sys.stderr.isatty())
     add_opening(out)
     print(f"Wrote {out} and {write_html(out)}")

@@ -7,6 +7,7 @@ anew has no seal, and relies on the checksums of its arrays.
 
 import hashlib
 import io
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 import xarray as xr
 from xarray.backends import H5NetCDFStore
 
-from featrace.base.files import replacing
+from featrace.base.files import check_replaceable, replacing
 
 FORMAT_VERSION = 2  # adds optional variables, and the revision of the methods; version 1 reads as it is
 _SEAL = b"featrace sha256 "
@@ -30,6 +31,7 @@ class StoredFileError(ValueError):
 
 
 def write_dataset(data: xr.Dataset, path: Path, kind: str) -> None:
+    check_replaceable(path, partial(_holds, kind=kind), f"{kind} that this featrace can read")
     packed = {"zlib": True, "complevel": 1, "fletcher32": True}
     encoding = {
         str(name): {**packed, "dtype": "S1"} if values.dtype.kind in "OUT" else {**packed, "shuffle": True}
@@ -39,6 +41,14 @@ def write_dataset(data: xr.Dataset, path: Path, kind: str) -> None:
     content = as_netcdf(stamped, encoding)
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.writelines([content, _SEAL, hashlib.sha256(content).digest()])
+
+
+def _holds(path: Path, kind: str) -> bool:
+    try:
+        read_dataset(path, kind)
+    except StoredFileError:
+        return False
+    return True
 
 
 def as_netcdf(data: xr.Dataset, encoding: dict[Any, Any]) -> memoryview:

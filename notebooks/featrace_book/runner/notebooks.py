@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from featrace.base.extras import require
-from featrace.base.files import replacing
+from featrace.base.files import check_replaceable, replacing
 from featrace.base.messages import CommandError, nearest
 from featrace_book.paths import PROJECT_ROOT
 from featrace_book.runner.offline import inline_plotly
@@ -42,6 +42,24 @@ def run_name(notebook: Path, parameters: Mapping[str, Any]) -> str:
     return f"{notebook.stem}{safe}{digest}.ipynb"
 
 
+def check_outputs(notebook: Path, out: Path) -> None:
+    """Refuse to replace what no earlier run has written, such as a notebook of the user's own."""
+    if out.resolve() == notebook.resolve():
+        raise ValueError(f"The output would overwrite {notebook}. Choose another path.")
+    marks = {
+        out: [f'"output_path": {json.dumps(out.name)}'],
+        out.with_suffix(".failed.ipynb"): ['"papermill"', '"exception": true'],
+        out.with_suffix(".html"): ["jp-Notebook", "katex"],
+    }
+
+    def is_own(path: Path) -> bool:
+        content = path.read_bytes()
+        return all(mark.encode() in content for mark in marks[path])
+
+    for path in marks:
+        check_replaceable(path, is_own, "output of featrace run")
+
+
 def execute(
     notebook: Path, parameters: Mapping[str, Any], out: Path, *, progress: bool = False, alone: bool = True
 ) -> None:
@@ -53,8 +71,6 @@ def execute(
     import papermill
     from nbclient.exceptions import DeadKernelError
 
-    if out.resolve() == notebook.resolve():
-        raise ValueError(f"The output would overwrite {notebook}. Choose another path.")
     logging.getLogger("papermill").setLevel(logging.ERROR)  # it misreads some annotations, and warns
     environment = KERNEL_ENVIRONMENT | ({} if alone else {"OMP_NUM_THREADS": "1"})
     failed = out.with_suffix(".failed.ipynb")

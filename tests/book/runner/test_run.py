@@ -8,7 +8,7 @@ import nbformat
 import pytest
 
 from featrace.cli import main
-from featrace_book.runner.notebooks import NOTEBOOKS, run_name
+from featrace_book.runner.notebooks import NOTEBOOKS, check_outputs, run_name
 from featrace_book.runner.parameters import checked_values
 
 PARAMETERS = """
@@ -80,10 +80,13 @@ def test_a_wrong_parameter_is_refused_before_a_kernel_starts(notebook, capsys, n
 
 def test_other_refusals(notebook, capsys):
     derived = write_notebook(notebook.with_name("derived.ipynb"), "epochs: int = 3\nsteps = 2 * epochs")
+    (page := notebook.with_name("page.html")).write_text("<p>Mine</p>")
     refusals = {
         "not `steps = 2 * epochs`": [str(derived)],
         "Did you mean 'mnist'?": ["notebooks/mnst.ipynb"],
         "would overwrite": [str(notebook), "--out", str(notebook)],
+        "derived.ipynb is in the way": [str(notebook), "--out", str(derived)],
+        "page.html is in the way": [str(notebook), "--out", str(page)],
     }
     for message, arguments in refusals.items():
         assert main(["run", *arguments]) == 1
@@ -98,16 +101,19 @@ def test_a_run_writes_the_notebook_and_an_html_copy(notebook):
     ]
     assert all("got 4 [4, 9] False" in path.read_text(encoding="utf-8") for path in files)
     assert 'src="http' not in files[0].read_text(encoding="utf-8")
+    check_outputs(notebook, files[1])  # a second run may replace them
 
 
 def test_a_failing_cell_is_reported_and_keeps_the_earlier_output(notebook, capsys):
     out = notebook.with_name("out.ipynb")
-    out.write_text("earlier")
+    earlier = json.dumps({"metadata": {"papermill": {"output_path": out.name}}})
+    out.write_text(earlier)
     assert main(["run", str(notebook), "-p", "epochs", "0", "--out", str(out)]) == 1
     message = capsys.readouterr().err
     assert "12 // epochs" in message
     assert "ZeroDivisionError" in message
-    assert out.read_text() == "earlier"
+    assert out.read_text() == earlier
+    check_outputs(notebook, out)  # the failed state is its own too
 
 
 def test_plain_papermill_runs_a_chapter(tmp_path, monkeypatch):
