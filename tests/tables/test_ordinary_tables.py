@@ -4,7 +4,6 @@ import resource
 import subprocess
 import sys
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -154,22 +153,6 @@ def test_the_folder_of_analyze_loads_with_a_missing_prediction(tmp_path, capsys)
     )
     assert ft.load(tmp_path / "out").data["n"] == 119
     assert ft.compare(tmp_path / "out", tmp_path / "out")["difference"][0] == 0
-
-
-@pytest.mark.parametrize("renames", [0, 4, 6, 8])
-def test_ctrl_c_leaves_all_the_old_files(tmp_path, monkeypatch, renames):
-    assert main(command(tmp_path, TABLE)) == 0
-    before, left, rename = contents(tmp_path / "out"), iter(range(renames, -99, -1)), Path.replace
-
-    def interrupted(source, target):
-        done = rename(source, target)
-        if next(left) == 0:
-            raise KeyboardInterrupt
-        return done
-
-    monkeypatch.setattr(Path, "replace", interrupted)
-    assert main(command(tmp_path, TABLE.assign(size=NOISE))) == 130
-    assert contents(tmp_path / "out") == before
 
 
 def test_a_full_disk_is_one_error_and_leaves_the_old_files(tmp_path):

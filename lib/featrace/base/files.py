@@ -77,6 +77,8 @@ def _switch(folder: Path, names: Sequence[str], work: Path) -> None:
     """A rename changes one name only. So each name first becomes a link to its old file, by way of the link
     ``current``. Turning that one then changes them all at once.
     """
+    written = {name for name in names if (work / "new" / name).exists()}
+    names = [name for name in names if name in written or (folder / name).exists()]
     with suppress(OSError):  # where the file system has no links, the files change one by one below
         (work / "current").symlink_to("old")
         for name in names:
@@ -87,11 +89,18 @@ def _switch(folder: Path, names: Sequence[str], work: Path) -> None:
             (work / "link").replace(folder / name)
         (work / "link").symlink_to("new")
         (work / "link").replace(work / "current")
-    for name in names:
-        if (work / "new" / name).exists():
-            (work / "new" / name).replace(folder / name)
-        else:
-            (folder / name).unlink(missing_ok=True)
+
+    def move_in() -> None:
+        for name in names:
+            if name not in written:
+                (folder / name).unlink(missing_ok=True)
+            elif (work / "new" / name).exists():
+                (work / "new" / name).replace(folder / name)
+
+    try:
+        move_in()
+    finally:
+        move_in()  # the rest, after Ctrl-C
 
 
 def settle(folder: Path, writer: str) -> None:
