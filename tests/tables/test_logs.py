@@ -54,7 +54,7 @@ def test_a_file_per_epoch_with_features_in_a_file_of_their_own():
     more.sample(frac=1, random_state=0).to_parquet("features.parquet")
     result = read("epoch_*.csv", id="image", features_file=["features.parquet"])
     assert_wide(result)
-    assert any("5 ids of features.parquet" in note for note in result[1])
+    assert any("5 ids of --features-file" in note for note in result[1]) and result[2] == "epoch"
 
 
 def test_a_long_table_with_a_column_per_class():

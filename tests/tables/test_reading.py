@@ -10,9 +10,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from featrace.tables import read_table, selection
+from featrace.tables import selection
 from featrace.tables.files import open_table
 from featrace.tables.selection import Request, select
+from featrace.tables.values import typed_columns
 
 RNG = np.random.default_rng(0)
 CLEAN = pd.DataFrame(
@@ -28,8 +29,13 @@ GERMAN = CLEAN.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n")
 HEADER, BODY = CSV.split("\n", 1)
 
 
-def chosen(path, **request):
-    table = open_table(path, expect="label")
+def read_table(path):
+    table = open_table(path)
+    return typed_columns(table, table.names)
+
+
+def chosen(path, encoding="utf-8-sig", **request):
+    table = open_table(path, expect="label", encoding=encoding)
     return select(table, Request(**{"label": "label", "predictions": ["epoch_*"], **request})), table.notes
 
 
@@ -38,8 +44,8 @@ def saved(tmp_path, content):
     return tmp_path / "table.csv"
 
 
-def assert_clean(path):
-    inputs, _ = chosen(path)
+def assert_clean(path, **options):
+    inputs, _ = chosen(path, **options)
     assert [name.casefold() for name in inputs["features"]] == ["grösse", "site"]
     np.testing.assert_allclose(inputs["features"].iloc[:, 0], CLEAN["Größe"], rtol=1e-14)
     assert inputs["features"].iloc[:, 1].tolist() == CLEAN["site"].tolist()
@@ -62,9 +68,6 @@ TEXTS = {
     "tabs": CLEAN.to_csv(index=False, sep="\t"),
     "spaces": CLEAN.to_csv(index=False, sep=" ", na_rep="NA"),
     "a mark": CSV.encode("utf-8-sig"),
-    "Windows": GERMAN.encode("cp1252"),
-    "Excel's Unicode text": CLEAN.to_csv(index=False, sep="\t", lineterminator="\r\n").encode("utf-16"),
-    "UTF-16 without a mark": CSV.encode("utf-16-be"),
     "old Mac line ends": CSV.replace("\n", "\r"),
     "gzip": gzip.compress(CSV.encode()),
     "a hint": "sep=;\r\n" + GERMAN,
@@ -99,6 +102,20 @@ def test_text_files(tmp_path, variant):
     assert_clean(saved(tmp_path, TEXTS[variant]))
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be"])
+def test_another_encoding_is_never_guessed(tmp_path, encoding):
+    path = saved(tmp_path, GERMAN.encode(encoding))
+    with pytest.raises(ValueError, match=r"no text file in utf-8.*--encoding"):
+        chosen(path)
+    assert_clean(path, encoding=encoding)
+
+
+def test_a_cell_may_hold_a_whole_document(tmp_path):
+    texts = ["short"] * 29 + ["word, " * 30_000 + "\nend"]
+    inputs, _ = chosen(saved(tmp_path, CLEAN.assign(text=texts).to_csv(index=False)), verbatim=["text"])
+    assert inputs["features"]["text"].tolist() == texts
+
+
 def test_parquet_and_workbooks_whatever_their_name(tmp_path):
     CLEAN.astype({"site": "category"}).set_axis(RNG.permutation(30)).to_parquet(tmp_path / "a.csv")
     assert_clean(tmp_path / "a.csv")
@@ -111,10 +128,10 @@ def test_parquet_and_workbooks_whatever_their_name(tmp_path):
 
 def test_a_workbook_mixes_real_numbers_with_typed_ones(tmp_path):
     book = openpyxl.Workbook()
-    for row in [["=size", "b"], [1.234, "x"], ["2,5", "y"], [3, "x"]]:
+    for row in [["size", "b"], [1.234, "x"], ["2,5", "y"], [3, "x"]]:
         book.active.append(row)
     book.save(tmp_path / "table.xlsx")
-    assert read_table(tmp_path / "table.xlsx")["=size"].tolist() == [1.234, 2.5, 3]
+    assert read_table(tmp_path / "table.xlsx")["size"].tolist() == [1.234, 2.5, 3]
 
 
 @pytest.mark.parametrize(
@@ -128,7 +145,7 @@ def test_a_workbook_mixes_real_numbers_with_typed_ones(tmp_path):
         (["none", "ruler"], ["none", "ruler"]),
         (["None", "Mild"], ["None", "Mild"]),
         (["+", "-"], ["+", "-"]),
-        (["benign", "Benign."], ["benign", "benign"]),
+        (["Benign.", "benign", "benign"], ["benign"] * 3),
         (
             ["5 Jan 2024", "March 3, 2024"],
             [pd.Timestamp(day, tz="UTC") for day in ("2024-01-05", "2024-03-03")],
@@ -161,10 +178,10 @@ def test_values(tmp_path, column, expected):
         ("", "is empty"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "is no text file"),
         (b"PAR1 cut short", "damaged Parquet"),
-        (b"PK\x03\x04 cut short", "no xlsx workbook"),
+        (b"PK\x03\x04 cut short", "cannot be read as an xlsx workbook"),
         (b"\xd0\xcf\x11\xe0", "old or password-protected Excel"),
         (gzip.compress(CSV.encode())[:-30], "damaged gzip"),
-        ("a,b\n1,Ё\n".encode()[:-1] + b"\xff\n", "Name its encoding with --encoding"),
+        ("a,b\n1,Ё\n".encode()[:-1] + b"\xff\n", "name its encoding with --encoding"),
     ],
 )
 def test_what_is_ambiguous_or_broken_is_named(tmp_path, content, message):
@@ -224,7 +241,7 @@ def test_limits_refuse_before_the_body_is_read(tmp_path, monkeypatch, limit):
         chosen(saved(tmp_path, CSV))
 
 
-@pytest.mark.parametrize("content", [CSV, CSV.rstrip(), "A title\n" + CSV, CSV.encode("utf-16")])
+@pytest.mark.parametrize("content", [CSV, CSV.rstrip(), "A title\n" + CSV, CSV.replace("\n", "\r")])
 def test_the_limit_on_rows_counts_the_rows_below_the_header(tmp_path, content):
     assert open_table(saved(tmp_path, content), expect="label").rows == 30
 

@@ -206,5 +206,5 @@ def _add_table_options(command: argparse.ArgumentParser, written: str) -> None:
     add("--task", choices=["auto", "classification", "regression"], default="auto")
     add("--seed", type=int, default=0)
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , where the file leaves it open")
-    add("--encoding", help="of a text file that is neither Unicode nor Windows-1252")
+    add("--encoding", default="utf-8-sig", help="of a text file that is not UTF-8, such as cp1252")
     add("--sheet", help="of a workbook (default: the one with the label)")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from featrace.base.messages import listed
-from featrace.tables.joining import as_ids
+from featrace.tables.joining import as_ids, steps_of_files
 from featrace.tables.outputs import steps_in_names
 from featrace.tables.selection import Request
 from featrace.tables.table import name_key
@@ -40,45 +40,36 @@ def read_arrays(
     file.
     """
     by_step: dict[Any, np.ndarray] = {}
-    for number, title in steps_in_names([str(path) for path in paths]).items():
-        stored = _load(Path(title))
+    for file_step, path in steps_of_files(paths).items():
+        stored = _load(path)
         ids, steps = (_pop(stored, keys) for keys in ([*ID_KEYS, id_name or "id"], STEP_KEYS))
-        _pop(stored, [*LABEL_KEYS, request.label])
-        places = _places(title, ids, rows, request)
-        n = len(rows) if ids is None else len(ids)
-        own: dict[Any, np.ndarray] = {}
-        if len(stored) > 1:
-            own = {step: stored[key] for step, key in steps_in_names(list(stored)).items()}
-            if any(isinstance(step, str) for step in own):
-                raise ValueError(
-                    f"{title} holds {listed(stored)}, which are no numbered steps. Keep just one."
-                )
-        elif not stored:
-            raise ValueError(f"{title} holds no predictions.")
-        elif (values := next(iter(stored.values()))).ndim == 3 or (
-            values.ndim == 2 and values.shape[1] == n != len(values)
-        ):
-            names = range(len(values)) if steps is None else steps.ravel().tolist()
-            if len(set(names)) != len(values):
-                raise ValueError(f"{title} names {len(set(names))} different steps, but holds {len(values)}.")
-            own = dict(zip(names, values, strict=True))
-        else:
-            own = {
-                steps.item()
-                if steps is not None and steps.size == 1
-                else number
-                if len(paths) > 1
-                else 0: values
-            }
+        _pop(stored, [*LABEL_KEYS, request.label or "label"])
+        places, n = _places(path, ids, rows, request), len(rows) if ids is None else len(ids)
+        own = _by_step(path, stored, None if steps is None else steps.ravel().tolist(), file_step, n)
         for step, values in own.items():
             if values.shape[:1] != (n,):
-                raise ValueError(
-                    f"{title} holds predictions of shape {values.shape}, but there are {n:,} rows."
-                )
+                raise ValueError(f"{path} has predictions of shape {values.shape}, but there are {n:,} rows.")
             if step in by_step:
-                raise ValueError(f"The step {step} is in more than one file, such as {title}.")
+                raise ValueError(f"The step {step} is in more than one file, such as {path}.")
             by_step[step] = values[places]
     return by_step
+
+
+def _by_step(
+    path: Path, stored: dict[str, np.ndarray], steps: list[Any] | None, file_step: Any, n: int
+) -> dict[Any, np.ndarray]:
+    """A file holds an array for each step, one array of all steps, or one step."""
+    if len(stored) != 1:
+        keys = steps_in_names(list(stored))
+        if not keys or any(isinstance(step, str) for step in keys):
+            raise ValueError(f"{path} holds [{listed(stored)}], which are no numbered steps. Keep just one.")
+        return {step: stored[key] for step, key in keys.items()}
+    (values,) = stored.values()
+    if values.ndim == 3 or (values.ndim == 2 and values.shape[1] == n != len(values)):
+        if steps is not None and len(set(steps)) != len(values):
+            raise ValueError(f"{path} names {len(set(steps))} different steps, but holds {len(values)}.")
+        return dict(zip(steps or range(len(values)), values, strict=True))
+    return {steps[0] if steps and len(steps) == 1 else file_step: values}
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
@@ -97,16 +88,16 @@ def _pop(stored: dict[str, np.ndarray], names: Sequence[str]) -> np.ndarray | No
     return found[0] if found else None
 
 
-def _places(title: str, ids: np.ndarray | None, rows: pd.Index, request: Request) -> np.ndarray:
+def _places(path: Path, ids: np.ndarray | None, rows: pd.Index, request: Request) -> np.ndarray:
     if request.ids is None:
         if ids is not None:
-            raise ValueError(f"{title} holds ids. Name the table's column of ids with --id.")
+            raise ValueError(f"{path} holds ids. Name the table's column of ids with --id.")
         return np.arange(len(rows))
     own = request.ids if ids is None else pd.Index(as_ids(ids.astype(str)))
     if own.has_duplicates:
-        raise ValueError(f"{title} repeats the id {listed(own[own.duplicated()].unique())}.")
+        raise ValueError(f"{path} repeats the id {listed(own[own.duplicated()].unique())}.")
     if len(absent := rows.difference(own)):
-        raise ValueError(f"{title} has no predictions for the id {listed(absent)}.")
+        raise ValueError(f"{path} has no predictions for the id {listed(absent)}.")
     if len(absent := own.difference(rows)):
-        raise ValueError(f"The table has no row for the id {listed(absent)} of {title}.")
+        raise ValueError(f"The table has no row for the id {listed(absent)} of {path}.")
     return own.get_indexer(rows)

@@ -1,9 +1,7 @@
 """Opening a text, Parquet or xlsx table by what it holds, whatever its name says."""
 
-import codecs
 import csv
 import gzip
-import io
 import re
 import warnings
 import zipfile
@@ -11,19 +9,25 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from featrace.base.messages import listed, nearest
-from featrace.tables.table import HEAD_ROWS, Row, Table, column_names, head, header_line, table_of
+from featrace.tables.table import Row, Table, column_names, head, header_line, table_of
+
+MOST_TEXT_BYTES, MOST_WORKBOOK_BYTES = 4 * 2**30, 2**30
+# On a tie the earlier one wins, since commas and spaces also occur inside values.
+SEPARATORS = ("\t", ";", "|", ",", " ")
+
+csv.field_size_limit(2**31 - 1)  # a cell may hold a whole document
 
 
 def open_table(
-    path: Path, *, expect: str | None = None, encoding: str | None = None, sheet: str | None = None
+    path: Path, *, expect: str | None = None, encoding: str = "utf-8-sig", sheet: str | None = None
 ) -> Table:
     """``expect`` names a column, which helps to find the header and, in a workbook, the sheet."""
     if not path.is_file():
@@ -33,98 +37,65 @@ def open_table(
     if start == b"PAR1":
         return _open_parquet(path)
     if start == b"PK\x03\x04":
-        return open_workbook(path, expect, sheet)
+        return _open_workbook(path, expect, sheet)
     if start == b"\xd0\xcf\x11\xe0":
         raise ValueError(f"{path} is an old or password-protected Excel file. Save it as plain xlsx or CSV.")
-    return open_delimited(path, expect, encoding)
+    opener = gzip.open if start.startswith(b"\x1f\x8b") else open
+    text = partial(opener, path, "rt", encoding=encoding)
+    lines, separator = _count_lines(text, path), _separator(text, expect)
+    return table_of(partial(_rows, text, separator), lines, expect, "line", separator)
 
 
 def _open_parquet(path: Path) -> Table:
     from pyarrow import parquet
 
-    try:
-        file = parquet.ParquetFile(path)
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"{path} is a damaged Parquet file ({error}).") from error
-    stored, rows = file.schema_arrow.names, file.metadata.num_rows
-
-    def load(positions: Sequence[int]) -> tuple[list[pa.ChunkedArray], np.ndarray]:
+    def read(reader: Any, *arguments: Any) -> Any:
         try:
-            body = file.read([stored[position] for position in positions])
+            return reader(*arguments)
         except (pa.ArrowException, OSError) as error:
             raise ValueError(f"{path} is a damaged Parquet file ({error}).") from error
-        return [body[stored[position]] for position in positions], np.arange(1, rows + 1)
 
-    return Table(column_names(stored), rows, load)
+    file = read(parquet.ParquetFile, path)
+    names, rows = column_names(file.schema_arrow.names), file.metadata.num_rows
+    stored = dict(zip(names, file.schema_arrow.names, strict=True))
+
+    def load(wanted: Sequence[str]) -> tuple[dict[str, pa.ChunkedArray], np.ndarray]:
+        body = read(file.read, [stored[name] for name in wanted])
+        return {name: body[stored[name]] for name in wanted}, np.arange(1, rows + 1)
+
+    return Table(names, rows, load)
 
 
-MOST_TEXT_BYTES = 4 * 2**30
-# On a tie the earlier one wins, since commas and spaces also occur inside values.
-SEPARATORS = ("\t", ";", "|", ",", " ")
-_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-
-
-def open_delimited(path: Path, expect: str | None, encoding: str | None) -> Table:
+def _count_lines(text: partial[IO[str]], path: Path) -> int:
+    """This first pass also finds what cannot be decoded."""
+    size, lines, last = 0, 0, ""
     try:
-        guessed, lines = _scan(path, encoding)
+        with text() as file:
+            while block := file.read(2**22):
+                if not size and "\0" in block[:4096]:  # UTF-16 of plain letters is valid UTF-8
+                    raise UnicodeError
+                size, lines, last = size + len(block), lines + block.count("\n"), block[-1]
+                if max(size, path.stat().st_size) > MOST_TEXT_BYTES:
+                    raise ValueError(f"{path} holds over 4 GB of text, the limit. Use Parquet.")
+    except LookupError as error:
+        raise ValueError(f"--encoding {text.keywords['encoding']!r} is unknown. Try cp1252.") from error
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path} is no text file in {text.keywords['encoding'].removesuffix('-sig')}. Save it as UTF-8, "
+            "or name its encoding with --encoding. Excel on Windows writes cp1252, or utf-16 as Unicode text."
+        ) from error
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"{path} is a damaged gzip file ({error}).") from error
-    separator = _separator(path, guessed, expect)
-    table = table_of(partial(_rows, path, guessed, separator), lines, expect, "line", separator)
-    if guessed == "cp1252" and encoding is None:
-        table.notes.append("The file is not UTF-8, and is read as Windows-1252. --encoding names another.")
-    return table
+    return lines + (last != "\n")
 
 
-def _open(path: Path) -> Any:
-    with path.open("rb") as file:
-        zipped = file.read(2) == b"\x1f\x8b"
-    return gzip.open(path) if zipped else path.open("rb")
-
-
-def _scan(path: Path, encoding: str | None) -> tuple[str, int]:
-    """The encoding and the number of lines, from one quick pass over the bytes."""
-    utf8, is_utf8, size, feeds, returns = codecs.getincrementaldecoder("utf-8")(), True, 0, 0, 0
-    with _open(path) as file:
-        start = last = block = file.read(2**22)
-        while block:
-            size, feeds, returns = size + len(block), feeds + block.count(b"\n"), returns + block.count(b"\r")
-            if max(size, path.stat().st_size) > MOST_TEXT_BYTES:
-                raise ValueError(
-                    f"{path} holds over {MOST_TEXT_BYTES >> 30} GB of text, the limit. Use Parquet."
-                )
-            try:
-                utf8.decode(block if is_utf8 else b"")
-            except UnicodeDecodeError:
-                is_utf8 = False
-            last, block = block, file.read(2**22)
-    lines = (feeds or returns) + (not last.rstrip(b"\0").endswith((b"\n", b"\r")))
-    if encoding is not None:
-        try:
-            "".encode(encoding)
-        except LookupError as error:
-            raise ValueError(
-                f"--encoding {encoding!r} is unknown. Try utf-8, cp1251 or shift_jis."
-            ) from error
-        return encoding, lines
-    for mark, name in _MARKS.items():
-        if start.startswith(mark):
-            return name, lines
-    zeros = [start[offset:200:2].count(0) for offset in (0, 1)]
-    if max(zeros) > len(start[:200]) / 4 and not min(zeros):
-        return "utf-16-le" if zeros[1] else "utf-16-be", lines
-    if b"\0" in start[:4096]:
-        raise ValueError(f"{path} is no text file, Parquet file or xlsx workbook.")
-    return "utf-8-sig" if is_utf8 else "cp1252", lines
-
-
-def _separator(path: Path, encoding: str, expect: str | None) -> str:
+def _separator(text: partial[IO[str]], expect: str | None) -> str:
     """The one that finds the expected header and splits the first rows most evenly."""
 
     def fit(separator: str) -> tuple[bool, bool, float]:
         try:
-            rows = head(partial(_rows, path, encoding, separator))
-        except _QuotingError:
+            rows = head(partial(_rows, text, separator))
+        except ValueError:  # the quotes make no sense with this separator
             return False, False, 0.01 * (separator == ",")
         line = header_line(rows, expect)
         widths = Counter(
@@ -133,33 +104,21 @@ def _separator(path: Path, encoding: str, expect: str | None) -> str:
         even = max(widths.values(), default=0) / max(len(rows), 1)
         return bool(line and len(dict(rows)[line]) > 1), even > 0.5 and separator != " ", round(even, 1)
 
-    with io.TextIOWrapper(_open(path), encoding, errors="replace") as text:
-        declared = re.fullmatch(r'"?sep=(.)"?\n', text.readline(20))  # Excel's own hint
+    with text() as file:
+        declared = re.fullmatch(r'"?sep=(.)"?\n', file.readline(20))  # Excel's own hint
     return declared[1] if declared else max(SEPARATORS, key=fit)
 
 
-class _QuotingError(ValueError):
-    """The quotes of a line make no sense with the separator in use."""
-
-
-def _rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
-    text: IO[str] = io.TextIOWrapper(_open(path), encoding, newline="")
-    with text:
-        lines = (line.strip() for line in text) if separator == " " else text
+def _rows(text: partial[IO[str]], separator: str) -> Iterator[Row]:
+    with text(newline="") as file:
+        lines = (line.strip() for line in file) if separator == " " else file
         reader, number = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
-        try:
-            for entries in reader:
-                # An unclosed quote swallows the rows that follow it.
-                if reader.line_num > number + 1 and any(
-                    _holds_rows(c, separator, len(entries)) for c in entries
-                ):
-                    raise csv.Error("a quote is not closed")
-                yield number, entries
-                number = reader.line_num + 1
-        except csv.Error as error:
-            raise _QuotingError(f"Line {number} of {path} cannot be read: {error}.") from error
-        except UnicodeError as error:
-            raise ValueError(f"{path} is not in {encoding}. Name its encoding with --encoding.") from error
+        for entries in reader:
+            # An unclosed quote swallows the rows that follow it.
+            if reader.line_num > number + 1 and any(_holds_rows(e, separator, len(entries)) for e in entries):
+                raise ValueError(f"Line {number} of {text.args[0]} cannot be read: a quote is not closed.")
+            yield number, entries
+            number = reader.line_num + 1
 
 
 def _holds_rows(entry: str, separator: str, width: int) -> bool:
@@ -167,67 +126,36 @@ def _holds_rows(entry: str, separator: str, width: int) -> bool:
     return bool(inner) and all(line.count(separator) >= max(width - 1, 1) for line in inner if line)
 
 
-MOST_WORKBOOK_BYTES = 2**30
-
-
-def open_workbook(path: Path, expect: str | None, sheet: str | None) -> Table:
+def _open_workbook(path: Path, expect: str | None, sheet: str | None) -> Table:
     """Without ``sheet``, read the one that has the column ``expect``, or else the first that is not empty."""
-    values, formulas = _load(path, data_only=True), _load(path, data_only=False)
-    titles = [page.title for page in values.worksheets]
-    if sheet is not None and sheet not in titles:
-        raise ValueError(f"--sheet: the workbook has no sheet {sheet!r}. {nearest(sheet, titles)}")
-    counts = {title: values[title].max_row or 0 for title in titles}
-    rows = {title: partial(_sheet_rows, values[title], formulas[title], path) for title in titles}
+    try:
+        with zipfile.ZipFile(path) as archive, warnings.catch_warnings(action="ignore"):  # about styles
+            if sum(member.file_size for member in archive.infolist()) > MOST_WORKBOOK_BYTES:
+                raise ValueError("it unpacks to over 1 GB, the limit. Use Parquet")
+            sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
+    except Exception as error:  # zipfile, the XML parser and openpyxl share no base class
+        raise ValueError(f"{path} cannot be read as an xlsx workbook: {error}.") from error
+    rows = {title: partial(_sheet_rows, cells) for title, cells in sheets.items()}
     if sheet is None:
-        heads = {title: head(rows[title]) for title in titles}
-        holding = [title for title in titles if header_line(heads[title], expect)]
+        holding = [title for title in sheets if header_line(head(rows[title]), expect)]
         if len(holding) > 1:
             raise ValueError(
                 f"The sheets {listed(holding)} each have a column {expect!r}. Choose with --sheet."
             )
-        sheet = (holding or [title for title in titles if heads[title]] or titles)[0]
-    table = table_of(rows[sheet], counts[sheet], expect, "row")
-    if len(titles) > 1:
-        table.notes.append(f"Of the workbook's {len(titles)} sheets, {sheet!r} is read.")
+        sheet = (holding or [title for title in sheets if head(rows[title])] or list(sheets))[0]
+    elif sheet not in sheets:
+        raise ValueError(f"--sheet: the workbook has no sheet {sheet!r}. {nearest(sheet, sheets)}")
+    table = table_of(rows[sheet], len(sheets[sheet]), expect, "row")
+    if len(sheets) > 1:
+        table.notes.append(f"Of the workbook's {len(sheets)} sheets, {sheet!r} is read.")
     return table
 
 
-def _load(path: Path, *, data_only: bool) -> Any:
-    import openpyxl
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        if size <= MOST_WORKBOOK_BYTES:
-            with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
-                return openpyxl.load_workbook(
-                    io.BytesIO(path.read_bytes()), read_only=True, data_only=data_only
-                )
-    except Exception as error:  # zipfile, the XML parser and openpyxl share no base class
-        raise ValueError(f"{path} is damaged, or an archive that is no xlsx workbook ({error}).") from error
-    raise ValueError(f"{path} unpacks to over {MOST_WORKBOOK_BYTES >> 30} GB, the limit. Use Parquet.")
+def _sheet_rows(cells: pd.DataFrame) -> Iterator[Row]:
+    for number, values in enumerate(cells.to_numpy(), 1):
+        yield number, list(map(_as_text, values))
 
 
-def _sheet_rows(values: Any, formulas: Any, path: Path) -> Iterator[Row]:
-    values.reset_dimensions()  # some programs state a wrong size
-    formulas.reset_dimensions()
-    # A header that begins with "=" is a formula without a value, so the first rows are read both ways.
-    typed = chain(islice(formulas.iter_rows(values_only=True), HEAD_ROWS), repeat(()))
-    try:
-        for number, (entries, written) in enumerate(zip(values.iter_rows(), typed, strict=False), 1):
-            pairs = zip(entries, chain(written, repeat(None)), strict=False)
-            yield number, [_text(entry.value if _has_value(entry) else formula) for entry, formula in pairs]
-    except Exception as error:
-        raise ValueError(f"{path} is a damaged workbook ({error}).") from error
-
-
-def _has_value(entry: Any) -> bool:
-    """A formula that gives empty text, as =IF(A1>0, A1, "") does, shows it by its type alone."""
-    return entry.value is not None or entry.data_type == "str"
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, float):  # as 1.2340, 1.234 cannot be taken for a thousand
-        text = repr(value)
-        return str(int(value)) if value.is_integer() else f"{text}0" if re.search(r"\.\d{3}$", text) else text
-    return "" if value is None else str(value)
+def _as_text(value: Any) -> str:
+    """The number 1.234 becomes 1.2340, which cannot be taken for a thousand."""
+    return re.sub(r"\.\d{3}$", r"\g<0>0", repr(value)) if isinstance(value, float) else str(value)

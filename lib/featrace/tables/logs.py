@@ -1,5 +1,6 @@
 """The arguments of an analysis, from files as people log them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from featrace.tables.arrays import array_files, files_like, read_arrays
 from featrace.tables.files import open_table
 from featrace.tables.joining import joined, refuse_long
-from featrace.tables.selection import Request, select, step_name
+from featrace.tables.selection import Request, match_columns, select
 from featrace.tables.table import Table
 
 
@@ -20,7 +21,7 @@ class Logs:
     features_file: Sequence[str] = ()
     id: str | None = None
     step: str | None = None
-    encoding: str | None = None
+    encoding: str = "utf-8-sig"
     sheet: str | None = None
 
     def paths(self, request: Request) -> list[Path]:
@@ -46,15 +47,18 @@ class Logs:
         inputs = select(table, columns)
         if arrays:
             inputs["predictions"] = read_arrays(arrays, inputs["labels"].index, columns, self.id)
-        return inputs, list(dict.fromkeys(table.notes)), step_name(table, columns, *map(str, arrays))
+        names = [*match_columns(table, columns.predictions, "--predictions"), *(path.name for path in arrays)]
+        names += [str(path) for path in tables if len(tables) > 1]
+        units = set(
+            re.findall(r"(epoch|batch|iteration|iter|checkpoint|round)[\W_]*\d", " ".join(names).lower())
+        )
+        return inputs, list(dict.fromkeys(table.notes)), units.pop() if len(units) == 1 else "step"
 
-    def _open(self, patterns: Sequence[str], request: Request) -> dict[str, Table]:
-        options: dict[str, Any] = {
-            "expect": self.id or request.label,
-            "encoding": self.encoding,
-            "sheet": self.sheet,
+    def _open(self, patterns: Sequence[str], request: Request) -> dict[Path, Table]:
+        return {
+            path: open_table(path, expect=self.id or request.label, encoding=self.encoding, sheet=self.sheet)
+            for path in self._files(patterns)
         }
-        return {str(path): open_table(path, **options) for path in self._files(patterns)}
 
     @staticmethod
     def _files(patterns: Sequence[str]) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -73,8 +73,8 @@ def select(table: Table, request: Request) -> dict[str, Any]:
     categorical = match_columns(table, request.categorical, "--categorical")
     wanted = list(dict.fromkeys([label, *outputs, *groups, *given, *features]))
     optional = () if named else set(features)
-    table = _loaded(table, [*wanted, *verbatim])
-    codes = {name: codes_in(table.load([table.names.index(name)])[0][0]) for name in wanted}
+    table = table.holding(*table.load([*wanted, *verbatim]))
+    codes = {name: codes_in(table.column(name)) for name in wanted}
     as_coded = _as_coded(codes, label, outputs, categorical, request, table)
     frame = typed_columns(
         table,
@@ -96,10 +96,7 @@ def select(table: Table, request: Request) -> dict[str, Any]:
         ]
     if request.features_needed and not features + verbatim:
         raise ValueError("The table has no feature column besides the label, predictions and identifiers.")
-    texts = {
-        name: table.load([table.names.index(name)])[0][0][:rows].cast(pa.string()).to_pylist()
-        for name in verbatim
-    }
+    texts = {name: table.column(name)[:rows].cast(pa.string()).to_pylist() for name in verbatim}
     text = [name for name in [*features, *given] if frame[name].dtype == object]
     if text:
         table.notes.append(f"Read as categories: {listed(text, 20)}.")
@@ -130,15 +127,6 @@ def select(table: Table, request: Request) -> dict[str, Any]:
     }
 
 
-def _loaded(table: Table, names: Sequence[str]) -> Table:
-    """The table with these columns read once and for all."""
-    places = {name: at for at, name in enumerate(table.names)}
-    wanted = [places[name] for name in names]
-    arrays, lines = table.load(wanted)
-    held = dict(zip(wanted, arrays, strict=True))
-    return replace(table, load=lambda positions: ([held[at] for at in positions], lines))
-
-
 def _as_coded(
     codes: Mapping[str, list[str]],
     label: str,
@@ -149,15 +137,15 @@ def _as_coded(
 ) -> list[str]:
     """The label and the predicted classes, where reading them as numbers or as gaps would lose a class."""
     for name, spellings in codes.items():
-        if name not in (label, *outputs, *categorical) and (pair := equal_as_numbers(spellings)):
+        if name not in (label, *outputs, *categorical) and equal_as_numbers(spellings):
             table.notes.append(
-                f"In column {name!r}, {listed(pair)} count as one number, unless it is --categorical."
+                f"In column {name!r}, codes like 7 and 007 count as one number, unless it is --categorical."
             )
-    pair = [] if request.task == "regression" else equal_as_numbers(codes[label])
+    pair = request.task != "regression" and equal_as_numbers(codes[label])
     padded = request.per_class and any(re.fullmatch(r"0\d+|\d+\.\d*[1-9]0+", each) for each in codes[label])
     if pair and label not in categorical:
         table.notes.append(
-            f"The labels {listed(pair)} count as two classes. If they are one amount, add --task regression."
+            "Labels like 7 and 007 count as two classes. If they are one amount, add --task regression."
         )
     if not (pair or padded or label in categorical):
         return []
@@ -204,13 +192,6 @@ def _refuse_repeats(rows: pd.DataFrame) -> None:
                 "For a row per example and step, name those columns with --id and --step. For repeated "
                 "measurements, see --groups."
             )
-
-
-def step_name(table: Table, request: Request, *files: str) -> str:
-    """The unit of training that the predictions' columns or ``files`` name, such as "epoch"."""
-    names = " ".join([*match_columns(table, request.predictions, "--predictions"), *files]).lower()
-    units = set(re.findall(r"(epoch|batch|iteration|iter|checkpoint|round)[\W_]*\d", names))
-    return units.pop() if len(units) == 1 else "step"
 
 
 def match_columns(table: Table, patterns: Sequence[str], option: str) -> list[str]:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -13,8 +13,8 @@ import pyarrow as pa
 from featrace.base.messages import listed, nearest
 from featrace.tables.margins import Row, without_margins
 
-# Reads the columns at some positions, and returns them with the line number of each row.
-Load = Callable[[Sequence[int]], tuple[list[pa.ChunkedArray], np.ndarray]]
+# Reads the columns of some names, and returns them with the line number of each row.
+Load = Callable[[Sequence[str]], tuple[dict[str, pa.ChunkedArray], np.ndarray]]
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a"))
 _DIGITS = "0123456789.,-+ "
 
@@ -34,6 +34,18 @@ class Table:
         repeated = [name for name, count in Counter(self.names).items() if count > 1]
         if repeated:
             raise ValueError(f"The table has more than one column named {listed(repeated)}. Rename them.")
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        return self.load([name])[0][name]
+
+    def holding(self, columns: dict[str, pa.ChunkedArray], lines: np.ndarray) -> "Table":
+        """A table like this one of columns that have been read."""
+        return replace(
+            self,
+            names=list(columns),
+            rows=len(lines),
+            load=lambda names: ({n: columns[n] for n in names}, lines),
+        )
 
     def find(self, name: str, option: str) -> str:
         """The column that a user means, whatever its letter case and spacing."""
@@ -121,23 +133,26 @@ def table_of(rows: Rows, count: int, expect: str | None, unit: str, delimiter: s
         notes.append(f"The header is in {unit} {line}; what stands above it is skipped.")
     # Spreadsheets pad their rows with columns that hold nothing.
     used = [
-        p
-        for p, entry in enumerate(header)
-        if tidy(entry) or any(_filled(entries[p : p + 1]) for entries in below)
+        at
+        for at, entry in enumerate(header)
+        if tidy(entry) or any(_filled(row[at : at + 1]) for row in below)
     ]
+    places = {names[at]: at for at in used}
 
-    def load(positions: Sequence[int]) -> tuple[list[pa.ChunkedArray], np.ndarray]:
+    def load(wanted: Sequence[str]) -> tuple[dict[str, pa.ChunkedArray], np.ndarray]:
         body = without_margins(_body(rows, line, header, unit, notes), unit, notes)
-        chunks: list[list[pa.Array]] = [[] for _ in positions]
+        chunks: dict[str, list[pa.Array]] = {name: [] for name in wanted}
         lines: list[int] = []
         while batch := list(islice(body, 1 + CHUNK_ENTRIES // len(header))):
             lines += [number for number, _ in batch]
             columns = list(zip(*(entries for _, entries in batch), strict=True))
-            for parts, position in zip(chunks, positions, strict=True):
-                parts.append(pa.array(columns[used[position]], pa.string()))
-        return [pa.chunked_array(parts, pa.string()) for parts in chunks], np.array(lines, int)
+            for name, own in chunks.items():
+                own.append(pa.array(columns[places[name]], pa.string()))
+        return {name: pa.chunked_array(own, pa.string()) for name, own in chunks.items()}, np.array(
+            lines, int
+        )
 
-    return Table([names[position] for position in used], max(count - line, 0), load, unit, delimiter, notes)
+    return Table([names[at] for at in used], max(count - line, 0), load, unit, delimiter, notes)
 
 
 def _begin_with_row_names(rows: list[list[str]], width: int) -> bool:

@@ -80,25 +80,8 @@ def spellings(texts: pd.Series) -> Spellings:
     return Spellings(bare, np.where(percent, 100.0, 1.0), fits)
 
 
-MISSING = {
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "nan",
-    "-nan",
-    "nat",
-    "null",
-    "<na>",
-    "#n/a",
-    "#nv",
-    "\\n",
-    "?",
-    ".",
-    "-",
-    "--",
-}
-MISSING |= {"\N{EN DASH}", "\N{EM DASH}", "#div/0!", "#value!", "#num!", "#ref!"}
+MISSING = {"", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "<na>", "\\n", "?", ".", "-", "--"}
+MISSING |= {"\N{EN DASH}", "\N{EM DASH}", "#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!"}
 # Among numbers these mean missing too. Among text they may well be a category.
 MISSING_NUMBERS = MISSING | {"none", "nil", "missing", "unknown"}
 TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0, "wahr": 1, "falsch": 0, "vrai": 1, "faux": 0}
@@ -121,14 +104,13 @@ def typed_columns(
     The caller skips ``optional`` columns that hold identifiers, so those may mix numbers and text.
     """
     as_text = {*as_text, *as_written, *verbatim}
-    places = {name: position for position, name in enumerate(table.names)}
-    arrays, lines = table.load([places[name] for name in names])
+    arrays, lines = table.load(names)
     if not len(lines):
         raise ValueError("The table has a header but no rows.")
     columns: dict[str, pd.Series] = {}
     unclear: dict[str, Spellings] = {}
     marks: set[str] = set()
-    for name, array in zip(names, arrays, strict=True):
+    for name, array in arrays.items():
         if not _is_text(array.type):
             values = (pd.Series(array.to_pandas()) if name in as_text else _stored(array)).set_axis(lines)
             columns[name] = values.astype(object).map(str, na_action="ignore") if name in as_text else values
@@ -180,17 +162,11 @@ def codes_in(array: pa.ChunkedArray) -> list[str]:
     return sorted(set(map(tidy, distinct.to_pylist())) - {""})
 
 
-def equal_as_numbers(codes: Sequence[str]) -> list[str]:
-    """Two codes such as 1.1 and 1.10, 7 and 007, or 1E2 and 100. But 1 and 1.0 are one spelling."""
-    first: dict[float, str] = {}
-    for code in codes:
-        bare = re.sub(r"[.,]0*$", "", code)
-        if re.fullmatch(r"\d+([.,]\d+)?([eE]\d+)?", bare) and (
-            (other := first.setdefault(float(bare.replace(",", ".")), bare)).replace(",", ".")
-            != bare.replace(",", ".")
-        ):
-            return [other, bare]
-    return []
+def equal_as_numbers(codes: Sequence[str]) -> bool:
+    """Whether it has two codes such as 1.1 and 1.10, 7 and 007, or 1E2 and 100. But 1 and 1.0 are one."""
+    bare = {re.sub(r"[.,]0*$", "", code).replace(",", ".") for code in codes}
+    numbers = [float(code) for code in bare if re.fullmatch(r"\d+(\.\d+)?([eE]\d+)?", code)]
+    return len(set(numbers)) < len(numbers)
 
 
 def _plain_numbers(array: pa.ChunkedArray) -> np.ndarray | None:
@@ -262,8 +238,8 @@ def _decimal_mark(written: Spellings, file_marks: set[str], name: str, table: Ta
 
 
 def _categories(texts: pd.Series, name: str, table: Table, *, merge: bool = True) -> pd.Series:
-    """``merge`` turns spellings that differ only in letter case, width or a final stop into the first."""
-    levels = texts.unique().tolist()
+    """``merge`` turns spellings that differ only in letter case, width or a final stop into the commonest."""
+    levels = texts.value_counts(sort=False).sort_values(ascending=False, kind="stable").index.tolist()
     missing = {level for level in levels if level.lower() in MISSING and not (level == "-" and "+" in levels)}
     # Python writes None for a missing value. Among other capitalised words it is likelier a category.
     if not any(level.istitle() and level.isalpha() for level in set(levels) - missing - {"None"}):
@@ -272,19 +248,16 @@ def _categories(texts: pd.Series, name: str, table: Table, *, merge: bool = True
     like_na = "NA" in missing and all(re.fullmatch("[A-Z]{1,5}", each) for each in set(levels) - missing)
     if like_na and not merge:
         missing.remove("NA")
-    first: dict[str, str] = {}
+    commonest = {_spelling_key(level): level for level in reversed(levels) if level not in missing}
     spelling = {
-        level: first.setdefault(_spelling_key(level), level) if merge else level
-        for level in levels
-        if level not in missing
+        level: commonest[_spelling_key(level)] if merge else level for level in levels if level not in missing
     }
     if missing - {""}:
         remedy = f" If 'NA' is a category, add --categorical {name!r}." * (like_na and merge)
         table.notes.append(f"In column {name!r}, {listed(sorted(missing - {''}))} counts as missing.{remedy}")
-    merged = [level for level, kept in spelling.items() if level != kept]
-    if merged:
+    if merge and len(commonest) < len(spelling):
         table.notes.append(
-            f"In column {name!r}, {merged[0]!r} counts as {spelling[merged[0]]!r}, and so on. "
+            f"In column {name!r}, spellings that differ as 'cat' and 'Cat' do count as one. "
             f"--categorical {name!r} keeps them apart."
         )
     return texts.astype(object).map(spelling).astype(object)
