@@ -8,9 +8,9 @@ import warnings
 from collections.abc import Mapping
 
 import numpy as np
+from scipy import sparse
 
 from featrace.base.messages import listed
-from featrace.costs.estimate import sums
 from featrace.costs.levels import Levels, is_discrete, levels_of
 from featrace.costs.propensity import smooth_basis
 from featrace.inputs.columns import Column
@@ -30,19 +30,18 @@ class OverlapWarning(UserWarning):
 
 def away_basis(features: Mapping[Name, Column], label: Column, classes: Levels) -> np.ndarray:
     """(n, columns): trends, levels and gaps, then curves, then how the classes differ in those."""
-    everywhere = np.ones((len(classes.codes), 1))
-    parts = {
-        name: [_beyond_label(part, label, classes, everywhere) for part in trend_and_curves(column)]
+    columns = {
+        name: [beyond_label(values, label, classes) for values in trend_and_curves(column)]
         for name, column in features.items()
     }
-    _warn_of_fixed({name: trend for name, (trend, _) in parts.items()})
-    trends = _whitened(np.hstack([trend for trend, _ in parts.values()]))
-    curves = _whitened(_beyond(np.hstack([curve for _, curve in parts.values()]), trends))
+    _warn_of_fixed({name: trend for name, (trend, _) in columns.items()})
+    trends = whitened(np.hstack([trend for trend, _ in columns.values()]))
+    curves = whitened(beyond(np.hstack([curve for _, curve in columns.values()]), trends))
     basis = np.hstack([trends, CURVE_WEIGHT * curves])
     if label.categorical and len(classes) * basis.shape[1] <= MOST_COLUMNS_BY_CLASS:
         # Without these, a dependence could hide behind opposite signs in two classes.
         split = np.hstack([basis * (classes.codes == code)[:, None] for code in range(len(classes))])
-        basis = np.hstack([basis, BY_CLASS_WEIGHT * _beyond(split, basis)])
+        basis = np.hstack([basis, BY_CLASS_WEIGHT * beyond(split, basis)])
     return basis.astype(np.float32)
 
 
@@ -57,16 +56,16 @@ def toward_basis(
     within, between, ridges = {}, [], []
     for name, column in features.items():
         trend, curve = trend_and_curves(column)
-        values, known = np.hstack([trend, curve]), 1.0 * ~column.missing[:, None]
+        values, known = np.hstack([trend, curve]), ~column.missing[:, None]
         values -= (known * values).sum(axis=0) / max(known.sum(), 1)
-        within[name] = _beyond_label(values, label, classes, known)
+        within[name] = beyond_label(values, label, classes, known)
         between.append(_class_means(values, classes, known))
         ridges += [TREND_RIDGE] * trend.shape[1] + [CURVE_RIDGE] * curve.shape[1]
     _warn_of_fixed(within)
     basis, means = np.hstack([*within.values()]), np.hstack(between).T
     means -= means.mean(axis=1, keepdims=True)
     if not label.categorical:
-        means = means @ _class_means(label.values[:, None], classes, np.ones((len(basis), 1)))
+        means = means @ _class_means(label.values[:, None], classes)
     if np.abs(means).max() < 1e-9:  # as in a balanced design, where no way is the label's: take rising values
         means[:] = np.arange(means.shape[1]) - (means.shape[1] - 1) / 2 if label.categorical else 1
         means *= np.linspace(1, 2, len(means))[:, None] * (np.array(ridges) == TREND_RIDGE)[:, None]
@@ -96,16 +95,18 @@ def trend_and_curves(column: Column) -> tuple[np.ndarray, np.ndarray]:
     return (codes[:, None] == commonest).astype(float), np.zeros((n, 0))
 
 
-def _class_means(values: np.ndarray, classes: Levels, counted: np.ndarray) -> np.ndarray:
-    """(classes, columns), over the rows in which ``counted`` (n, 1) is 1."""
-    totals, counts = (sums(classes.codes, len(classes), each) for each in (values * counted, counted))
-    return totals / np.maximum(counts, 1)
+def _class_means(values: np.ndarray, classes: Levels, counted: np.ndarray | None = None) -> np.ndarray:
+    """(classes, columns), over all rows or those in which ``counted`` (n, 1) is true."""
+    n = len(values)
+    shares = np.ones(n, values.dtype) if counted is None else counted[:, 0].astype(values.dtype)
+    shares /= np.maximum(np.bincount(classes.codes, shares), 1)[classes.codes]
+    return sparse.csc_array((shares, classes.codes, np.arange(n + 1)), (len(classes), n)) @ values
 
 
-def _beyond_label(values: np.ndarray, label: Column, classes: Levels, counted: np.ndarray) -> np.ndarray:
-    """Less each class's mean, and 0 where not ``counted``. A regression's ranges lose a line in the label
-    too.
-    """
+def beyond_label(
+    values: np.ndarray, label: Column, classes: Levels, counted: np.ndarray | None = None
+) -> np.ndarray:
+    """Less each class's mean, and 0 where not ``counted``. A regression also loses a line in the label."""
 
     def usual(each: np.ndarray) -> np.ndarray:
         return _class_means(each, classes, counted)[classes.codes]
@@ -114,15 +115,20 @@ def _beyond_label(values: np.ndarray, label: Column, classes: Levels, counted: n
     if not label.categorical:
         line = label.values[:, None] - usual(label.values[:, None])
         values -= line * usual(line * values) / np.maximum(usual(line**2), 1e-300)
-    return values * counted
+    return values if counted is None else values * counted
 
 
-def _beyond(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+def beyond(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Less their regression on the ``others``."""
     return values - others @ np.linalg.lstsq(others.T @ others, others.T @ values)[0]
 
 
-def _whitened(values: np.ndarray) -> np.ndarray:
-    """With unit variances, apart from the directions in which only a few rows vary."""
+def whitening(values: np.ndarray) -> np.ndarray:
+    """The matrix that gives unit variances, apart from the directions in which only a few rows vary."""
     variances, directions = np.linalg.eigh(values.T @ values / len(values))
     kept = variances > 1e-9
-    return values @ (directions[:, kept] / np.sqrt(variances[kept] + 8 / len(values)))
+    return directions[:, kept] / np.sqrt(variances[kept] + 8 / len(values))
+
+
+def whitened(values: np.ndarray) -> np.ndarray:
+    return values @ whitening(values)
