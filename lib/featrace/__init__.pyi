@@ -14,6 +14,7 @@ from .inputs.class_order import ClassOrderWarning as ClassOrderWarning
 from .interactive.exploration import explore as explore
 from .steering.basis import OverlapWarning as OverlapWarning
 from .steering.penalty import DependencePenalty as DependencePenalty
+from .steering.repair import repair as repair
 from .steering.weights import balancing_weights as balancing_weights
 from .tracking.tracker import Tracker as Tracker
 from .tracking.tracker import load as load
