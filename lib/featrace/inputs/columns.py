@@ -135,14 +135,14 @@ def is_plain(values: Any, kinds: str) -> bool:
     )
 
 
-def as_times(series: pd.Series, argument: str, *, from_text: bool = True) -> pd.Series | None:
+def as_times(series: pd.Series, argument: str) -> pd.Series | None:
     """In UTC, or None where the values are no dates."""
     kind = types.infer_dtype(series, skipna=True)
     if kind in _TIME_KINDS:
         return pd.to_datetime(series, utc=True)
-    if kind == "period" and from_text:
+    if kind == "period":
         return pd.to_datetime(series.infer_objects().dt.start_time, utc=True)
-    if kind != "string" or not from_text:
+    if kind != "string":
         return None
     codes, distinct = pd.factorize(series)
     texts = pd.Series(distinct, dtype=object)
@@ -158,9 +158,9 @@ def as_times(series: pd.Series, argument: str, *, from_text: bool = True) -> pd.
     return None if dates is None else dates.reindex(codes).set_axis(series.index)
 
 
-def as_column(values: Any, argument: str, *, dates: bool = True) -> Column:
+def as_column(values: Any, argument: str) -> Column:
     """Numbers, booleans, times and ordered categoricals keep their order. Text is a category, unless it
-    holds ``dates``.
+    holds dates.
     """
     if isinstance(values, Column):
         return values
@@ -178,7 +178,7 @@ def as_column(values: Any, argument: str, *, dates: bool = True) -> Column:
             return as_categories(series, argument)
         return Column(series.cat.codes.where(series.notna()).to_numpy(float))
     kind = types.infer_dtype(series, skipna=True)
-    if (times := as_times(series, argument, from_text=dates)) is not None:
+    if (times := as_times(series, argument)) is not None:
         return Column((times - times.min()).dt.total_seconds().to_numpy(float))
     if kind in ("timedelta", "timedelta64"):
         return Column(pd.to_timedelta(series).dt.total_seconds().to_numpy(float))

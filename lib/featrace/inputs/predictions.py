@@ -63,10 +63,10 @@ def scores(
         picks = [np.full(study.n, names.index(name)) for name in output]
     elif len(names) == 2 and study.label.categorical:
         # One log-odds says it all. The second class's is what a single column holds by convention.
-        second = names[1] if study.options.revision == 1 else _all_in_order(names, study)[1]
+        second = _all_in_order(names, study)[1]
         picks = [np.full(study.n, names.index(second))]
     elif output == "all":
-        in_order = names if study.options.revision == 1 else _all_in_order(names, study)
+        in_order = _all_in_order(names, study)
         picks = [np.full(study.n, names.index(name)) for name in in_order]
     else:
         place = {name: column for column, name in enumerate(names)}
@@ -85,7 +85,7 @@ def scores(
 def tests_each_class(study: Study) -> bool:
     """The true class's log-odds hides what a feature does among the other classes."""
     options, classes = study.options, len(study.label.levels or ())
-    usual = options.output is None and options.protocol == "robust" and options.revision > 1
+    usual = options.output is None and options.protocol == "robust"
     return usual and classes <= MOST_CLASSES and classes * study.n <= MOST_VALUES
 
 

@@ -26,8 +26,8 @@ from featrace.inputs.columns import (
 from featrace.inputs.labels import IGNORED, as_label, declared_order, without_ignored
 from featrace.typing import Features, Name, Names, Task, Values
 
-# Of the methods for continuous conditions, groups and many classes. A stored run keeps the one it began with.
-REVISION = 2
+# Of the methods for continuous conditions, groups and many classes. Each stored result names its own.
+REVISION = 3
 TASKS = get_args(Task)
 ONE_LABEL_AT_A_TIME = (
     "Costs and steering take one of several labels at a time. Pass the others as given features."
@@ -147,8 +147,7 @@ def read_study(
     check_choice("task", task, TASKS)
     raw = named_columns(features)
     argument = {name: f"features[{name!r}]" if isinstance(features, Mapping) else "features" for name in raw}
-    current = options.revision > 1  # a run of featrace 0.1 goes on reading its inputs as it began
-    columns = {name: as_column(values, f"features[{name!r}]", dates=current) for name, values in raw.items()}
+    columns = {name: as_column(values, f"features[{name!r}]") for name, values in raw.items()}
     if task == "multilabel":
         label, options = _label_matrix(labels, options, tested)
     elif len(shape := tuple(getattr(labels, "shape", ()))) == 2 and 1 not in shape:
@@ -158,7 +157,7 @@ def read_study(
         )
     else:
         label = as_label(labels, "labels", task)
-        options = replace(options, declared=declared_order(labels) if current and label.categorical else None)
+        options = replace(options, declared=declared_order(labels) if label.categorical else None)
     ids = None if groups is None else _group_ids(groups)
 
     inputs = {**{argument[name]: values for name, values in raw.items()}, "labels": labels, "groups": groups}
@@ -172,7 +171,7 @@ def read_study(
     if not others:
         raise ValueError("given names every column of features, so none is left to test.")
     study = Study(others, conditioned, label, ids, options, index)
-    labelled, kept = without_ignored(label, options.classes) if current else (label, None)
+    labelled, kept = without_ignored(label, options.classes)
     if kept is not None:
         why = f"{np.count_nonzero(~kept):,} rows are left out: their label is {IGNORED}, which means none."
         study = replace(study.without(~kept, why), label=labelled)
