@@ -87,7 +87,7 @@ def test_regression_takes_a_column_as_it_is():
     [
         ({"output": "dog"}, "output names 'dog', which is no class. Did you mean 'doe'"),
         ({"output": "doe", "predictions": LOGITS[:, 0]}, "output chooses among columns"),
-        ({"classes": NAMES[:3]}, "classes names 3 columns, but predictions has 4"),
+        ({"classes": NAMES[:3]}, "classes names 3 columns, but predictions at step 0 has 4"),
         ({"classes": ["ant", "bee", "cow", "elk"]}, "labels holds 'doe', which classes does not name"),
         ({"predictions": LOGITS[:, :3]}, "labels holds 4 classes"),
         ({"labels": X["noise"]}, "labels are numbers"),

@@ -1,6 +1,7 @@
 """What labels say beside each row's class: that a row has none, and the order of the classes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,29 @@ SMALLEST_CLASS = 4
 FEW_VALUES = 10
 IGNORED = -100  # torch's losses skip rows with this label, and so do Hugging Face's
 _OTHER_MARKS = (-1, -9, -99, -999, -9999, 99, 255, 999, 9999)
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """``column`` holds the rows that have a label, which ``kept`` marks unless they are all. ``declared`` are
+    the labels' own categories in their order, and ``remarks`` are notes on the reading, with their kinds.
+    """
+
+    column: Column
+    kept: np.ndarray | None = None
+    declared: tuple[Any, ...] | None = None
+    remarks: tuple[tuple[str, str], ...] = ()
+
+
+def read_labels(labels: Any, task: str = "auto", classes: Sequence[Any] | None = None) -> Labels:
+    """A label per row, as classes or as amounts."""
+    column, kept = without_ignored(as_label(labels, "labels", task), classes)
+    if kept is None:
+        remarks = ()
+    else:
+        why = f"{np.count_nonzero(~kept):,} rows are left out: their label is {IGNORED}, which means none."
+        remarks = ((why, "rows left out"),)
+    return Labels(column, kept, declared_order(labels) if column.categorical else None, remarks)
 
 
 def without_ignored(label: Column, classes: Sequence[Any] | None) -> tuple[Column, np.ndarray | None]:

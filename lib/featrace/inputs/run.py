@@ -1,20 +1,125 @@
-"""A whole run's predictions: its steps, and the rows that have a prediction at each."""
+"""A whole run, read once: its study, its steps, and each step's predictions."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from pandas.api import types
 
-from featrace.base.arguments import as_tuple
 from featrace.base.messages import listed
 from featrace.inputs.class_order import ClassOrderWarning, doubt_on_columns, doubt_on_sign
-from featrace.inputs.columns import from_tensor
-from featrace.inputs.forms import is_by_step, logits_in, one_step, shape_of
-from featrace.inputs.predictions import as_numbers
-from featrace.inputs.study import Study
+from featrace.inputs.coding import decoded
+from featrace.inputs.forms import RawStep, count_rows, one_step, raw_step, split_steps
+from featrace.inputs.predictions import Prediction, as_numbers
+from featrace.inputs.study import Options, Study, unlabelled_study, with_labels
+from featrace.typing import Features, Names, Outputs, Predictions, Step, Task, Values
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """The ``study`` holds the rows that have a label and predictions, and so does each of ``predictions``."""
+
+    study: Study
+    steps: np.ndarray
+    predictions: list[Prediction]
+
+    def take(self, rows: np.ndarray) -> "Run":
+        """The run on the rows at these positions, with no tests to run."""
+        return Run(self.study.untested_rows(rows), self.steps, [each.take(rows) for each in self.predictions])
+
+
+def read_predictions(
+    predictions: Predictions,
+    labels: Values | None,
+    options: Options,
+    *,
+    features: Features | None = None,
+    steps: Values | None = None,
+    given: Names | None = None,
+    groups: Values | None = None,
+    task: Task = "auto",
+    tested: bool = True,
+    last_only: bool = False,
+) -> Run:
+    """The arguments of :func:`featrace.feature_usage`. Only a ``tested`` run may be multilabel."""
+    study = unlabelled_study(features, labels, given, groups, options)
+    names, by_step = split_steps(predictions, steps, study.n)
+    if last_only:
+        names, by_step = names[-1:], by_step[-1:]
+    raw = [
+        raw_step(outputs, study.n, study.index, f"predictions at step {name}")
+        for name, outputs in zip(names.tolist(), by_step, strict=True)
+    ]
+    study = _with_predicted_rows(with_labels(study, labels, task, tested=tested), names, raw)
+    return _judged_run(study, names, raw, [-1])
+
+
+def read_alike(
+    named: Mapping[str, Outputs],
+    labels: Values | None,
+    options: Options,
+    *,
+    groups: Values | None = None,
+    task: Task = "auto",
+) -> Run:
+    """Several predictions for the same rows, as steps under their arguments' names.
+
+    The first one alone shows whether the classes are in order, since the others may come from ruined inputs.
+    """
+    where, first = next(iter(named.items()))
+    n = count_rows(first, where) if labels is None else None
+    study, names = unlabelled_study(None, labels, None, groups, options, n), np.array(list(named), object)
+    indexes = [study.index, *(outputs.index for outputs in named.values() if hasattr(outputs, "iloc"))]
+    index = next((index for index in indexes if index is not None), None)
+    raw = [raw_step(outputs, study.n, index, name) for name, outputs in named.items()]
+    study = _with_predicted_rows(with_labels(study, labels, task, tested=False), names, raw)
+    return _judged_run(study, names, raw, [0])
+
+
+def read_step(predictions: Outputs, study: Study, where: str) -> Prediction:
+    """One step of a run that is still going on. It may hold NaN."""
+    return decoded([raw_step(predictions, study.rows_given, study.index, where)], study)[0]
+
+
+def step_place(steps: np.ndarray, step: Step | None) -> int:
+    """Where a step stands among a result's. None is the last."""
+    names = steps.tolist()
+    if step is not None and step not in names:
+        raise ValueError(f"step {step!r} is not among the result's steps: {listed(names)}.")
+    return len(names) - 1 if step is None else names.index(step)
+
+
+def _with_predicted_rows(study: Study, names: np.ndarray, raw: Sequence[RawStep]) -> Study:
+    """Less the rows that lack a prediction. A step that lacks most has diverged, and takes no rows away."""
+    missing, sound, first_gap = np.zeros(study.n, bool), False, None
+    for name, step in zip(names.tolist(), raw, strict=True):
+        if (gaps := step.missing[study.positions]).mean() <= 0.5:
+            missing, sound = missing | gaps, True
+            first_gap = name if first_gap is None and gaps.any() else first_gap
+    if not sound or missing.mean() > 0.5:
+        raise ValueError(
+            "predictions has missing values (NaN) in more than half of the rows. If training diverged, "
+            "leave out those steps."
+        )
+    if not missing.any():
+        return study
+    rows = study.positions[missing]
+    shown = listed((rows if study.index is None else study.index[rows]).tolist())
+    return study.without(
+        missing,
+        f"{len(rows):,} of {study.n:,} rows lack a prediction, first at step {first_gap}, and are left "
+        f"out of every step: {shown}.",
+    )
+
+
+def _judged_run(study: Study, names: np.ndarray, raw: Sequence[RawStep], judges: list[int]) -> Run:
+    predictions, last = decoded(raw, study), raw[judges[0]].values
+    if not study.labelled:
+        return Run(study, names, predictions)
+    if doubt := doubt_on_columns(last, study):
+        warnings.warn(doubt, ClassOrderWarning, stacklevel=4)
+    return Run(study.remarking(doubt or doubt_on_sign(last, study), "class order"), names, predictions)
 
 
 def read_run(
@@ -24,7 +129,7 @@ def read_run(
 
     A step that lacks most of them has diverged. It stays, and takes no rows from the others.
     """
-    names, parts = _split_steps(predictions, steps, study.rows_given)
+    names, parts = split_steps(predictions, steps, study.rows_given)
     if last_only:
         names, parts = names[-1:], parts[-1:]
     places = [f"predictions at step {name}" for name in names.tolist()]
@@ -51,64 +156,3 @@ def read_run(
     if doubt := doubt_on_columns(sound, study):
         warnings.warn(doubt, ClassOrderWarning, stacklevel=3)
     return study.remarking(doubt or doubt_on_sign(sound, study), "class order"), names, parts
-
-
-def _split_steps(predictions: Any, steps: Any, n: int) -> tuple[np.ndarray, list[Any]]:
-    """The steps, in order if they are numbers, and each one's predictions."""
-    if isinstance(predictions, Mapping) and is_by_step(predictions):
-        if steps is not None:
-            raise ValueError("predictions is a dict, whose keys are the steps, so steps must be None.")
-        steps, parts = list(predictions), list(predictions.values())
-    else:
-        parts = _parts(predictions, steps is not None and len(as_tuple(steps)) > 1, n)
-    if not parts:
-        raise ValueError("predictions holds no step.")
-    index = pd.Index(range(len(parts)) if steps is None else as_tuple(steps))
-    if len(index) != len(parts):
-        raise ValueError(
-            f"steps has {len(index)} entries, but predictions holds {len(parts)}. Steps run along its first "
-            f"axis: (steps, {n}) or (steps, {n}, classes)."
-        )
-    if index.hasnans or index.has_duplicates:
-        odd = index[index.duplicated() | index.isna()].tolist()
-        raise ValueError(f"steps must be distinct and none may be missing, but has {listed(odd)}.")
-    if not types.is_numeric_dtype(index):
-        return np.array([str(step) for step in index], dtype=object), parts
-    order = index.argsort()
-    return index.to_numpy()[order], [parts[position] for position in order]
-
-
-def _parts(predictions: Any, several_steps: bool, n: int) -> list[Any]:
-    predictions = predictions.collect() if hasattr(predictions, "collect") else predictions
-    predictions = logits_in(predictions, "predictions")
-    predictions = list(predictions) if isinstance(predictions, Iterator | range) else predictions
-    # A list is not stacked, so that each of its pandas items keeps its index for the check.
-    is_list = isinstance(predictions, list | tuple)
-    if not is_list and not hasattr(predictions, "shape"):
-        raise ValueError(f"predictions must be an array or a list of them, not {type(predictions).__name__}.")
-    shape = shape_of(predictions)
-    if shape == (n, n) and not several_steps:
-        raise ValueError(
-            f"predictions has shape {shape} and labels has {n} rows, so it could be (steps, n) or "
-            f"(n, classes). Pass steps= for the first, or an array of shape (1, {n}, {n}) for the second."
-        )
-    if is_list:
-        is_outputs = isinstance(predictions, tuple) and len(set(map(shape_of, predictions))) > 1
-        by_step = several_steps or not predictions or (_is_whole(predictions[0], n) and not is_outputs)
-        return list(predictions) if by_step and shape != (n,) else [predictions]
-    if len(shape) in (2, 3) and shape[1] == n:
-        return list(predictions.to_numpy() if hasattr(predictions, "columns") else from_tensor(predictions))
-    if len(shape) in (1, 2) and shape[0] == n:
-        return [predictions]
-    raise ValueError(
-        f"predictions has shape {shape}, but labels has {n} rows. It must be ({n},), ({n}, classes), "
-        f"(steps, {n}) or (steps, {n}, classes)."
-    )
-
-
-def _is_whole(item: Any, n: int) -> bool:
-    """Whether an item of a list is a step, and not a row or a batch."""
-    try:
-        return shape_of(one_step(item, n, "predictions"))[:1] == (n,)
-    except ValueError:
-        return isinstance(item, tuple) and shape_of(item)[1:2] == (n,)

@@ -23,12 +23,13 @@ from featrace.inputs.columns import (
     from_polars,
     from_tensor,
 )
-from featrace.inputs.labels import IGNORED, as_label, declared_order, without_ignored
+from featrace.inputs.labels import read_labels
 from featrace.typing import Features, Name, Names, Task, Values
 
 # Of the methods for continuous conditions, groups and many classes. Each stored result names its own.
 REVISION = 3
 TASKS = get_args(Task)
+NO_CLASSES = ("all",)  # the levels of a study without labels
 ONE_LABEL_AT_A_TIME = (
     "Costs and steering take one of several labels at a time. Pass the others as given features."
 )
@@ -82,6 +83,23 @@ class Study:
     remarks: tuple[tuple[str, Any], ...] = ()
 
     @property
+    def labelled(self) -> bool:
+        return self.label.levels is not NO_CLASSES
+
+    @property
+    def class_order(self) -> tuple[Any, ...]:
+        """The labels' classes in the order that they declare, or else sorted."""
+        place = {name: at for at, name in enumerate(self.options.declared or ())}
+        levels = self.label.levels or ()
+        return tuple(sorted(levels, key=lambda name: (place.get(name, 0), isinstance(name, str), name)))
+
+    @property
+    def doubt(self) -> str:
+        """Why the predictions may stand for other classes than they are taken for, or ""."""
+        stated = self.options.classes is not None and not self.multilabel
+        return next((text for text, kind in self.remarks if kind == "class order" and not stated), "")
+
+    @property
     def rows_given(self) -> int:
         return self.n if self.kept is None else len(self.kept)
 
@@ -103,9 +121,9 @@ class Study:
 
     def without(self, rows: np.ndarray, why: str) -> "Study":
         """Less the ``rows`` of a mask."""
-        smaller = self.effects_only(np.flatnonzero(~rows))
-        kept: dict[str, Any] = {"index": self.index, "kept": self.spread(~rows), "remarks": self.remarks}
-        return replace(smaller, options=self.options, **kept).remarking(why, "rows left out")
+        smaller = self.untested_rows(np.flatnonzero(~rows))
+        smaller = replace(smaller, options=self.options, index=self.index, kept=self.spread(~rows))
+        return smaller.remarking(why, "rows left out")
 
     @property
     def n(self) -> int:
@@ -122,7 +140,7 @@ class Study:
         """Of (..., outputs) scores, all but those that the default adds for each of many classes."""
         return scores if self.options.output is not None or self.multilabel else scores[..., :1]
 
-    def effects_only(self, rows: np.ndarray) -> "Study":
+    def untested_rows(self, rows: np.ndarray) -> "Study":
         """The study on some of its rows, with no tests to run."""
         return Study(
             {name: column.take(rows) for name, column in self.features.items()},
@@ -130,7 +148,10 @@ class Study:
             self.label.take(rows),
             self.groups and self.groups.take(rows),
             replace(self.options, tests=()),
+            remarks=self.remarks,
         )
+
+    effects_only = untested_rows
 
 
 def read_study(
@@ -143,41 +164,75 @@ def read_study(
     *,
     tested: bool = True,
 ) -> Study:
-    """Only a study that is to be ``tested`` may have several labels per row."""
-    check_choice("task", task, TASKS)
-    raw = named_columns(features)
+    """For calls without predictions. Only a ``tested`` study may have several labels per row."""
+    if labels is None:
+        raise ValueError("labels must hold one value per row, but is None.")
+    return with_labels(
+        unlabelled_study(features, labels, given, groups, options), labels, task, tested=tested
+    )
+
+
+def unlabelled_study(
+    features: Features | None,
+    labels: Values | None,
+    given: Names | None,
+    groups: Values | None,
+    options: Options,
+    n: int | None = None,
+) -> Study:
+    """All but the labels, of which only the rows are checked. ``n`` counts those of the predictions."""
+    raw = {} if features is None else named_columns(features)
     argument = {name: f"features[{name!r}]" if isinstance(features, Mapping) else "features" for name in raw}
     columns = {name: as_column(values, f"features[{name!r}]") for name, values in raw.items()}
-    if task == "multilabel":
-        label, options = _label_matrix(labels, options, tested)
-    elif len(shape := tuple(getattr(labels, "shape", ()))) == 2 and 1 not in shape:
-        raise ValueError(
-            f"labels has shape {shape}. For several labels per row, pass task='multilabel'. "
-            "For one-hot classes, pass each row's class."
-        )
-    else:
-        label = as_label(labels, "labels", task)
-        options = replace(options, declared=declared_order(labels) if label.categorical else None)
     ids = None if groups is None else _group_ids(groups)
 
     inputs = {**{argument[name]: values for name, values in raw.items()}, "labels": labels, "groups": groups}
-    lengths = {argument[name]: len(column.values) for name, column in columns.items()}
-    lengths |= {"labels": len(label.values), **({} if ids is None else {"groups": len(ids.values)})}
+    counts = {argument[name]: len(column.values) for name, column in columns.items()}
+    counts |= {"predictions": n, "labels": _count_labels(labels), "groups": ids and len(ids.values)}  # type: ignore[dict-item]
+    lengths = {name: count for name, count in counts.items() if count is not None}
     check_same_rows(inputs, lengths)
+    if not (n := max(lengths.values())):
+        raise ValueError(f"Nothing is left to test: {next(iter(lengths))} has no rows.")
     index = next((v.index for v in inputs.values() if isinstance(v, pd.Series | pd.DataFrame)), None)
 
     conditioned = {name: columns[name] for name in column_choice(given, columns, "given")}
     others = {name: column for name, column in columns.items() if name not in conditioned}
-    if not others:
+    if conditioned and not others:
         raise ValueError("given names every column of features, so none is left to test.")
-    study = Study(others, conditioned, label, ids, options, index)
-    labelled, kept = without_ignored(label, options.classes)
-    if kept is not None:
-        why = f"{np.count_nonzero(~kept):,} rows are left out: their label is {IGNORED}, which means none."
-        study = replace(study.without(~kept, why), label=labelled)
+    return Study(others, conditioned, Column(np.zeros(n), NO_CLASSES), ids, options, index)
+
+
+def _count_labels(labels: Any) -> int | None:
+    if labels is None:
+        return None
+    shape = getattr(labels, "shape", ())
+    return (
+        shape[0] if len(shape) else len(labels if isinstance(labels, list) else as_series(labels, "labels"))
+    )
+
+
+def with_labels(study: Study, labels: Values | None, task: Task, *, tested: bool) -> Study:
+    """The study with its labels, on the rows that have one."""
+    check_choice("task", task, TASKS)
+    options = study.options
+    if labels is None:
+        return study
+    if task == "multilabel":
+        label, options = _label_matrix(labels, options, tested)
+        return replace(study, label=label, options=options)
+    if len(shape := tuple(getattr(labels, "shape", ()))) == 2 and shape[1] != 1:
+        raise ValueError(
+            f"labels has shape {shape}. For several labels per row, pass task='multilabel'. "
+            "For one-hot classes, pass each row's class."
+        )
+    read = read_labels(labels, task, options.classes)
+    if read.kept is not None:
+        study = study.without(~read.kept, "")
     if not tested and task == "auto":
-        _refuse_amounts(study.label)
-    return study
+        _refuse_amounts(read.column)
+    return replace(
+        study, label=read.column, options=replace(options, declared=read.declared), remarks=read.remarks
+    )
 
 
 def _label_matrix(labels: Any, options: Options, tested: bool) -> tuple[Column, Options]:

@@ -16,8 +16,8 @@ import numpy as np
 from featrace.base.extras import require
 from featrace.base.messages import listed
 from featrace.costs.reweighting import Target
+from featrace.inputs.coding import column_classes
 from featrace.inputs.forms import logits_in
-from featrace.inputs.predictions import column_names
 from featrace.inputs.study import column_choice, plain_options, read_study
 from featrace.steering.basis import away_basis, toward_basis
 from featrace.typing import Features, Names, Task, Values
@@ -135,8 +135,8 @@ class DependencePenalty:
                 away_basis({n: study.features[n] for n in self.away}, label, levels)
             )
         if self.toward:
-            parts = toward_basis({name: study.features[name] for name in self.toward}, label, levels)
-            self._fixed["toward"], self._fixed["slopes"] = map(torch.from_numpy, parts)
+            basis = toward_basis({name: study.features[name] for name in self.toward}, label, levels)
+            self._fixed["toward"], self._fixed["slopes"] = map(torch.from_numpy, basis)
         self._running: dict[str, Tensor] = {}
 
     def __call__(self, outputs: "Tensor", rows: "Values | Tensor") -> "Tensor":
@@ -252,9 +252,8 @@ class DependencePenalty:
         """The columns in the order of the labels' classes."""
         if self._regression:
             return logits
-        place = {
-            name: at for at, name in enumerate(column_names(logits, logits.shape[1], self._study, "outputs"))
-        }
+        classes = column_classes(logits.shape[1], (), self._study, "outputs")[0]
+        place = {name: at for at, name in enumerate(classes)}
         return logits[:, [place[name] for name in self._study.label.levels or ()]]
 
     def _within_classes(self, values: "Tensor", classes: "Tensor", running: dict[str, "Tensor"]) -> "Tensor":

@@ -20,9 +20,9 @@ from featrace.independence.studies import (
     grid_of,
     read_options,
 )
-from featrace.inputs.predictions import all_scores
-from featrace.inputs.run import read_run
-from featrace.inputs.study import Study, read_study
+from featrace.inputs.run import read_predictions
+from featrace.inputs.scores import all_scores
+from featrace.inputs.study import Study
 from featrace.typing import Correction, Features, Names, OutputChoice, Predictions, ProtocolName, Task, Values
 from featrace.usage import dataset
 from featrace.usage.notes import with_notes, write_notes
@@ -117,13 +117,16 @@ def feature_usage(
     """
     options = read_options(tests, alpha, protocol, correction, seed, output, classes)
     workers = read_workers(n_jobs)
-    study = read_study(features, labels, given, groups, task, options)
-    check_testable(study)
-    study, steps, parts = read_run(predictions, steps, study)
-    by_step = all_scores(steps, parts, study)
-    grades = stacked([graded(part, study, step) for part, step in zip(parts, by_step, strict=True)])
+    if labels is None:
+        raise ValueError("labels must hold one value per row. For tests without a label, pass zeros.")
+    run = read_predictions(
+        predictions, labels, options, features=features, steps=steps, given=given, groups=groups, task=task
+    )
+    check_testable(run.study)
+    study, by_step = run.study, all_scores(run)
+    grades = stacked([graded(each, study, step) for each, step in zip(run.predictions, by_step, strict=True)])
     outcomes, n = _test_on_cluster(study, by_step) if on_cluster() else _test(study, by_step, workers)
-    return assemble(study, steps, by_step, grades, outcomes, n)
+    return assemble(study, run.steps, by_step, grades, outcomes, n)
 
 
 def assemble(
@@ -141,13 +144,13 @@ def assemble(
 
 def _test(study: Study, by_step: np.ndarray, workers: int) -> tuple[list[Outcome], np.ndarray]:
     """Each step's outcome, and each feature's number of rows."""
-    parts = feature_batches(study)
-    shared = complete_rows(conditions_of(study), study.options.seed) if len(parts) > 1 else None
-    outcomes, counts = zip(*(_test_part(part, by_step, workers, shared) for part in parts), strict=True)
+    batches = feature_batches(study)
+    shared = complete_rows(conditions_of(study), study.options.seed) if len(batches) > 1 else None
+    outcomes, counts = zip(*(_test_batch(batch, by_step, workers, shared) for batch in batches), strict=True)
     return list(map(joined, zip(*outcomes, strict=True))), np.concatenate(counts)
 
 
-def _test_part(
+def _test_batch(
     study: Study, by_step: np.ndarray, workers: int, shared: Rows | None
 ) -> tuple[list[Outcome], np.ndarray]:
     with single_threaded_blas():
@@ -163,5 +166,5 @@ def _test_part(
 def _test_on_cluster(study: Study, by_step: np.ndarray) -> tuple[list[Outcome], np.ndarray]:
     """Every job factors the features anew, so there are few: two for each of the cluster's threads."""
     stretches = np.array_split(by_step, min(len(by_step), 2 * cluster_threads()))
-    parts = list(run_jobs([partial(_test, study, stretch, 1) for stretch in stretches], "Testing"))
-    return [outcome for outcomes, _ in parts for outcome in outcomes], parts[0][1]
+    done = list(run_jobs([partial(_test, study, stretch, 1) for stretch in stretches], "Testing"))
+    return [outcome for outcomes, _ in done for outcome in outcomes], done[0][1]

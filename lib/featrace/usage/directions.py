@@ -11,7 +11,7 @@ from featrace.independence.studies import (
 )
 from featrace.independence.variables import normal_quantiles
 from featrace.inputs.columns import Column
-from featrace.inputs.predictions import TRUE_CLASS, output_names
+from featrace.inputs.scores import TRUE_CLASS, output_names
 from featrace.inputs.study import Study
 from featrace.usage.dataset import CELL, scores_of, study_of
 from featrace.usage.verdicts import DEPENDENT
