@@ -65,7 +65,7 @@ def graded(prediction: Prediction, study: Study, scores: np.ndarray) -> np.ndarr
     prediction = (
         prediction if isinstance(prediction, Prediction) else read_step(prediction, study, "predictions")
     )
-    by_name = prediction.kind == "classes" and prediction.stated
+    by_name = prediction.kind == "classes" and prediction.named
     if not study.label.categorical or study.multilabel or not (prediction.width > 1 or by_name):
         return None
     reusable = study.options.output is None and study.options.protocol == "robust" and prediction.width > 2
@@ -104,10 +104,19 @@ def read_answers(study: Study, scores: np.ndarray, grades: np.ndarray | None) ->
             for step in ungraded:
                 grades[step] = _grades(replace(coding, table=scores[step]), study)
             answers = replace(answers, notes=(coding.note,) * bool(coding.note))
+            if coding.kind == "scores":
+                answers = replace(answers, withheld=coding.note, ranks=True)
+        if np.isnan(grades[:, 1]).all() and len(study.label.levels or ()) == 1:
+            raise NoMetricError(
+                "labels holds one class, so name both in classes=, with the predicted one last."
+            )
         if np.isnan(grades[:, 1]).all():
             raise NoMetricError(
                 f"With {len(study.label.levels or ())} classes, a cost needs predictions with a column per "
                 "class, or the predicted classes. If the labels are amounts, pass task='regression'. "
                 "A result saved by featrace 0.1 did not keep the columns: pass those to featrace.reliance."
             )
+    if study.doubt:
+        grades[:] = np.nan
+        return replace(answers, notes=(), withheld=study.doubt, ranks=False)
     return answers

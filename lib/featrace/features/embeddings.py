@@ -14,6 +14,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from featrace.base.messages import listed
 from featrace.inputs.columns import from_tensor
+from featrace.inputs.labels import read_labels
 from featrace.typing import Embeddings, Values
 
 BLOCK_ROWS = 2048  # bounds the memory of intermediate arrays
@@ -71,15 +72,18 @@ class LabelledEmbeddings:
 
 
 def rows_and_classes(embeddings: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Check (n, dim) embeddings and n labels of any type, and return :func:`unit_rows` and class codes."""
+    """Check (n, dim) embeddings and n labels of any type, and return :func:`unit_rows` and class codes.
+
+    Rows without a label are left out.
+    """
     indexed = isinstance(embeddings, pd.DataFrame) and isinstance(labels, pd.Series | pd.DataFrame)
     if indexed and len(embeddings) == len(labels) and not embeddings.index.equals(labels.index):
         raise ValueError("embeddings and labels have different indexes. Align them, or pass arrays.")
-    values = _as_matrix(embeddings)
-    classes = class_codes(labels)
+    values, classes = _as_matrix(embeddings), class_codes(labels)
     if len(classes) != len(values):
         raise ValueError(f"embeddings has shape {values.shape}, but there are {len(classes)} labels.")
-    return unit_rows(values), classes
+    rows, labelled = unit_rows(values), classes >= 0
+    return (rows, classes) if labelled.all() else (rows[labelled], classes[labelled])
 
 
 def labelled_embeddings(embeddings: Any, labels: Any) -> LabelledEmbeddings:
@@ -98,19 +102,17 @@ def labelled_embeddings(embeddings: Any, labels: Any) -> LabelledEmbeddings:
 
 
 def class_codes(labels: Any) -> np.ndarray:
-    """The labels as numbers from 0, in the order of their first appearance."""
-    values = np.asarray(from_tensor(labels), dtype=object)  # as text, a NaN among names would be a class
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
-    if values.ndim != 1:
-        raise ValueError(f"labels must hold one class per row, but has shape {values.shape}.")
-    codes, names = pd.factorize(values)
-    if (codes < 0).any():
-        raise ValueError(f"labels has missing values (NaN or None) in {_rows_where(codes < 0)}.")
-    if len(names) < 2:
-        raise ValueError(f"labels must have at least two classes, but has {len(names)}.")
-    if len(names) == len(codes):
+    """The labels as numbers from 0, in the order of their first appearance, and -1 for a row without one."""
+    read = read_labels(labels)
+    column, count = read.column, len(np.unique(read.column.values))
+    if count < 2:
+        raise ValueError(f"labels must have at least two classes, but has {count}.")
+    if count == len(column.values):
         raise ValueError("Every label is different. labels must name classes that have several rows each.")
+    if not column.categorical:
+        raise ValueError(f"labels holds {count:,} numbers that look like amounts. Pass classes as text.")
+    codes = np.full(len(column.values) if read.kept is None else len(read.kept), -1)
+    codes[slice(None) if read.kept is None else read.kept] = column.values
     return codes
 
 
@@ -209,7 +211,7 @@ def embedding_statistics(embeddings: Embeddings, labels: Values) -> dict[str, fl
     embeddings : (n, dim)
         A vector of any kind for each row.
     labels : (n,)
-        Classes of any type.
+        Classes of any type. Rows with the label -100 or -1, which mean none, are left out.
 
     References
     ----------

@@ -1,45 +1,166 @@
-"""Noticing that the columns of the predictions stand for other classes than they are taken for."""
+"""Noticing that predictions stand for other classes than they are taken for.
 
-from typing import Any
+An untrained network sorts the rows too, as often wrongly as rightly. So a run is judged once, by the step
+that tells the classes apart best, and another matching must be good and not merely better.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.special import entr
 
 from featrace.base.messages import listed
-from featrace.inputs.predictions import as_numbers, column_names, ordered_classes
+from featrace.inputs.coding import decoded
+from featrace.inputs.forms import raw_step
+from featrace.inputs.predictions import Prediction
 from featrace.inputs.study import Study
 
-MOST_CLASSES = 2_000
+MOST_CLASSES, MOST_ROWS = 2_000, 5_000
+CLEAR = 3.5  # standard errors
+GOOD_AUC, FAIR_AUC, GOOD_RECALL, GOOD_CORRELATION = 0.9, 0.6, 0.7, 0.3
+WITHHELD = "No direction or cost is given until classes= states the order."
 
 
 class ClassOrderWarning(UserWarning):
-    """Another matching of the predictions' columns to the classes fits the labels far better."""
+    """Another matching of the predictions to the classes fits the labels far better, or could be meant.
+
+    The verdicts stand. Directions and costs are withheld until ``classes=`` states the order.
+    """
 
 
-def doubt_on_columns(predictions: Any, study: Study) -> str:
-    """A sentence on a far better matching, or ""."""
-    values, levels = as_numbers(predictions, study, "predictions")[0], study.label.levels
-    count = values.shape[1]
-    if levels is None or study.multilabel or not 1 < count <= MOST_CLASSES or np.isnan(values).any():
+class Fit(NamedTuple):
+    """One step's :func:`skill_of` and :func:`doubt_on`, for a run whose steps come one by one."""
+
+    skill: float = 0.0
+    doubt: str = ""
+
+
+def fit_of(prediction: Prediction, study: Study) -> Fit:
+    return Fit(skill_of(prediction, study), doubt_on(prediction, study))
+
+
+def judged(study: Study, fits: Iterable[Fit]) -> Study:
+    """The study with the doubt of its best step, and of equal ones the last."""
+    return study.remarking(max([*fits][::-1], key=lambda fit: fit.skill).doubt, "class order")
+
+
+def skill_of(prediction: Prediction, study: Study) -> float:
+    """How well a step tells the classes apart, whichever way they are matched."""
+    if not _is_open(prediction, study):
+        return 0.0
+    if study.multilabel:
+        return float(_correlations(prediction, study).max(axis=0).mean())
+    if len(prediction.classes) == 2:
+        return abs(2 * _auc(prediction, study)[0] - 1)
+    hits = _hits(prediction, study)
+    recalls = hits.max(axis=0).toarray() / np.maximum(hits.sum(axis=0), 1)
+    by_column = np.zeros(len(recalls))  # a column that is the commonest for several classes counts once
+    np.maximum.at(by_column, hits.argmax(axis=0), recalls)
+    return float(by_column.sum() / len(study.label.levels or ()))
+
+
+def doubt_on(prediction: Prediction, study: Study) -> str:
+    """Sentences on another matching of one step's predictions to the classes, or ""."""
+    if not _is_open(prediction, study):
         return ""
-    names = column_names(predictions, count, study, "predictions")
-    place = {name: column for column, name in enumerate(names)}
-    true = np.array([place[name] for name in levels])[study.label.values.astype(int)]
-    hits = np.bincount(values.argmax(axis=1) * count + true, minlength=count**2).reshape(count, count)
+    if study.multilabel:
+        return _doubt_on_labels(prediction, study)
+    if lead_over_sorted(prediction, study) < CLEAR:
+        return (
+            "The predictions may follow the labels' categories, or the sorted classes as in scikit-learn: "
+            f"[{listed(prediction.classes, 30)}] or [{listed(sorted_classes(prediction.classes), 30)}]. "
+            f"{WITHHELD}"
+        )
+    return (_doubt_on_two if len(prediction.classes) == 2 else _doubt_on_many)(prediction, study)
+
+
+def sorted_classes(classes: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(sorted(classes, key=lambda name: (isinstance(name, str), name)))
+
+
+def lead_over_sorted(prediction: Prediction, study: Study) -> float:
+    """By how many standard errors the order of the labels' categories fits better than the sorted one.
+
+    It is infinite where there is no such choice.
+    """
+    classes, by_value = prediction.classes, prediction.codes == prediction.classes
+    if not study.options.declared or by_value or not _is_open(prediction, study):
+        return np.inf
+    if (other := sorted_classes(classes)) == classes:
+        return np.inf
+    if len(classes) == 2:
+        auc, error = _auc(prediction, study)
+        return (auc - 0.5) / error
+    true, predicted = prediction.places(study.label), prediction.predicted()
+    now, then = predicted == true, prediction.places_of(other)[predicted] == true
+    return float((now.sum() - then.sum()) / np.sqrt(max((now != then).sum(), 1)))
+
+
+def _is_open(prediction: Prediction, study: Study) -> bool:
+    """Whether the matching rests on a convention that the labels can check."""
+    checkable = len(study.label.levels or ()) > 1 and prediction.kind != "amounts"
+    stated = prediction.named or (study.options.classes is not None and not study.multilabel)
+    return checkable and not stated and not prediction.missing.any()
+
+
+def _auc(prediction: Prediction, study: Study) -> tuple[float, float]:
+    """Of two classes, with the standard error that it has by chance."""
+    odds, true = prediction.log_odds(1), prediction.places(study.label)
+    first, second = (each[:: 1 + len(each) // MOST_ROWS] for each in (odds[true == 0], odds[true == 1]))
+    if not len(first) or not len(second):
+        return 0.5, 1.0
+    below = sum(np.searchsorted(np.sort(first), second, side).mean() for side in ("left", "right")) / 2
+    return float(below / len(first)), float(np.sqrt((1 / len(first) + 1 / len(second)) / 12))
+
+
+def _doubt_on_two(prediction: Prediction, study: Study) -> str:
+    auc, error = _auc(prediction, study)
+    if 0.5 - auc < CLEAR * error or 1 - auc < FAIR_AUC:
+        return ""
+    if prediction.kind in ("classes", "scores"):
+        good = 1 - auc >= GOOD_RECALL
+    else:
+        # A trained model's probabilities beat the classes' shares. An untrained one's are too timid or bold.
+        true = prediction.places(study.label)
+        loss = np.logaddexp(0, prediction.log_odds(true).clip(-10, 10)).mean()
+        good = 1 - auc >= GOOD_AUC or loss < 0.95 * entr(np.bincount(true) / len(true)).sum()
+    first, second = prediction.classes
+    return good * (
+        f"The predictions may be those of the other class. With classes={[second, first]} their ROC AUC "
+        f"would be {1 - auc:.2f}, and not {auc:.2f}. {WITHHELD}"
+    )
+
+
+def _hits(prediction: Prediction, study: Study) -> sparse.csc_array:
+    """How many rows there are of each (predicted, true) class."""
+    places, count = (prediction.predicted(), prediction.places(study.label)), len(prediction.classes)
+    return sparse.csc_array((np.ones(study.n), places), (count, count))
+
+
+def _best_matching(fits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The class that each column fits best, and the ring of columns with which it trades places."""
+    from scipy.optimize import linear_sum_assignment  # slow to load, and seldom needed
+    from scipy.sparse.csgraph import connected_components
+
+    best = linear_sum_assignment(fits + 1e-9 * np.eye(len(fits)), maximize=True)[1]
+    return best, connected_components(sparse.eye_array(len(fits), format="csr")[best], directed=False)[1]
+
+
+def _doubt_on_many(prediction: Prediction, study: Study) -> str:
+    names, count, few_hits = prediction.classes, len(prediction.classes), _hits(prediction, study)
+    if count > MOST_CLASSES or (few_hits.diagonal() == few_hits.max(axis=0).toarray()).all():
+        return ""
+    hits, columns = few_hits.toarray(), np.arange(count)
     sizes = hits.sum(axis=0)
-    if (hits.diagonal() == hits.max(axis=0)).all():  # the usual case, which needs no search
-        return ""
-    from scipy.optimize import linear_sum_assignment
-    from scipy.sparse import csgraph, eye_array
-
-    recalls, columns = hits / np.maximum(sizes, 1), np.arange(count)
-    best = linear_sum_assignment(recalls + 1e-9 * np.eye(count), maximize=True)[1]
-    # Each ring of classes that trade places is judged alone, so that two swapped ones among many show.
-    rings = csgraph.connected_components(eye_array(count, format="csr")[best], directed=False)[1]
+    recalls = hits / np.maximum(sizes, 1)
+    # Each ring is judged alone, so that two swapped classes among many show.
+    best, rings = _best_matching(recalls)
     present = np.maximum(np.bincount(rings, sizes > 0), 1)
     now, then = (np.bincount(rings, recalls[columns, order]) / present for order in (columns, best))
     right_now, right_then = (np.bincount(rings, hits[columns, order]) for order in (columns, best))
-    # An untrained network sorts the rows too, so the better matching must be good and not merely better.
-    good = np.where(present > count / 2, min(0.7, 1 / count + 0.3), 0.7)
+    good = np.where(present > count / 2, min(GOOD_RECALL, 1 / count + 0.3), GOOD_RECALL)
     clear = (then >= np.maximum(good, 2 * now)) & (
         right_then - right_now > 4 * np.sqrt(right_then + right_now)
     )
@@ -50,28 +171,38 @@ def doubt_on_columns(predictions: Any, study: Study) -> str:
     order = as_text if (as_text == order)[clear[rings]].mean() > 0.7 else order
     why = " (sorted as text, as folders are)" * (order is as_text and count > 10)
     return (
-        "The columns of predictions may be in another order than the classes. With classes=["
-        f"{listed((names[at] for at in order), 30)}]{why}, "
-        f"{hits[columns, order].sum() / study.n:.0%} of the rows would be right, and not "
-        f"{hits.trace() / study.n:.0%}. Directions and costs are wrong unless the order is right."
+        "The predictions may have their classes in another order. With classes=["
+        f"{listed((names[at] for at in order), 30)}]{why}, {hits[columns, order].sum() / study.n:.0%} of the "
+        f"rows would be right, and not {hits.trace() / study.n:.0%}. {WITHHELD}"
     )
 
 
-def doubt_on_sign(predictions: Any, study: Study) -> str:
-    """The same for a single score of two classes, which is taken for the second one's."""
-    values, are_classes = as_numbers(predictions, study, "predictions")
-    levels = study.label.levels or ()
-    if len(levels) != 2 or study.multilabel or values.shape[1] > 1 or are_classes:
-        return ""
-    if isinstance(levels[0], str) != isinstance(levels[1], str):
-        return ""
-    order = list(study.options.classes or ordered_classes(study))
-    if len(order) != 2:
-        return ""
-    first, second = (values[study.label.values == levels.index(name), 0] for name in order)
-    if min(len(first), len(second)) < 20 or (second[:1000, None] < first[:1000]).mean() < 0.8:
-        return ""
-    return (
-        f"The predictions are taken for the score of {order[1]!r}, but are far higher for {order[0]!r}. If "
-        f"they are that class's, give the order as classes={order[::-1]}."
+def _correlations(prediction: Prediction, study: Study) -> np.ndarray:
+    """(columns, labels), of each column's ranks with each label."""
+    rows = np.arange(0, study.n, 1 + study.n // MOST_ROWS)
+    labels = np.array(study.label.levels, float)[study.label.values[rows].astype(int)]
+    values = prediction.take(rows).values
+    ranks = np.column_stack([np.searchsorted(np.sort(column), column) for column in values.T])
+    centred = (each - each.mean(axis=0) for each in (ranks, labels))
+    columns, labels = (each / np.linalg.norm(each, axis=0).clip(min=1e-12) for each in centred)
+    return columns.T @ labels
+
+
+def _doubt_on_labels(prediction: Prediction, study: Study) -> str:
+    correlations = _correlations(prediction, study)
+    best, rings = _best_matching(correlations)
+    columns, sizes = np.arange(len(best)), np.bincount(rings)
+    now, then = (np.bincount(rings, correlations[columns, order]) / sizes for order in (columns, best))
+    by_chance = np.sqrt(2 / (sizes * min(study.n, MOST_ROWS)))
+    clear = (then >= np.maximum(GOOD_CORRELATION, 1.5 * now)) & (then - now > CLEAR * by_chance)
+    order = (prediction.classes[at] for at in np.where(clear[rings], best, columns))
+    return bool(clear.any()) * (
+        "The columns of predictions may be in another order than those of labels. They fit the labels "
+        f"[{listed(order, 30)}] far better. No direction is given until you reorder them, or pass a "
+        "DataFrame whose columns are named after the labels."
     )
+
+
+def doubt_on_columns(predictions: Any, study: Study) -> str:
+    """Goes once its callers read the record."""
+    return doubt_on(decoded([raw_step(predictions, study.rows_given, None, "predictions")], study)[0], study)

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import entr
 
 from featrace.base.messages import listed
 from featrace.inputs.forms import RawStep
-from featrace.inputs.labels import IGNORED, odd_labels
-from featrace.inputs.predictions import Kind, Prediction
+from featrace.inputs.labels import FEW_VALUES, IGNORED, UNLABELLED, odd_labels, spelling_key
+from featrace.inputs.predictions import Prediction
 from featrace.inputs.study import Study
 
 SUM_TOLERANCE = 0.02  # probabilities may be in half precision, or rounded for a table
+LARGEST_LOGIT = 30
 
 
 def decoded(steps: Sequence[RawStep], study: Study) -> list[Prediction]:
@@ -29,41 +31,119 @@ def decoded(steps: Sequence[RawStep], study: Study) -> list[Prediction]:
     return [replace(found.get(step) or _of_columns(step, study), rows=rows) for step in steps]
 
 
+def _check_named(study: Study) -> None:
+    levels = study.label.levels if study.labelled else None
+    if study.options.classes and (unknown := set(levels or ()) - set(study.options.classes)):
+        raise ValueError(f"labels holds {listed(sorted(unknown, key=str))}, which classes does not name.")
+
+
+def _known_classes(study: Study) -> tuple[Any, ...]:
+    """In order. Where all rows have one label, the other class may be known all the same."""
+    _check_named(study)
+    order = study.class_order if study.labelled else ()
+    if len(order) == 1:
+        order = study.options.declared or ((0, 1) if order[0] in (0, 1) else order)
+    return study.options.classes or order
+
+
 def _of_text(steps: list[RawStep], study: Study) -> list[Prediction]:
-    """Predicted classes by name."""
-    names, predictions = study.label.levels or (), []
-    for step in steps:
-        texts = step.values[:, 0]
-        codes = pd.Index(names, dtype=object).get_indexer(texts)
-        if len(odd := texts[study.positions][((codes < 0) & ~pd.isna(texts))[study.positions]]):
-            raise ValueError(
-                f"{step.where} must hold real numbers, or a class of labels per row, but has {odd[0]!r}."
-            )
-        table = np.where(codes < 0, np.nan, codes)[:, None]
-        predictions.append(Prediction("classes", table, names, tuple(range(len(names))), stated=True))
-    return predictions
+    """Predicted classes by name. A name that no label has is a wrong answer, if it can be no misspelling."""
+    if not steps:
+        return []
+    texts = pd.Series(np.concatenate([step.values[study.positions, 0] for step in steps])).dropna().unique()
+    known = _known_classes(study)
+    spellings = {spelling_key(name): name for name in known} | {name: name for name in known}
+    meant = {text: spellings.get(text, spellings.get(spelling_key(text), text)) for text in texts}
+    others = sorted(set(meant.values()) - set(known), key=str)
+    never_predicted = set(study.label.levels or ()) - set(meant.values())
+    if others and study.labelled and (never_predicted or not study.label.categorical):
+        raise ValueError(
+            f"{steps[0].where} must hold real numbers, or a class of labels per row, but has {others[0]!r}. "
+            "If that is a class which no row has, name all of them in classes=."
+        )
+    # The codes are tested. Of two classes they rise toward the second, and renaming more changes nothing.
+    first = known if len(known) == 2 or not study.labelled else study.label.levels or ()
+    classes = tuple(dict.fromkeys([*first, *known, *others]))
+    place = {name: at for at, name in enumerate(classes)}
+    codes = {text: place[name] for text, name in meant.items()}
+    tables = (pd.Series(step.values[:, 0]).map(codes).to_numpy(float)[:, None] for step in steps)
+    return [Prediction("classes", table, classes, tuple(place.values()), named=True) for table in tables]
 
 
 def single_coding(columns: Sequence[np.ndarray], study: Study) -> Prediction:
     """What single columns of numbers mean, as a record without rows. Only a whole run tells, since logits
     can lie within 0 and 1 for a while.
     """
-    empty, levels = np.empty((0, 1)), study.label.levels
-    if levels is None or not study.labelled:
+    empty, classes, output = np.empty((0, 1)), _known_classes(study), study.options.output
+    columns = [column for column in columns if not np.isnan(column).all()]
+    if not study.label.categorical or not columns:
         return Prediction("amounts", empty)
-    known = [column[~np.isnan(column)] for column in columns]
-    if all(isinstance(level, int | float) for level in levels):
-        whole = len(levels) > 2 and all(np.isfinite(c).all() and (c % 1 == 0).all() for c in known)
-        if whole or all(np.isin(column, levels).all() for column in known):
-            classes = tuple(dict.fromkeys([*levels, *np.unique(np.concatenate(known)).tolist()]))
-            return Prediction("classes", empty, classes, classes)
-    classes = study.options.classes or study.class_order
-    if len(classes) != 2 or not set(levels) <= set(classes):
+    if coding := _of_whole_numbers(columns, classes, study):
+        return coding
+    if len(classes) != 2:
         return Prediction("amounts", empty)
-    kind: Kind = "logits" if any(((c < 0) | (c > 1)).any() for c in known) else "probabilities"
-    return Prediction(
-        kind, empty, classes, note=f"The predictions are read as {kind} of the class {classes[1]!r}."
-    )
+    if isinstance(output, tuple) and output[0] == classes[0]:  # a stored score of that class
+        classes = classes[::-1]
+    low, high = min(map(np.nanmin, columns)), max(map(np.nanmax, columns))
+    coding = Prediction("probabilities" if 0 <= low <= high <= 1 else "logits", empty, classes)
+    if coding.kind == "logits" and not _can_be_logits(columns, coding, max(-float(low), high), study):
+        note = (
+            f"The predictions run from {low:.3g} to {high:.3g}, so they are no probabilities, and as logits "
+            "they give nearly all rows one class. Pass probabilities (divide percentages by 100), or two "
+            "columns of logits, or use metric='roc_auc'."
+        )
+        return replace(coding, kind="scores", note=note)
+    return replace(coding, note=f"The predictions are read as {coding.kind} of the class {classes[1]!r}.")
+
+
+def _can_be_logits(columns: Sequence[np.ndarray], coding: Prediction, reach: float, study: Study) -> bool:
+    """Large logits give nearly all rows one class only where it is far the commoner one."""
+    above = np.array([np.mean(column > 0) for column in columns])
+    below = np.array([np.mean(column < 0) for column in columns])
+    if reach <= 1 or min(above.max(), below.max()) > 0.02:
+        return True
+    if len(study.label.levels or ()) == 1:
+        return reach < LARGEST_LOGIT
+    second = coding.places(study.label) == 1
+    share = second.mean() if above.max() > below.max() else 1 - second.mean()
+    losses = [np.nanmean(np.logaddexp(0, np.where(second, -1.0, 1.0) * column)) for column in columns]
+    return bool(share >= 0.75 and min(losses) < 2 * entr([share, 1 - share]).sum())
+
+
+def _of_whole_numbers(
+    columns: Sequence[np.ndarray], classes: tuple[Any, ...], study: Study
+) -> Prediction | None:
+    """Predicted classes: the labels' own numbers, or places among the classes as ``argmax`` gives them."""
+    if any((np.isinf(c) | (c > np.floor(c))).any() for column in columns for c in (column[:9], column)):
+        return None
+    seen = {int(v) for column in columns for v in pd.unique(column).tolist() if not np.isnan(v)}
+    empty, count = np.empty((0, 1)), len(classes)
+    numbered = all(isinstance(name, int | float) for name in classes)
+    every = (*classes, *sorted(seen - set(classes)))
+    own = Prediction("classes", empty, every, every)
+    if not classes:  # without labels
+        return own if len(seen) <= FEW_VALUES or columns[0].dtype.kind in "iu" else None
+    if numbered and every == classes and study.options.classes is None:
+        return own
+    note = "The predictions are read as places among the classes, counted from {}: " + listed(classes) + "."
+    readings = [
+        Prediction("classes", empty, classes, codes, note=note.format(codes[0]))
+        for codes in (tuple(range(count)), tuple(range(1, count + 1)))
+        if count > 1 and seen <= set(codes) and codes != classes
+    ][:1]
+
+    def recall(coding: Prediction) -> float:
+        true, codes = coding.places(study.label), study.label.values.astype(int)
+        right = (replace(coding, table=column[:, None]).predicted() == true for column in columns)
+        return max(np.mean(np.bincount(codes, each) / np.maximum(np.bincount(codes), 1)) for each in right)
+
+    # Against two classes, other whole numbers are likelier votes or rounded scores than a third class.
+    two = len(study.label.levels or ()) == 2 and every != classes
+    if numbered and not (two and (readings or min(seen) < 0 or recall(own) < 0.6)):
+        readings.append(own)
+    if len(readings) == 2 and len(study.label.levels or ()) == 1:
+        return own if every == classes else readings[0]
+    return max(readings, key=recall) if len(readings) == 2 else next(iter(readings), None)
 
 
 def _of_columns(step: RawStep, study: Study) -> Prediction:
@@ -73,19 +153,26 @@ def _of_columns(step: RawStep, study: Study) -> Prediction:
         if count != len(given or ()):
             raise ValueError(f"{step.where} has {count} columns, but labels has {len(given or ())}.")
         named = _classes_in_names(step.names, given or ())
-        return Prediction("scores", values, named or given or (), stated=bool(named))
-    classes, stated = column_classes(count, step.names, study, step.where)
+        return Prediction("scores", values, named or given or (), named=bool(named))
+    classes, named = column_classes(count, step.names, study, step.where)
     if not study.label.categorical:
         return Prediction("amounts", values, classes)
-    kept = values if study.kept is None else values[study.kept]
-    shares = kept.min() >= 0 and np.allclose(kept.sum(axis=1, dtype=float), 1, rtol=0, atol=SUM_TOLERANCE)
-    return Prediction("probabilities" if shares else "logits", values, classes, stated=stated)
+    shares = _are_shares(values if study.kept is None else values[study.kept])
+    return Prediction("probabilities" if shares else "logits", values, classes, named=named)
+
+
+def _are_shares(values: np.ndarray) -> bool:
+    """Whether each row that holds no NaN sums to 1, or to 100 as percentages do."""
+    if (values[:9] < 0).any() or (values < 0).any():  # the first rows spare logits a pass
+        return False
+    sums = values.sum(axis=1, dtype=float)
+    return any(not (np.abs(sums / total - 1) > SUM_TOLERANCE).any() for total in (1, 100))
 
 
 def column_classes(
     count: int, names: Sequence[Any], study: Study, where: str
 ) -> tuple[tuple[Any, ...], bool]:
-    """The class of each of ``count`` columns, which may have ``names``, and whether it was stated."""
+    """The class of each of ``count`` columns, which may have ``names``, and whether they tell it."""
     present, given, declared = study.label.levels, study.options.classes, study.options.declared or ()
     if given is not None and len(given) != count:
         raise ValueError(f"classes names {len(given)} columns, but {where} has {count}.")
@@ -98,11 +185,15 @@ def column_classes(
             )
         return given or tuple(range(count)), True
     if given is not None:
-        if study.labelled and (unknown := set(present) - set(given)):
-            raise ValueError(f"labels holds {listed(sorted(unknown, key=str))}, which classes does not name.")
-        return given, True
+        _check_named(study)
+        return given, False
     if not study.labelled or set(present) <= set(names):
         return tuple(names) or tuple(range(count)), True
+    if {UNLABELLED, str(UNLABELLED)} & set(study.marks) and set(present) == set(range(count - 1)):
+        raise ValueError(
+            f"{where} has a column more than labels has classes, since the label -1 was taken to mean none. "
+            "If it is a class, name all of them in classes=."
+        )
     for classes in (declared, study.class_order):
         if len(classes) == count:
             if named := _classes_in_names(names, classes):

@@ -91,8 +91,8 @@ def as_sparse(column: Column, fill: float = 0) -> SparseColumn:
 
 
 def from_polars(values: Any) -> Any:
-    """A frame or series of Polars as one of pandas. All else passes through."""
-    if not type(values).__module__.startswith("polars."):
+    """A table or column of Polars or Arrow as one of pandas. All else passes through."""
+    if not type(values).__module__.startswith(("polars.", "pyarrow.")):
         return values
     return (values.collect() if hasattr(values, "collect") else values).to_pandas()
 

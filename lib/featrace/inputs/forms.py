@@ -95,7 +95,6 @@ def one_step(outputs: Any, n: int, where: str) -> Any:
         return _of_sequence(outputs, n, where)
     column = from_polars(outputs)
     column = column.iloc[:, 0] if isinstance(column, pd.DataFrame) and column.shape[1] == 1 else column
-    column = column.to_pandas() if type(column).__module__.startswith("pyarrow") else column
     if getattr(column, "ndim", 0) == 1 and getattr(column.dtype, "kind", "") == "O":
         rows = list(column)
         if any(map(_has_rows, rows)):
@@ -221,14 +220,14 @@ def split_steps(predictions: Any, steps: Any, n: int) -> tuple[np.ndarray, list[
 
 
 def _by_step(predictions: Any, several_steps: bool, n: int) -> list[Any]:
-    predictions = predictions.collect() if hasattr(predictions, "collect") else predictions
     predictions = logits_in(predictions, "predictions")
     predictions = list(predictions) if isinstance(predictions, Iterator | range) else predictions
     # A list is not stacked, so that each of its pandas items keeps its index for the check.
     is_list = isinstance(predictions, list | tuple)
-    if not is_list and not hasattr(predictions, "shape"):
+    plain = from_polars(predictions)
+    if not is_list and not hasattr(plain, "shape"):
         raise ValueError(f"predictions must be an array or a list of them, not {type(predictions).__name__}.")
-    shape = shape_of(predictions)
+    shape = shape_of(plain)
     if shape == (n, n) and not several_steps:
         raise ValueError(
             f"predictions has shape {shape} and labels has {n} rows, so it could be (steps, n) or "
@@ -239,7 +238,7 @@ def _by_step(predictions: Any, several_steps: bool, n: int) -> list[Any]:
         are_steps = several_steps or not predictions or (_is_whole(predictions[0], n) and not is_outputs)
         return list(predictions) if are_steps and shape != (n,) else [predictions]
     if len(shape) in (2, 3) and shape[1] == n:
-        return list(predictions.to_numpy() if hasattr(predictions, "columns") else from_tensor(predictions))
+        return list(plain.to_numpy() if hasattr(plain, "columns") else from_tensor(plain))
     if len(shape) in (1, 2) and shape[0] == n:
         return [predictions]
     raise ValueError(

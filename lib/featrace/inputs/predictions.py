@@ -27,7 +27,7 @@ class Prediction:
     Predicted classes have a single column, in which the numbers ``codes`` stand for ``classes``. Scores are
     higher for their class, on an unknown scale. Amounts speak for no class, and have only :attr:`values`.
 
-    ``stated`` is true where the user has said which class is which, and ``note`` tells what was assumed.
+    ``named`` is true where the outputs themselves name their classes, and ``note`` tells what was assumed.
     ``table`` is the user's own array, and ``rows`` those of it that count, so that a long run is not copied.
     """
 
@@ -36,7 +36,7 @@ class Prediction:
     classes: tuple[Any, ...] = ()
     codes: tuple[float, ...] = ()
     rows: np.ndarray | None = None
-    stated: bool = False
+    named: bool = False
     note: str = ""
 
     @property
@@ -47,6 +47,12 @@ class Prediction:
     def values(self) -> np.ndarray:
         """A new (n, columns) array of floats."""
         return self._numbers().astype(float)
+
+    @property
+    def missing(self) -> np.ndarray:
+        """(n,): the rows that hold a NaN."""
+        missing = np.isnan(self.table.max(axis=1))
+        return missing if self.rows is None else missing[self.rows]
 
     def take(self, rows: np.ndarray) -> "Prediction":
         """The predictions for the rows at these positions."""
@@ -69,9 +75,7 @@ class Prediction:
             return np.full(len(numbers), -1)
         threshold = 0.5 if self.kind == "probabilities" else 0
         places = numbers.argmax(axis=1) if self.width > 1 else numbers[:, 0] > threshold
-        # argmax takes a NaN for the largest value, so one look per row finds every NaN.
-        chosen = numbers[np.arange(len(numbers)), places if self.width > 1 else 0]
-        return np.where(np.isnan(chosen), -1, places)
+        return np.where(self.missing, -1, places)
 
     def log_odds(self, places: np.ndarray | int) -> np.ndarray:
         """(n,): the log-odds of the class at each row's place. Of scores, only their order has a meaning."""

@@ -2,13 +2,21 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from featrace.base.messages import listed
-from featrace.inputs.class_order import ClassOrderWarning, doubt_on_columns, doubt_on_sign
+from featrace.inputs.class_order import (
+    CLEAR,
+    ClassOrderWarning,
+    doubt_on,
+    doubt_on_columns,
+    lead_over_sorted,
+    skill_of,
+    sorted_classes,
+)
 from featrace.inputs.coding import decoded
 from featrace.inputs.forms import RawStep, count_rows, one_step, raw_step, split_steps
 from featrace.inputs.predictions import Prediction, as_numbers
@@ -51,8 +59,8 @@ def read_predictions(
         raw_step(outputs, study.n, study.index, f"predictions at step {name}")
         for name, outputs in zip(names.tolist(), by_step, strict=True)
     ]
-    study = _with_predicted_rows(with_labels(study, labels, task, tested=tested), names, raw)
-    return _judged_run(study, names, raw, [-1])
+    study = with_labels(study, labels, task, tested=tested, outputs=raw[-1].values)
+    return _judged_run(_with_predicted_rows(study, names, raw), names, raw, judges=len(raw))
 
 
 def read_alike(
@@ -73,8 +81,8 @@ def read_alike(
     indexes = [study.index, *(outputs.index for outputs in named.values() if hasattr(outputs, "iloc"))]
     index = next((index for index in indexes if index is not None), None)
     raw = [raw_step(outputs, study.n, index, name) for name, outputs in named.items()]
-    study = _with_predicted_rows(with_labels(study, labels, task, tested=False), names, raw)
-    return _judged_run(study, names, raw, [0])
+    study = with_labels(study, labels, task, tested=False, outputs=raw[0].values)
+    return _judged_run(_with_predicted_rows(study, names, raw), names, raw, judges=1)
 
 
 def read_step(predictions: Outputs, study: Study, where: str) -> Prediction:
@@ -113,13 +121,23 @@ def _with_predicted_rows(study: Study, names: np.ndarray, raw: Sequence[RawStep]
     )
 
 
-def _judged_run(study: Study, names: np.ndarray, raw: Sequence[RawStep], judges: list[int]) -> Run:
-    predictions, last = decoded(raw, study), raw[judges[0]].values
-    if not study.labelled:
-        return Run(study, names, predictions)
-    if doubt := doubt_on_columns(last, study):
+def _judged_run(study: Study, names: np.ndarray, raw: Sequence[RawStep], judges: int) -> Run:
+    """Of the first so many steps, the best one tells whether the classes are in order."""
+    predictions = decoded(raw, study)
+    best = max(reversed(range(judges)), key=lambda at: skill_of(predictions[at], study))
+    if lead_over_sorted(predictions[best], study) <= -CLEAR:
+        order = sorted_classes(study.options.declared or ())
+        study = replace(study, options=replace(study.options, declared=order)).remarking(
+            "The predictions fit the sorted classes, as scikit-learn's do, and not the order of the labels' "
+            f"categories. They are read as those of [{listed(order, 30)}].",
+            "coding",
+        )
+        predictions = decoded(raw, study)
+    if doubt := doubt_on(predictions[best], study):
+        if isinstance(study.options.output, tuple) and predictions[best].width > 2:
+            raise ValueError(f"output could choose the wrong column. {doubt}")
         warnings.warn(doubt, ClassOrderWarning, stacklevel=4)
-    return Run(study.remarking(doubt or doubt_on_sign(last, study), "class order"), names, predictions)
+    return Run(study.remarking(doubt, "class order"), names, predictions)
 
 
 def read_run(
@@ -155,4 +173,4 @@ def read_run(
         )
     if doubt := doubt_on_columns(sound, study):
         warnings.warn(doubt, ClassOrderWarning, stacklevel=3)
-    return study.remarking(doubt or doubt_on_sign(sound, study), "class order"), names, parts
+    return study.remarking(doubt, "class order"), names, parts

@@ -74,7 +74,9 @@ def output_names(study: Study, count: int) -> list[str]:
     """The class that each of so many scores speaks for, or "" where none is known."""
     options, levels = study.options, study.label.levels or ()
     names: Sequence[Any] = ()
-    if isinstance(options.output, tuple):
+    if study.doubt:
+        names = ()
+    elif isinstance(options.output, tuple):
         names = options.output
     elif options.output is None and count > 1 and not study.multilabel:
         names = [TRUE_CLASS, *levels]

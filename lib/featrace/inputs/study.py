@@ -70,7 +70,8 @@ def read_classes(classes: Values | None) -> tuple[Any, ...] | None:
 @dataclass(frozen=True, eq=False)
 class Study:
     """``index`` is the pandas index of the rows as they were given, where they had one. ``kept`` marks
-    those that the columns hold, where some were left out. ``remarks`` are notes, with their kinds.
+    those that the columns hold, where some were left out. ``remarks`` are notes, with their kinds, and
+    ``marks`` the labels that were taken to mean none.
     """
 
     features: dict[Name, Column]
@@ -81,6 +82,7 @@ class Study:
     index: pd.Index | None = None
     kept: np.ndarray | None = None
     remarks: tuple[tuple[str, Any], ...] = ()
+    marks: tuple[Any, ...] = ()
 
     @property
     def labelled(self) -> bool:
@@ -149,6 +151,7 @@ class Study:
             self.groups and self.groups.take(rows),
             replace(self.options, tests=()),
             remarks=self.remarks,
+            marks=self.marks,
         )
 
     effects_only = untested_rows
@@ -211,8 +214,10 @@ def _count_labels(labels: Any) -> int | None:
     )
 
 
-def with_labels(study: Study, labels: Values | None, task: Task, *, tested: bool) -> Study:
-    """The study with its labels, on the rows that have one."""
+def with_labels(
+    study: Study, labels: Values | None, task: Task, *, tested: bool, outputs: np.ndarray | None = None
+) -> Study:
+    """The study with its labels, on the rows that have one. For ``outputs``, see :func:`read_labels`."""
     check_choice("task", task, TASKS)
     options = study.options
     if labels is None:
@@ -225,14 +230,13 @@ def with_labels(study: Study, labels: Values | None, task: Task, *, tested: bool
             f"labels has shape {shape}. For several labels per row, pass task='multilabel'. "
             "For one-hot classes, pass each row's class."
         )
-    read = read_labels(labels, task, options.classes)
+    read = read_labels(labels, task, options.classes, outputs)
     if read.kept is not None:
         study = study.without(~read.kept, "")
-    if not tested and task == "auto":
+    if not tested and task == "auto" and options.classes is None and outputs is None:
         _refuse_amounts(read.column)
-    return replace(
-        study, label=read.column, options=replace(options, declared=read.declared), remarks=read.remarks
-    )
+    options = replace(options, declared=read.declared)
+    return replace(study, label=read.column, options=options, remarks=read.remarks, marks=read.marks)
 
 
 def _label_matrix(labels: Any, options: Options, tested: bool) -> tuple[Column, Options]:
@@ -280,7 +284,7 @@ def named_columns(features: Any) -> dict[Name, Any]:
         if (table := from_polars(features)) is not features:  # it has no index that could disagree
             return {name: values.array for name, values in named_columns(table).items()}
         features = from_tensor(features)
-        if hasattr(features, "to_pandas"):  # tables of Arrow and xarray
+        if hasattr(features, "to_pandas"):  # xarray
             return named_columns(features.to_pandas())
         array = np.array(features, dtype=object) if isinstance(features, list) else np.asanyarray(features)
         if array.ndim not in (1, 2):

@@ -219,13 +219,13 @@ class DependencePenalty:
                 f"rows must hold a position for each of the {len(outputs)} outputs, but is {places.dtype} "
                 f"of shape {tuple(places.shape)}."
             )
-        n = self._study.rows_given
+        n, places = self._study.rows_given, places.long()  # torch cannot compare Polars' unsigned numbers
         # On a GPU this check would make every step wait for the one before.
         if places.device.type == "cpu" and not 0 <= places.min() <= places.max() < n:
             raise ValueError(
                 f"rows must lie from 0 to {n - 1}, but reach from {places.min()} to {places.max()}."
             )
-        return places.long()
+        return places
 
     def _penalty(self, values: "Tensor", rows: "Tensor", running: dict[str, "Tensor"]) -> "Tensor":
         import torch

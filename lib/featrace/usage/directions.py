@@ -52,6 +52,10 @@ def of_result(data: xr.Dataset) -> xr.Dataset:
                 found = _shifts([features[i] for i in block], scores, chosen[:, block], strata, basis)
                 shift[:, block], correlation[:, block], level[:, block] = found
     effect = data["effect"].values
+    # Of many classes, a single column holds the predicted ones, whose order means nothing.
+    single = names.tolist() == [TRUE_CLASS] and (scores == np.floor(scores)).all()
+    if study.doubt or single:
+        shift[:], correlation[:], level[:], names[:] = np.nan, np.nan, "", ""
     shift[np.isnan(effect)] = np.nan
     clear = (data["verdict"].values == DEPENDENT) & (np.abs(correlation) > CLEAR * effect)
     direction = np.where(clear, np.where(shift > 0, "increasing", "decreasing"), "none").astype(object)
