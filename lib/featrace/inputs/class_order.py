@@ -19,7 +19,8 @@ from featrace.inputs.study import Study
 
 MOST_CLASSES, MOST_ROWS = 2_000, 5_000
 CLEAR = 3.5  # standard errors
-GOOD_AUC, FAIR_AUC, GOOD_RECALL, GOOD_CORRELATION = 0.9, 0.6, 0.7, 0.3
+FAIR_AUC, GOOD_AUC, SURE_AUC = 0.6, 0.75, 0.97
+GOOD_RECALL, GOOD_CORRELATION = 0.7, 0.3
 WITHHELD = "No direction or cost is given until classes= states the order."
 
 
@@ -117,20 +118,24 @@ def _auc(prediction: Prediction, study: Study) -> tuple[float, float]:
 
 def _doubt_on_two(prediction: Prediction, study: Study) -> str:
     auc, error = _auc(prediction, study)
-    if 0.5 - auc < CLEAR * error or 1 - auc < FAIR_AUC:
+    if 0.5 - auc < CLEAR * error or not _looks_trained(prediction, study, 1 - auc):
         return ""
-    if prediction.kind in ("classes", "scores"):
-        good = 1 - auc >= GOOD_RECALL
-    else:
-        # A trained model's probabilities beat the classes' shares. An untrained one's are too timid or bold.
-        true = prediction.places(study.label)
-        loss = np.logaddexp(0, prediction.log_odds(true).clip(-10, 10)).mean()
-        good = 1 - auc >= GOOD_AUC or loss < 0.95 * entr(np.bincount(true) / len(true)).sum()
     first, second = prediction.classes
-    return good * (
+    return (
         f"The predictions may be those of the other class. With classes={[second, first]} their ROC AUC "
         f"would be {1 - auc:.2f}, and not {auc:.2f}. {WITHHELD}"
     )
+
+
+def _looks_trained(prediction: Prediction, study: Study, auc: float) -> bool:
+    """With its two classes swapped, which gives this ``auc``. Untrained logits are mostly tiny or huge."""
+    if prediction.kind in ("classes", "scores"):
+        return auc >= GOOD_RECALL
+    true, odds = prediction.places(study.label), prediction.log_odds(1).clip(-10, 10)
+    loss = np.logaddexp(0, np.where(true, odds, -odds)).mean()
+    beats_the_shares = loss < 0.95 * entr(np.bincount(true) / len(true)).sum()
+    plausible = odds.std() > 0.3 and loss < 1.5
+    return auc >= (FAIR_AUC if beats_the_shares else GOOD_AUC if plausible else SURE_AUC)
 
 
 def _hits(prediction: Prediction, study: Study) -> sparse.csc_array:
@@ -195,8 +200,10 @@ def _doubt_on_labels(prediction: Prediction, study: Study) -> str:
     now, then = (np.bincount(rings, correlations[columns, order]) / sizes for order in (columns, best))
     by_chance = np.sqrt(2 / (sizes * min(study.n, MOST_ROWS)))
     clear = (then >= np.maximum(GOOD_CORRELATION, 1.5 * now)) & (then - now > CLEAR * by_chance)
+    if not clear.any():
+        return ""
     order = (prediction.classes[at] for at in np.where(clear[rings], best, columns))
-    return bool(clear.any()) * (
+    return (
         "The columns of predictions may be in another order than those of labels. They fit the labels "
         f"[{listed(order, 30)}] far better. No direction is given until you reorder them, or pass a "
         "DataFrame whose columns are named after the labels."
