@@ -136,7 +136,7 @@ def test_the_ignored_label_in_costs_steering_and_the_search():
     assert found.examples(name) == x.index[plain.examples(name)].tolist()
 
 
-@pytest.mark.parametrize("mark", [-1, 255])
+@pytest.mark.parametrize("mark", [-9, 255])
 def test_another_mark_for_no_label_is_pointed_out(mark):
     labels = np.where(IGNORED, mark, Y)
     assert f"The label {mark} counts like any other" in notes(tested(LOGITS[:, 0], labels))
@@ -190,7 +190,8 @@ def test_untrained_networks_on_real_digits_rarely_draw_that_warning():
 
 
 def test_a_single_score_of_the_other_class_is_noted():
-    assert "classes=[True, False]" in notes(tested(LOGITS[:, 0], Y != 0))
+    with pytest.warns(ft.ClassOrderWarning):
+        assert "classes=[True, False]" in notes(tested(LOGITS[:, 0], Y != 0))
     assert "classes=" not in notes(tested(LOGITS[:, 0], Y == 0))
 
 

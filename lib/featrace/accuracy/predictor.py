@@ -6,14 +6,13 @@ whose functions take a mapping of statistics or a table of them.
 
 import json
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from featrace.accuracy.baselines import BASELINES
 from featrace.features.embeddings import labelled_embeddings, statistics_of
@@ -65,18 +64,6 @@ class Line:
     @property
     def measures(self) -> list[str]:
         return [term.removeprefix("log ") for term in self.weights]
-
-
-def fit_line(train: pd.DataFrame, inputs: Sequence[Weights]) -> Line:
-    """Least squares for ``accuracy``, with one slope for each input, which is itself a sum of terms."""
-    values = np.column_stack([Line(0, weights)(train) for weights in inputs])
-    means, accuracy = values.mean(axis=0), train["accuracy"].to_numpy()
-    slopes = np.linalg.lstsq(values - means, accuracy - accuracy.mean())[0]
-    combined: dict[str, float] = {}
-    for slope, weights in zip(slopes, inputs, strict=True):
-        for term, weight in weights.items():
-            combined[term] = combined.get(term, 0) + float(slope * weight)
-    return Line(float(accuracy.mean() - means @ slopes), combined)
 
 
 def log_terms(exponents: Weights) -> Weights:

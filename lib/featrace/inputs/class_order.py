@@ -21,6 +21,7 @@ MOST_CLASSES, MOST_ROWS = 2_000, 5_000
 CLEAR = 3.5  # standard errors
 FAIR_AUC, GOOD_AUC, SURE_AUC = 0.6, 0.75, 0.97
 GOOD_RECALL, GOOD_CORRELATION = 0.7, 0.3
+OTHER_ORDER = 0.8  # so a step that is about as good in the given order settles the matter
 WITHHELD = "No direction or cost is given until classes= states the order."
 
 
@@ -48,18 +49,22 @@ def judged(study: Study, fits: Iterable[Fit]) -> Study:
 
 
 def skill_of(prediction: Prediction, study: Study) -> float:
-    """How well a step tells the classes apart, whichever way they are matched."""
+    """How well a step tells the classes apart, in their order or, counting for less, in any other."""
     if not _is_open(prediction, study):
         return 0.0
     if study.multilabel:
-        return float(_correlations(prediction, study).max(axis=0).mean())
-    if len(prediction.classes) == 2:
-        return abs(2 * _auc(prediction, study)[0] - 1)
-    hits = _hits(prediction, study)
-    recalls = hits.max(axis=0).toarray() / np.maximum(hits.sum(axis=0), 1)
-    by_column = np.zeros(len(recalls))  # a column that is the commonest for several classes counts once
-    np.maximum.at(by_column, hits.argmax(axis=0), recalls)
-    return float(by_column.sum() / len(study.label.levels or ()))
+        correlations = _correlations(prediction, study)
+        now, best = correlations.diagonal().mean(), correlations.max(axis=0).mean()
+    elif len(prediction.classes) == 2:
+        now = 2 * _auc(prediction, study)[0] - 1
+        best = abs(now)
+    else:
+        hits = _hits(prediction, study)
+        weights = 1 / np.maximum(hits.sum(axis=0), 1) / len(study.label.levels or ())
+        recalls = np.zeros(len(weights))  # a column that is the commonest for several classes counts once
+        np.maximum.at(recalls, hits.argmax(axis=0), hits.max(axis=0).toarray() * weights)
+        now, best = hits.diagonal() @ weights, recalls.sum()
+    return float(max(now, OTHER_ORDER * best))
 
 
 def doubt_on(prediction: Prediction, study: Study) -> str:

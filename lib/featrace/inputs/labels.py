@@ -120,8 +120,9 @@ def _predicts_minus_one(outputs: np.ndarray, labels: np.ndarray, others: np.ndar
     scores = pd.to_numeric(pd.Series(outputs[:, 0]), errors="coerce").astype(float)
     if (scores.dropna() % 1 == 0).all():
         return bool((scores == UNLABELLED).any())
-    # Unlabelled rows are a mix of the classes. A class of its own lies below the lowest of them.
-    return bool(scores[labels == UNLABELLED].median() < scores[labels == others.min()].quantile(0.25))
+    # Unlabelled rows are a mix of the classes. A class of its own lies below them on the model's scale.
+    marked, lowest, highest = (scores[labels == label] for label in (UNLABELLED, others.min(), others.max()))
+    return bool(marked.median() < lowest.quantile(0.25) and lowest.median() < highest.median())
 
 
 def odd_labels(levels: Sequence[Any]) -> list[Any]:
