@@ -1,22 +1,19 @@
 """Independent jobs, on this machine or on a Dask cluster. Both give the same results."""
 
-import json
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from joblib import Parallel, delayed, parallel_config
 
 from featrace import __version__
 from featrace.base.extras import require
-from featrace.base.files import replacing
 from featrace.base.messages import with_progress
 
 if TYPE_CHECKING:
@@ -58,17 +55,6 @@ def cluster(scheduler: "str | Client | Cluster | None") -> Iterator[None]:
             yield
         finally:
             _chosen.reset(token)
-
-
-@contextmanager
-def on_device(device: str | None) -> Iterator[None]:
-    """Within this block, networks on this machine run on ``device``. None changes nothing."""
-    before = os.environ.get("FEATRACE_DEVICE", "")
-    os.environ["FEATRACE_DEVICE"] = before if device is None else str(device)
-    try:
-        yield
-    finally:
-        os.environ["FEATRACE_DEVICE"] = before
 
 
 def on_cluster() -> bool:
@@ -123,16 +109,6 @@ def _from_cluster(jobs: Sequence[Callable[[], Result]]) -> Iterator[Result]:
         finally:
             for future in futures:
                 future.release()  # which ends those that still wait
-
-
-def run_resumable(jobs: Mapping[str, Callable[[], Any]], folder: Path, description: str) -> dict[str, Any]:
-    """Like :func:`run_jobs`, for named jobs with JSON results. Those found in ``folder`` are skipped."""
-    paths = {name: folder / f"{name}.json" for name in jobs}
-    missing = [name for name, path in paths.items() if not path.exists()]
-    for name, result in zip(missing, run_jobs([jobs[name] for name in missing], description), strict=True):
-        with replacing(paths[name]) as scratch:
-            scratch.write_text(json.dumps(result))
-    return {name: json.loads(path.read_text()) for name, path in paths.items()}
 
 
 def _on_worker(job: Callable[[], Result], version: str) -> Result:
