@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,7 @@ def test_log_takes_tensors_and_returns_floats():
     assert scalars["relative_usage"] == 1 / 3
     assert scalars["effect/used"] == tracker.usage().data["effect"][0, 0] > 0.7
     assert tracker.steps == [7]
+    assert "half precision" in notes(tracker.usage())
 
 
 def test_a_diverged_step_is_untestable_and_training_goes_on(tmp_path):
@@ -120,9 +122,27 @@ def test_bad_calls_store_nothing(folder):
         tracker.log(PREDICTIONS[2], 2)
     with pytest.raises(NotADirectoryError, match="is a file"):
         ft.Tracker(FEATURES, LABELS, folder / "study.nc")
+    for store in (lambda path: ft.Tracker(FEATURES, LABELS, path), tracker.usage().save):
+        with pytest.raises(ValueError, match="no local path"):
+            store("s3://bucket/run")
     with pytest.raises(ValueError, match="no steps yet"):
         ft.Tracker(FEATURES, LABELS).usage()
     assert contents(folder) == before
+
+
+def test_the_order_of_the_classes_is_judged_by_the_best_step(tmp_path):
+    """An early step may happen to sort the rows backwards. A run that ends so has its classes swapped."""
+    logits = 4 * (PREDICTIONS[0] - 0.5)
+    backwards = -logits + 3 * FEATURES["noise"].to_numpy()
+    tracker = ft.Tracker(FEATURES, LABELS, tmp_path, tests=["rcot"], metric="accuracy")
+    tracker.log(0, logits)
+    with warnings.catch_warnings(action="error"):
+        assert np.isfinite(tracker.log(1, backwards)["cost/used"])
+    assert "other class" not in notes(ft.load(tmp_path))
+    tracker.rewind()
+    with pytest.warns(ft.ClassOrderWarning):
+        assert np.isnan(tracker.log(1, -logits)["cost/used"])
+    assert "other class" in notes(ft.load(tmp_path))
 
 
 LOOP = """

@@ -3,6 +3,7 @@
 import errno
 import glob
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -29,6 +30,13 @@ def cache_folder() -> Path:
 def _from_environment(name: str) -> Path | None:
     value = os.environ.get(name)
     return Path(value).expanduser().resolve() if value else None
+
+
+def local_path(path: str | os.PathLike[str]) -> Path:
+    """An address such as s3://bucket/run would become a local folder named "s3:"."""
+    if re.match(r"[\w+]{2,}:[/\\]", os.fspath(path)):
+        raise ValueError(f"{path} is no local path. Write to a folder on this machine, and upload that.")
+    return Path(path).expanduser()
 
 
 @contextmanager
@@ -128,7 +136,7 @@ def _work_folder(folder: Path, writer: str) -> Path:
 
 def check_replaceable(path: Path, is_own: Callable[[Path], bool], what: str) -> None:
     """Refuse a file that is no earlier ``what``, and delete what a killed write has left of one."""
-    if path.is_file() and path.stat().st_size and not is_own(path):
+    if local_path(path).is_file() and path.stat().st_size and not is_own(path):
         raise FileExistsError(f"{path} is in the way: it is no {what}. Move it, or write elsewhere.")
     for leftover in path.parent.glob(f".{glob.escape(path.name)}.????????.partial"):
         leftover.unlink(missing_ok=True)

@@ -22,6 +22,7 @@ from filelock import FileLock, Timeout
 
 from featrace.base.files import replacing, replacing_together, settle
 from featrace.independence.grid import Outcome
+from featrace.inputs.class_order import Fit
 from featrace.inputs.study import Study
 from featrace.tracking.resuming import differences
 from featrace.usage import dataset
@@ -33,8 +34,8 @@ STUDY_FILE, RESULT_FILE = "study.nc", "usage.nc"
 @dataclass(frozen=True)
 class Record:
     """One logged step. ``scores`` is (n, outputs), and ``n`` counts each feature's rows. For ``grades``,
-    see :func:`featrace.costs.answers.graded`. An ``inserted`` step was logged before steps that an earlier
-    tracker had left.
+    see :func:`featrace.costs.answers.graded`. The predictions were ``rounded`` if they came in half
+    precision. An ``inserted`` step was logged before steps that an earlier tracker had left.
     """
 
     step: float
@@ -42,6 +43,8 @@ class Record:
     outcome: Outcome
     n: np.ndarray
     grades: np.ndarray | None
+    fit: Fit
+    rounded: bool
     inserted: bool = False
 
     @cached_property
@@ -213,6 +216,8 @@ def _write_record(record: Record, path: Path, digest: str, study: Study) -> None
         "study": digest,
         "revision": study.options.revision,
         "step": record.step,
+        "fit": record.fit,
+        "rounded": record.rounded,
         "inserted": record.inserted,
         "reason": outcome.reason.tolist(),
         "n": record.n.tolist(),
@@ -253,6 +258,6 @@ def _read_record(path: Path, study: Study, digest: str) -> Record:
         np.array(header["reason"], dtype=object),
         np.array(header.get("strongest", [0] * len(cells))),
     )
-    return Record(
-        header["step"], scores, outcome, np.array(header["n"]), grades, header.get("inserted", False)
-    )
+    fit = Fit(*header.get("fit", ()))
+    flags = {name: header.get(name, False) for name in ("rounded", "inserted")}
+    return Record(header["step"], scores, outcome, np.array(header["n"]), grades, fit, **flags)

@@ -1,12 +1,15 @@
 """What a tracker may go on from: whether a stored run has its study, and which steps belong to its run."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from featrace.base.messages import listed
 from featrace.inputs.columns import Column
+from featrace.inputs.labels import spelling_key
 from featrace.inputs.study import Study
 
 CHOSEN_OPTIONS = ("tests", "alpha", "protocol", "correction", "seed", "output", "classes", "multilabel")
@@ -46,7 +49,9 @@ def differences(stored: Study, study: Study) -> list[str]:
         # An older release may have read numbers or dates as categories, or the reverse.
         if older and old.categorical != new.categorical:
             return _group_alike(old.take(rows), new)
-        return _values(old.take(rows)).equals(_values(new))
+        # It also kept stray spellings of a class apart.
+        spell = spelling_key if older and old is stored.label else lambda name: name
+        return _values(old.take(rows), spell).equals(_values(new, spell))
 
     old_columns, new_columns = stored.features | stored.given, study.features | study.given
     changed = [n for n in old_columns | new_columns if not same(old_columns.get(n), new_columns.get(n))]
@@ -59,6 +64,8 @@ def differences(stored: Study, study: Study) -> list[str]:
         found.append("labels")
     if not _group_alike(stored.groups and stored.groups.take(rows), study.groups):
         found.append("groups")
+    if older and stored.options.classes is None and study.options.classes == stored.class_order:
+        study = replace(study, options=replace(study.options, classes=None))  # it only confirms the order
     # The other options follow from the inputs, which each release reads in its own way.
     for name in CHOSEN_OPTIONS if older else vars(stored.options):
         if getattr(stored.options, name) != getattr(study.options, name):
@@ -66,10 +73,10 @@ def differences(stored: Study, study: Study) -> list[str]:
     return found
 
 
-def _values(column: Column) -> pd.Series:
+def _values(column: Column, spell: Callable[[Any], Any]) -> pd.Series:
     if column.levels is None:
         return pd.Series(column.values)
-    names = pd.Series([*column.levels, None], dtype=object)
+    names = pd.Series([*map(spell, column.levels), None], dtype=object)
     return names.take(np.nan_to_num(column.values, nan=-1).astype(int)).reset_index(drop=True)
 
 

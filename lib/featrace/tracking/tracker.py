@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from featrace.base.files import local_path
 from featrace.base.machine import read_workers, single_threaded_blas
 from featrace.base.messages import listed
 from featrace.costs.answers import graded, read_answers, stacked
@@ -26,10 +27,10 @@ from featrace.independence.studies import (
     grid_of,
     read_options,
 )
-from featrace.inputs.class_order import ClassOrderWarning, doubt_on_columns
+from featrace.inputs.class_order import ClassOrderWarning, fit_of, judged
 from featrace.inputs.columns import SparseColumn
-from featrace.inputs.forms import one_step
-from featrace.inputs.predictions import scores
+from featrace.inputs.run import read_step
+from featrace.inputs.scores import tested_scores
 from featrace.inputs.study import ONE_LABEL_AT_A_TIME, Study, read_study
 from featrace.tracking.folder import RESULT_FILE, STUDY_FILE, Folder, Record, read_folder
 from featrace.tracking.resuming import is_older, rows_to_keep, superseded
@@ -51,6 +52,10 @@ from featrace.usage.storage import read_dataset
 from featrace.usage.verdicts import DEPENDENT, share_found, vote
 
 KEPT_BATCHES = 8  # of the features stay ranked from step to step; of sparse ones, only the first
+ROUNDED = (
+    "The predictions were rounded to half precision, as under mixed precision. That ties close rows, which "
+    "can hide a weak dependence."
+)
 
 
 class Tracker:
@@ -104,7 +109,7 @@ class Tracker:
     ) -> None:
         options = read_options(tests, alpha, protocol, correction, seed, output, classes)
         workers = read_workers(n_jobs)
-        self.path = None if path is None else Path(path).expanduser().absolute()
+        self.path = None if path is None else local_path(path).absolute()
         self._study = read_study(features, labels, given, groups, task, options)
         check_testable(self._study)
         self._metric = metric and metric_for(metric, regression=not self._study.label.categorical)
@@ -149,28 +154,31 @@ class Tracker:
             For the held-out rows in their order, as an array or a tensor on any device.
         """
         step, where = _as_step(step), f"predictions at step {step}"
-        predictions = one_step(predictions, self._study.rows_given, where)
-        step_scores = scores(predictions, self._study, where)
+        prediction = read_step(predictions, self._study, where)
+        scores = tested_scores(prediction, self._study)
         self._claim()
         earlier = next(iter(self._records.values()), None)
-        if earlier and earlier.scores.shape == self._study.main_scores(step_scores).shape:
-            step_scores = self._study.main_scores(step_scores)  # format 1 has no score for each class
-        if earlier and earlier.scores.shape != step_scores.shape:
+        if earlier and earlier.scores.shape == self._study.main_scores(scores).shape:
+            scores = self._study.main_scores(scores)  # format 1 has no score for each class
+        if earlier and earlier.scores.shape != scores.shape:
             raise ValueError(f"{where} has other columns than at step {earlier.step}.")
-        outcome, n = self._test(step_scores)
-        record = Record(step, step_scores, outcome, n, graded(predictions, self._study, step_scores))
-        self._store(record)
+        outcome, n = self._test(scores)
+        grades, fit = graded(prediction, self._study, scores), fit_of(prediction, self._study)
+        self._store(
+            record := Record(step, scores, outcome, n, grades, fit, _in_half_precision(prediction.values))
+        )
+        study = judged(self._study, [self._records[each].fit for each in self.steps])
         # Before training, any order of the columns is as good as another.
-        if step != 0 and not self._doubted and (doubt := doubt_on_columns(predictions, self._study)):
+        if step != 0 and study.doubt and not self._doubted:
             self._doubted = True
-            warnings.warn(doubt, ClassOrderWarning, stacklevel=2)
+            warnings.warn(study.doubt, ClassOrderWarning, stacklevel=2)
         verdicts = vote(record.outcome.pvalue, self._study.options)
         effects = zip(self._study.features, record.outcome.effect[:, 0].tolist(), strict=True)
         scalars = {
             "relative_usage": float(share_found(verdicts == DEPENDENT, verdicts)),
             **{f"effect/{name}": e for name, e in effects},
         }
-        return scalars | (self._costs(record, self._metric) if self._metric else {})
+        return scalars | (self._costs(study, record, self._metric) if self._metric else {})
 
     def rewind(self, step: float | None = None) -> None:
         """Set aside the steps after ``step``, or all of them, as when training returns to a checkpoint.
@@ -258,20 +266,19 @@ class Tracker:
         self._replaced.append([self._records.pop(step) for step in steps])
         return aside
 
-    def _test(self, step_scores: np.ndarray) -> tuple[Outcome, np.ndarray]:
+    def _test(self, scores: np.ndarray) -> tuple[Outcome, np.ndarray]:
         others = (grid_of(batch, workers=self._workers) for batch in self._batches[len(self._grids) :])
         with single_threaded_blas():
             found = [
-                (evaluate(self._study, grid, step_scores), grid.ranked.n)
-                for grid in chain(self._grids, others)
+                (evaluate(self._study, grid, scores), grid.ranked.n) for grid in chain(self._grids, others)
             ]
         return joined([outcome for outcome, _ in found]), np.concatenate([n for _, n in found])
 
-    def _costs(self, record: Record, metric: Metric) -> dict[str, float]:
+    def _costs(self, study: Study, record: Record, metric: Metric) -> dict[str, float]:
         # Logits can lie within 0 and 1 for a while, so the widest step so far shows how to read this one.
         widest = max(self._records.values(), key=lambda other: other.reach)
         answers = read_answers(
-            self._study, np.array([record.scores, widest.scores]), stacked([record.grades, widest.grades])
+            study, np.array([record.scores, widest.scores]), stacked([record.grades, widest.grades])
         )
         table = self._pricing.table(metric, answers, np.array([record.step]))
         return {
@@ -285,6 +292,9 @@ def usage_of(study: Study, records: Iterable[Record]) -> Usage:
         raise ValueError("The run has no steps yet. Call log(step, predictions) first.")
     steps, by_step = np.array([r.step for r in ordered]), np.array([r.scores for r in ordered])
     grades = stacked([record.grades for record in ordered])
+    study = judged(study, [record.fit for record in ordered])
+    if any(record.rounded for record in ordered):
+        study = study.remarking(ROUNDED, "tied")
     study = study.remarking(_on_inserted([record.step for record in ordered if record.inserted]), "steps")
     return assemble(study, steps, by_step, grades, [record.outcome for record in ordered], ordered[0].n)
 
@@ -295,6 +305,16 @@ def _on_inserted(steps: list[float]) -> str:
     return (
         f"The folder already had later steps when {listed(steps, 3)} came. If those are another run's, call "
         "rewind() before the first log, or choose a new path."
+    )
+
+
+def _in_half_precision(values: np.ndarray) -> bool:
+    """Frameworks hand such logits over as float32, whose last 13 bits then stay empty."""
+    some = values.ravel()[:10_000]
+    some = some[np.abs(some) < 1e30]
+    return (
+        not (some.astype(np.float32).view(np.uint32) & 0x1FFF).any()
+        and len(np.unique(some[some % 1 > 0])) > 20
     )
 
 
