@@ -112,7 +112,7 @@ DESCRIPTORS: dict[str, Callable[[Image.Image], np.ndarray]] = {
 
 
 if TYPE_CHECKING:
-    from featrace.accuracy.backbones import Network
+    from featrace.features.networks import Network
 
 VERSION = 2  # raise it whenever the embeddings change
 
@@ -207,7 +207,7 @@ def _compute(
     if taps[0].library == "descriptor":
         return [describe_images(images, tap.model) for tap in taps]
     require("torch", "Embedding images with a network")
-    from featrace.accuracy.backbones import best_device, embed
+    from featrace.features.networks import best_device, embed
 
     return embed(
         _network(taps[0].network, sampling, str(best_device(device))), images, [tap.layer for tap in taps]
@@ -216,7 +216,7 @@ def _compute(
 
 @lru_cache(maxsize=1)
 def _network(extractor: Extractor, sampling: Sampling, device: str) -> "Network":
-    from featrace.accuracy.backbones import load_network
+    from featrace.features.networks import load_network
 
     options: dict[str, Any] = {"size": sampling.size, "seed": sampling.seed, "device": device}
     return load_network(extractor.library, extractor.model, pretrained=extractor.pretrained, **options)

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from featrace.accuracy.backbones import SIZE_ERRORS
 from featrace.base.extras import needing
 from featrace.devices import seeded
+from featrace.features.networks import SIZE_ERRORS
 
 with needing("torch", "Training a network"):
     import timm

@@ -6,8 +6,8 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from featrace.accuracy import backbones  # noqa: E402
-from featrace.accuracy.backbones import embed, load_network  # noqa: E402
+from featrace.features import networks  # noqa: E402
+from featrace.features.networks import embed, load_network  # noqa: E402
 from featrace_book.training import mlp  # noqa: E402
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), dtype=np.uint8)
@@ -16,7 +16,7 @@ IMAGES = np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), dtype=np.uint
 def test_layers_from_one_pass_equal_the_modules_outputs(monkeypatch):
     network = load_network("torchvision", "resnet18", pretrained=False, size=32)
     quick = embed(network, IMAGES, ["layer1", None])
-    monkeypatch.setattr(backbones, "has_fast_bfloat16", lambda device: False)
+    monkeypatch.setattr(networks, "has_fast_bfloat16", lambda device: False)
     exact = embed(network, IMAGES, ["layer1", None])
     model, inputs = network.module.cpu(), (IMAGES / 255 - network.mean) / network.deviation
     with torch.no_grad():
@@ -36,8 +36,8 @@ def test_layers_from_one_pass_equal_the_modules_outputs(monkeypatch):
     ],
 )
 def test_untrained_networks_are_seeded(library, name, dim):
-    networks = (load_network(library, name, pretrained=False, size=32, seed=seed) for seed in (0, 0, 1))
-    first, again, other = (embed(network, IMAGES)[0] for network in networks)
+    seeded = (load_network(library, name, pretrained=False, size=32, seed=seed) for seed in (0, 0, 1))
+    first, again, other = (embed(network, IMAGES)[0] for network in seeded)
     assert first.shape == (5, dim)
     assert np.array_equal(first, again) and not np.array_equal(first, other)
 
@@ -67,7 +67,7 @@ def test_a_clip_checkpoint_is_loaded_quietly_and_a_partial_one_is_refused(tmp_pa
 @pytest.mark.parametrize("kind", ["vit", "vit_mae", "ijepa"])
 def test_a_transformer_without_a_pooler_gives_its_class_token_or_its_mean(tmp_path, monkeypatch, kind):
     transformers = pytest.importorskip("transformers")
-    monkeypatch.setattr(backbones, "has_fast_bfloat16", lambda device: False)
+    monkeypatch.setattr(networks, "has_fast_bfloat16", lambda device: False)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     config = transformers.AutoConfig.for_model(kind, **sizes)
     transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
@@ -119,7 +119,7 @@ def test_a_bfloat16_checkpoint_sees_the_pixels_that_its_processor_makes(
     tmp_path, monkeypatch, processor, settings
 ):
     transformers = pytest.importorskip("transformers")
-    monkeypatch.setattr(backbones, "has_fast_bfloat16", lambda device: False)
+    monkeypatch.setattr(networks, "has_fast_bfloat16", lambda device: False)
     config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1])
     transformers.ResNetModel(config).bfloat16().save_pretrained(tmp_path)
     own = getattr(transformers, processor)(do_resize=False, do_center_crop=False, **settings)
