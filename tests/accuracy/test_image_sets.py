@@ -50,11 +50,10 @@ def test_bad_sets_are_named(tmp_path):
         load_images(tmp_path / "set")
 
 
-@pytest.mark.parametrize("value", [np.float32(300), np.int32(-1000)])
-def test_values_without_a_known_white_are_refused(tmp_path, value):
+def test_floats_without_a_known_white_are_refused(tmp_path):
     (tmp_path / "scan").mkdir()
-    Image.fromarray(np.full((5, 9), value)).save(tmp_path / "scan" / "a.tif")
-    with pytest.raises(ValueError, match=r"a\.tif holds values from"):
+    Image.fromarray(np.full((5, 9), -1000, np.float32)).save(tmp_path / "scan" / "a.tif")
+    with pytest.raises(ValueError, match="black and white are unknown"):
         load_images(tmp_path)
 
 

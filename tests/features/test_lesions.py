@@ -149,8 +149,8 @@ def test_the_table_keeps_what_is_unknown_missing():
     ("image", "mask", "message"),
     [
         (np.zeros((9, 9)), None, "image must be RGB"),
-        (np.full((9, 9, 3), 200.0), None, "floats from 0 to 1"),
-        (np.full((9, 9, 3), np.nan), None, "floats from 0 to 1"),
+        (np.linspace(-2, 1, 243).reshape(9, 9, 3) ** 3, None, "standardised"),
+        (np.full((9, 9, 3), np.nan), None, "NaN"),
         (np.zeros((9, 9, 3)), np.zeros((8, 9)), "mask must have the image's height and width"),
     ],
 )

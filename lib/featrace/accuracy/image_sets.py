@@ -1,7 +1,6 @@
 """Labelled images from a folder per class, a Hugging Face Parquet file, MNIST or Fashion-MNIST."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,14 +12,12 @@ from PIL import Image, ImageOps
 from featrace.accuracy import mnist
 from featrace.base.files import data_folder
 from featrace.base.messages import listed
-from featrace.inputs.pictures import IMAGE_SUFFIXES, decode
+from featrace.inputs.pictures import IMAGE_SUFFIXES, Pictures
 
 IDX_SETS = {"mnist": mnist.MNIST, "fashion-mnist": mnist.FASHION_MNIST}
 LABEL_COLUMNS = ("label", "labels", "fine_label")
-PARTS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 FEWEST_PER_CLASS = 6  # four to train on and two to test
-
-_Opener = Callable[[int], Image.Image]
 
 
 @dataclass(frozen=True)
@@ -40,11 +37,11 @@ def load_images(
     ``"mnist"``, ``"fashion-mnist"``, or the name of a file in ``FEATRACE_DATA/probe-suite``. A set of more
     than ``max_images`` is sampled down, the largest classes first, but no class to fewer than six images.
     """
-    labels, open_image = _index(dataset)
+    labels, pictures = _index(dataset)
     rows = _sample(labels, max_images, seed)
     images = np.empty((len(rows), size, size, 3), np.uint8)
     for at, row in enumerate(rows):
-        square = ImageOps.fit(open_image(row).convert("RGB"), (size, size), Image.Resampling.BICUBIC)
+        square = ImageOps.fit(pictures.image(row), (size, size), Image.Resampling.BICUBIC)
         images[at] = np.asarray(square)
     return LabelledImages(images, labels[rows])
 
@@ -73,10 +70,10 @@ def _locate(dataset: str | Path) -> Path:
     return path if path.exists() and not in_suite.exists() else in_suite
 
 
-def _index(dataset: str | Path) -> tuple[np.ndarray, _Opener]:
+def _index(dataset: str | Path) -> tuple[np.ndarray, Pictures]:
     if source := IDX_SETS.get(str(dataset)):
         data = mnist.load(source)
-        return data.test_labels, lambda row: Image.fromarray(data.test_images[row])
+        return data.test_labels, Pictures(data.test_images)
     path = _locate(dataset)
     if not path.exists():
         raise FileNotFoundError(
@@ -91,21 +88,21 @@ def _image_files(folder: Path) -> list[Path]:
     return sorted(f for f in files if not any(part.startswith(".") for part in f.relative_to(folder).parts))
 
 
-def _index_folder(folder: Path) -> tuple[np.ndarray, _Opener]:
+def _index_folder(folder: Path) -> tuple[np.ndarray, Pictures]:
     files = _image_files(folder)
     if not files:
         raise ValueError(f"{folder} has no images in subfolders. Give each class a subfolder of its own.")
     places = [file.relative_to(folder).parts for file in files]
     labels = np.array([place[0] for place in places])
-    if len({place[0] for place in places if place[0].lower() in PARTS and len(place) > 2}) > 1:
+    if len({place[0] for place in places if place[0].lower() in SPLITS and len(place) > 2}) > 1:
         raise ValueError(
             f"The subfolders of {folder} are the parts of a split, not classes: "
             f"{listed(np.unique(labels).tolist())}. Give the path of one of them."
         )
-    return labels, lambda row: decode(files[row].read_bytes(), str(files[row]))
+    return labels, Pictures(files)
 
 
-def _index_parquet(path: Path) -> tuple[np.ndarray, _Opener]:
+def _index_parquet(path: Path) -> tuple[np.ndarray, Pictures]:
     try:
         table = pq.read_table(path)
     except pa.ArrowException as error:
@@ -119,9 +116,7 @@ def _index_parquet(path: Path) -> tuple[np.ndarray, _Opener]:
         )
     if table[label].null_count:
         raise ValueError(f"{table[label].null_count} rows of {path} have no {label}.")
-    return np.array(table[label].to_pylist()), lambda row: decode(
-        table[pictures[0]][row]["bytes"].as_py() or b"", f"Row {row} of {path}"
-    )
+    return np.array(table[label].to_pylist()), Pictures(table[pictures[0]].to_pylist())
 
 
 def _sample(labels: np.ndarray, limit: int | None, seed: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Plain properties of any image, as a whole and by region."""
 
+import hashlib
 from functools import lru_cache
 
 import numpy as np
@@ -35,6 +36,8 @@ REGIONS = {
 OF_LIGHT = ("brightness", "contrast", "brightest point", "darkest point", "edges", "sharpness", "noise")
 OF_COLOUR = ("redness", "greenness", "blueness", "saturation", "odd colour")
 OF_SHAPE = ("width", "height", "aspect")
+MOST_REMEMBERED = 50_000  # images, at 2 kB each
+_MEASURED: dict[bytes, np.ndarray] = {}
 _PLACES = tuple(np.array([*REGIONS.values()]).T)
 
 
@@ -55,8 +58,9 @@ def image_features(images: Images, *, regions: bool = True) -> pd.DataFrame:
     Parameters
     ----------
     images : an array or tensor, or a list of arrays, tensors, PIL images or paths
-        Channels may come first or last, and sizes may differ. Bytes run to 255, and floats to 1 or 255. Pass
-        images before they are standardised, or "dark" and "grey" lose their meaning.
+        Channels may come first or last, and sizes may differ. Bytes run to 255, and floats to 1 or 255.
+        Images of 10 to 16 bits share one scale. Tensors that were standardised for a network are turned back
+        where their pixels can be recovered exactly, and are otherwise refused.
     regions : bool
         Also measure four corners, four edges and the nine ninths, as in ``"brightness, top left corner"``.
 
@@ -80,10 +84,20 @@ def image_features(images: Images, *, regions: bool = True) -> pd.DataFrame:
 def measure_images(pictures: Pictures) -> pd.DataFrame:
     """With every column, whatever the images."""
     names = [f"{name}, {region}" if region else name for region in REGIONS for name in OF_LIGHT + OF_COLOUR]
-    rows = [_measure(pictures[row]) for row in with_progress(range(len(pictures)), "Measuring images")]
+    rows = [_measured_once(pictures[row]) for row in with_progress(range(len(pictures)), "Measuring images")]
     return pd.DataFrame(
         np.array(rows, float).round(6), columns=[*names, "dark border", "dark corners", *OF_SHAPE]
     )
+
+
+def _measured_once(planes: np.ndarray) -> np.ndarray:
+    """Several searches over the same images, as for several models, share the measuring."""
+    key = hashlib.sha256(planes.data).digest() + repr(planes.shape).encode()
+    if (measures := _MEASURED.get(key)) is None:
+        if len(_MEASURED) >= MOST_REMEMBERED:
+            _MEASURED.clear()
+        measures = _MEASURED[key] = _measure(planes)
+    return measures
 
 
 def _measure(planes: np.ndarray) -> np.ndarray:

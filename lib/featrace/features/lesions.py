@@ -36,10 +36,10 @@ def lesion_features(
 
     Parameters
     ----------
-    image : (height, width, 3) array
-        RGB, as bytes or as floats from 0 to 1. The patch detector is made for a short side near 160 pixels.
-    mask : (height, width) array, optional
-        True or white on the lesion. Without it, :func:`segment_lesion` finds one.
+    image : array, tensor, PIL image or path
+        In colour. The patch detector is made for a short side near 160 pixels.
+    mask : array, tensor, PIL image or path, optional
+        True, white or opaque on the lesion. Without it, :func:`segment_lesion` finds one.
     metadata : mapping, optional
         What is known of ``isic_id``, ``age``, ``sex``, ``structures`` (a count) and ``patches`` (1 or 0).
         Where ``patches`` is unknown, a colour detector decides.

@@ -1,34 +1,20 @@
 """Plain properties of texts: their words and pairs of words, their length and their manner."""
 
-import re
 from collections.abc import Collection, Iterable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from featrace.inputs.columns import as_series
+from featrace.inputs.texts import PUNCTUATION, pieces_of, read_texts, words_of
 from featrace.typing import Texts
 
 WORD, PAIR = "word: ", "pair: "
 MOST_TERMS = 50_000
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese have no spaces, so each sign counts as a word
-_LETTER = rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0dff])"  # with accents, and the vowel signs of India
-_WORDS = re.compile(rf"[{_UNSPACED}]|{_LETTER}+(?:'{_LETTER}+)?")
 _NEGATIONS = {
-    "no",
-    "not",
-    "never",
-    "none",
-    "nobody",
-    "nothing",
-    "nowhere",
-    "neither",
-    "nor",
-    "cannot",
-    "without",
+    *("no", "not", "never", "none", "nobody", "nothing"),
+    *("nowhere", "neither", "nor", "cannot", "without"),
 }
 
 
@@ -41,7 +27,8 @@ def text_features(
     words such as "not" and "isn't". ``punctuation``, ``capitals`` and ``digits`` are shares of the
     characters, and three more columns flag a ``question mark``, an ``exclamation mark`` and a ``final full
     stop``. The flags of words are sparse columns such as ``"word: nobody"`` and ``"pair: is sleeping"``, in
-    lower case.
+    lower case. An emoji counts as a word, and so does each Chinese or Japanese sign. In Thai, Lao, Khmer and
+    Burmese, any two to four neighbouring letters are flagged as a word too.
 
     Parameters
     ----------
@@ -72,21 +59,6 @@ def text_features(
     return table.set_axis(texts.index) if isinstance(texts, pd.Series) else table
 
 
-def read_texts(texts: Any, argument: str) -> list[str]:
-    if isinstance(texts, str):
-        raise ValueError(f"{argument} must hold a text per row, but is a single one. Put it in a list.")
-    values = as_series(texts if hasattr(texts, "__len__") else list(texts), argument).astype(object)
-    strings = values.where(values.notna(), "").tolist()
-    for row, text in enumerate(strings):
-        if not isinstance(text, str):
-            raise ValueError(f"{argument} must hold strings, but row {row} has {text!r:.40}.")
-    return strings
-
-
-def words_of(text: str) -> list[str]:
-    return _WORDS.findall(text.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
-
-
 def term_flags(
     texts: list[str], least_texts: int, terms: Iterable[str] | None = None
 ) -> tuple[sparse.csc_array, list[str]]:
@@ -94,7 +66,7 @@ def term_flags(
     from sklearn.feature_extraction.text import CountVectorizer
 
     wanted = None if terms is None else [name for name in terms if name.startswith((WORD, PAIR))]
-    if wanted == [] or (wanted is None and not any(map(_WORDS.search, texts))):
+    if wanted == [] or (wanted is None and not any(map(words_of, texts))):
         return sparse.csc_array((len(texts), 0), dtype=np.uint8), []
     vectoriser = CountVectorizer(analyzer=_terms, binary=True, dtype=np.uint8, vocabulary=wanted)
     flags = sparse.csc_array(vectoriser.fit_transform(texts))
@@ -107,11 +79,12 @@ def term_flags(
 
 def _terms(text: str) -> list[str]:
     words = words_of(text)
-    return [WORD + word for word in words] + [f"{PAIR}{a} {b}" for a, b in pairwise(words)]
+    pieces = [piece for word in words for piece in pieces_of(word)]
+    return [WORD + word for word in words + pieces] + [f"{PAIR}{a} {b}" for a, b in pairwise(words)]
 
 
 def manner(texts: list[str]) -> pd.DataFrame:
-    """The dense columns of :func:`text_features`."""
+    """The dense columns of :func:`text_features`. The escapes are Chinese, Arabic and Hindi punctuation."""
     words, strings = [words_of(text) for text in texts], pd.Series(texts, dtype=object)
     characters = strings.str.len().clip(lower=1)
     return pd.DataFrame(
@@ -119,12 +92,12 @@ def manner(texts: list[str]) -> pd.DataFrame:
             "length": [len(each) for each in words],
             "word length": [sum(map(len, each)) / max(len(each), 1) for each in words],
             "negation": [any(word in _NEGATIONS or word.endswith("n't") for word in each) for each in words],
-            "punctuation": strings.str.count(r"[^\w\s]") / characters,
+            "punctuation": [len(PUNCTUATION.findall(text)) for text in texts] / characters,
             "capitals": [sum(map(str.isupper, text)) for text in texts] / characters,
             "digits": strings.str.count(r"\d") / characters,
-            "question mark": strings.str.contains("?", regex=False),
-            "exclamation mark": strings.str.contains("!", regex=False),
-            "final full stop": strings.str.rstrip().str.endswith("."),
+            "question mark": strings.str.contains("[?\uff1f\u061f]"),
+            "exclamation mark": strings.str.contains("[!\uff01]"),
+            "final full stop": strings.str.rstrip().str.endswith((".", "\u3002", "\u0964")),
         }
     )
 

@@ -1,14 +1,13 @@
 """The rows behind a dependence, as thumbnails or sentences: those at either end of a feature."""
 
 import base64
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from featrace.base.messages import shortened
-from featrace.inputs.pictures import IMAGE_SUFFIXES, Pictures, thumbnail
+from featrace.inputs.pictures import read_rows, thumbnail
 from featrace.interactive.controls import escaped, notes_html
 from featrace.interactive.dependence import Dependence
 
@@ -19,10 +18,9 @@ class Examples:
     """``items`` has an image or a text for each row of a result."""
 
     def __init__(self, items: Any, dependence: Dependence) -> None:
-        first = None if isinstance(items, str) else next(iter(items), None)
-        are_texts = isinstance(first, str) and PurePath(first).suffix.lower() not in IMAGE_SUFFIXES
-        self._items = list(items) if are_texts else Pictures(items)
-        self._dependence, self._most = dependence, MOST_TEXTS if are_texts else MOST_PICTURES
+        self._items = read_rows(items, "examples")
+        self._dependence = dependence
+        self._most = MOST_TEXTS if isinstance(self._items, list) else MOST_PICTURES
         if len(self._items) != dependence.study.n:
             raise ValueError(
                 f"examples has {len(self._items):,} rows, but the result has {dependence.study.n:,}."

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageOps
 from featrace.base.files import cache_folder, replacing
 from featrace.base.messages import listed, with_progress
 from featrace.features.lesion_color import as_mask
-from featrace.inputs.pictures import decode
+from featrace.inputs.pictures import Pictures, mask_values
 
 # Each thread holds one decoded photograph, so this bounds the memory.
 DECODING_THREADS = 4
@@ -99,7 +99,7 @@ def _square(path: str, size: int) -> np.ndarray | None:
 
 def _decode(path: str | Path, short_side: int) -> Image.Image:
     try:
-        return decode(Path(path).read_bytes(), str(path), 2 * short_side).convert("RGB")
+        return Pictures([path], least_side=2 * short_side).image(0)
     except (OSError, ValueError) as error:
         raise _unreadable(path, error) from error
 
@@ -109,14 +109,11 @@ def _unreadable(path: str | Path, error: Exception) -> UnreadableImageError:
 
 
 def _whole_mask(path: str | Path) -> np.ndarray:
-    """A mask's values may number its regions, so they are not scaled as a photograph's are."""
     try:
-        with Image.open(path) as stored:
-            image = ImageOps.exif_transpose(stored)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        values = mask_values(path)
+    except (OSError, ValueError) as error:
         raise _unreadable(path, error) from error
-    values = np.asarray(image if image.mode.startswith(("I", "F")) else image.convert("L"))
-    return as_mask(values, values.shape)
+    return as_mask(values)
 
 
 def _resized(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
