@@ -127,3 +127,10 @@ def test_a_bfloat16_checkpoint_sees_the_pixels_that_its_processor_makes(
     network = load_network("transformers", str(tmp_path), pretrained=True, size=32, device="cpu")
     expected = network.module(own(list(IMAGES), return_tensors="pt")["pixel_values"]).pooler_output
     assert embed(network, IMAGES)[0] == pytest.approx(expected.detach().flatten(1).numpy(), abs=1e-4)
+
+
+def test_a_timm_transformer_sees_the_pixels_that_fill_no_patch():
+    images = np.zeros((2, 40, 40, 3), np.uint8)
+    images[1, 36:] = 255
+    plain, marked = embed(load_network("timm", "test_vit", pretrained=False, size=40), images)[0]
+    assert not np.allclose(plain, marked)

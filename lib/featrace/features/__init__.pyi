@@ -1,4 +1,7 @@
+from .concept_scores import concepts as concepts
+from .concept_scores import plot_extremes as plot_extremes
 from .embeddings import embedding_statistics as embedding_statistics
+from .encoding import embed as embed
 from .images import image_features as image_features
 from .lesion_color import segment_lesion as segment_lesion
 from .lesion_shape import digit_classifier as digit_classifier

@@ -1,4 +1,4 @@
-"""Embeddings of images from any timm, torchvision or transformers network, at any of its layers."""
+"""Any timm, torchvision or transformers network for images, and its output at any of its layers."""
 
 import inspect
 import threading
@@ -17,14 +17,9 @@ with needing("torch", "Running a network"):
     import torch
     from torch import nn
 
-IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BATCH_PIXELS = 64 * 64 * 64  # per batch: activations then stay in the processor's cache
-SIZE_ERRORS = (
-    RuntimeError,
-    AssertionError,
-    ValueError,
-    TypeError,
-)  # as networks say that a size does not fit
+# Networks say in all these ways that a size does not fit.
+SIZE_ERRORS = (RuntimeError, AssertionError, ValueError, TypeError)
 _ONE_PASS = threading.Lock()  # a layer's hook would hear the images of another thread too
 
 
@@ -32,12 +27,11 @@ _ONE_PASS = threading.Lock()  # a layer's hook would hear the images of another 
 class Network:
     """A model ready for square images of ``size`` pixels. ``forward`` returns its own embedding."""
 
-    name: str
     module: nn.Module
     forward: Callable[[torch.Tensor], torch.Tensor]
     size: int
-    mean: Sequence[float] = IMAGENET_MEAN
-    deviation: Sequence[float] = IMAGENET_DEVIATION
+    mean: Sequence[float]
+    deviation: Sequence[float]
     blue_first: bool = False
 
 
@@ -46,7 +40,13 @@ class _AllLayersSeen(Exception):
 
 
 def load_network(
-    library: str, name: str, *, pretrained: bool, size: int = 64, seed: int = 0, device: str | None = None
+    library: str,
+    name: str,
+    *,
+    pretrained: bool,
+    size: int | None = 64,
+    seed: int = 0,
+    device: str | None = None,
 ) -> Network:
     """Build a library's network on a ``device``, by default the best.
 
@@ -80,60 +80,74 @@ def load_network(
 def embed(network: Network, images: np.ndarray, layers: Sequence[str | None] = (None,)) -> list[np.ndarray]:
     """One (n, dim) array per layer, from one pass over (n, height, width, 3) bytes.
 
-    A layer is the name of a submodule, whose output is averaged over positions, or None for the network's
-    own embedding. Of a submodule that runs several times, the first output counts. The pass runs in bfloat16
-    where that is fast; averages are taken in float32.
+    The pass runs in bfloat16 where that is fast.
     """
-    device = next(network.module.parameters()).device
-    tapped = {name: find_layer(network, name) for name in layers if name is not None}
-    batches: dict[str | None, list[torch.Tensor]] = {name: [] for name in layers}
-    seen: dict[str | None, torch.Tensor] = {}
+    device, batches = next(network.module.parameters()).device, []
+    with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):
+        for batch in torch.tensor(images).split(max(8, BATCH_PIXELS // network.size**2)):
+            inputs = standardized((batch.to(device) / 255).permute(0, 3, 1, 2), network)
+            batches.append(outputs_at(layers, network.module, network.forward, resized(inputs, network.size)))
+    return [np.concatenate(outputs) for outputs in zip(*batches, strict=True)]
+
+
+def outputs_at(
+    layers: Sequence[str | None], module: nn.Module, forward: Callable[[Any], Any], batch: Any
+) -> list[np.ndarray]:
+    """One (rows, dim) array of float32 per layer, from one pass.
+
+    A layer is the name of a submodule, or None for what ``forward`` returns. Outputs are averaged over
+    positions. Of a submodule that runs several times, the first output counts.
+    """
+    modules, seen = dict(module.named_modules()), dict[str | None, np.ndarray]()
+    is_square = getattr(batch, "ndim", 0) == 4 and batch.shape[2] == batch.shape[3]
 
     def keep(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
-        seen.setdefault(name, _pool(output[0] if isinstance(output, tuple) else output))
-        if len(seen) == len(batches):
+        seen.setdefault(name, _pooled(output, is_square))
+        if len(seen) == len(set(layers)):
             raise _AllLayersSeen
 
-    with _ONE_PASS, ExitStack() as stack:
-        for name, module in tapped.items():
-            stack.enter_context(module.register_forward_hook(partial(keep, name)))
-        stack.enter_context(torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)))
-        for batch in torch.tensor(images).split(max(8, BATCH_PIXELS // network.size**2)):
-            seen.clear()
-            with suppress(_AllLayersSeen):
-                seen[None] = _pool(network.forward(_standardize(batch.to(device), network)))
-            for layer, outputs in batches.items():
-                if layer not in seen:
-                    raise ValueError(f"{network.name} never calls its layer {layer!r}. Name one inside it.")
-                outputs.append(seen[layer].cpu())
-    return [torch.cat(batches[name]).numpy() for name in layers]
+    with _ONE_PASS, ExitStack() as hooks, suppress(_AllLayersSeen):
+        for name in filter(None, layers):
+            if name not in modules:
+                outer = [known for known in modules if known and known.count(".") < 2]
+                raise ValueError(f"The model has no layer {name!r}. It has {', '.join(outer[:40])}.")
+            hooks.enter_context(modules[name].register_forward_hook(partial(keep, name)))
+        seen[None] = _pooled(forward(batch), is_square)
+    if silent := [name for name in layers if name not in seen]:
+        raise ValueError(f"The model never calls its layer {silent[0]!r}. Name one inside it.")
+    return [seen[name] for name in layers]
 
 
-def find_layer(network: Network, name: str) -> nn.Module:
-    """The submodule ``name``, or an error that lists some that exist."""
-    modules = dict(network.module.named_modules())
-    if name not in modules:
-        outer = [known for known in modules if known and known.count(".") < 2]
-        raise ValueError(f"{network.name} has no layer {name!r}. It has {', '.join(outer[:40])}.")
-    return modules[name]
+def standardized(images: torch.Tensor, network: Network) -> torch.Tensor:
+    """(n, channels, height, width) from 0 to 1, in the values that the network was trained on."""
+    mean, deviation = (images.new_tensor(each)[:, None, None] for each in (network.mean, network.deviation))
+    inputs = (images - mean) / deviation
+    return inputs.flip(1) if network.blue_first else inputs
 
 
-def _standardize(images: torch.Tensor, network: Network) -> torch.Tensor:
-    mean, deviation = (torch.tensor(v, device=images.device) for v in (network.mean, network.deviation))
-    inputs = ((images / 255 - mean) / deviation).permute(0, 3, 1, 2)
-    inputs = inputs.flip(1) if network.blue_first else inputs
-    if inputs.shape[2:] == (network.size, network.size):
-        return inputs
-    return nn.functional.interpolate(inputs, size=network.size, mode="bilinear", antialias=True)
+def resized(images: torch.Tensor, size: int) -> torch.Tensor:
+    """Squeezed and not cropped, since a mark is often at the edge."""
+    if images.shape[2:] == (size, size):
+        return images
+    return nn.functional.interpolate(images, size=size, mode="bilinear", antialias=True)
 
 
-def _pool(output: torch.Tensor) -> torch.Tensor:
-    if output.ndim == 4:  # images are square, which tells channels first from channels last
-        return output.mean((2, 3) if output.shape[2] == output.shape[3] else (1, 2), dtype=torch.float32)
-    return output.mean(1, dtype=torch.float32) if output.ndim == 3 else output.to(torch.float32, copy=True)
+def _pooled(output: Any, is_square: bool) -> np.ndarray:
+    output = output[0] if isinstance(output, tuple) else getattr(output, "last_hidden_state", output)
+    if not isinstance(output, torch.Tensor):
+        raise ValueError(f"The model returns a {type(output).__name__}. Name the layer to read with layer=.")
+    if output.ndim == 4:  # a square image leaves a square map, which tells where the channels are
+        are_last = is_square and output.shape[1] == output.shape[2] != output.shape[3]
+        output = output.mean((1, 2) if are_last else (2, 3), dtype=torch.float32)
+    elif output.ndim == 3:
+        output = output.mean(1, dtype=torch.float32)
+    return output.to("cpu", torch.float32, copy=True).numpy()
 
 
-def _whole_patches(size: int, patch: int) -> int:
+def _whole_patches(size: int, model: nn.Module) -> int:
+    """A first layer that cuts the image into patches would drop the pixels that fill none."""
+    first = next((layer for layer in model.modules() if isinstance(layer, nn.Conv2d)), None)
+    patch = first.stride[0] if first and first.stride == first.kernel_size else 1
     return max(1, round(size / patch)) * patch
 
 
@@ -143,8 +157,10 @@ def _timm(name: str, pretrained: bool, size: int | None) -> Network:
     fixed = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
     options = {"img_size": size} if fixed and size else {}
     model = timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+    if size and size != _whole_patches(size, model):
+        return _timm(name, pretrained, _whole_patches(size, model))
     size = size or model.pretrained_cfg["input_size"][-1]
-    return Network(name, model, model, size, *(model.pretrained_cfg[key] for key in ("mean", "std")))
+    return Network(model, model, size, *(model.pretrained_cfg[key] for key in ("mean", "std")))
 
 
 def _torchvision(name: str, pretrained: bool, size: int | None) -> Network:
@@ -155,12 +171,10 @@ def _torchvision(name: str, pretrained: bool, size: int | None) -> Network:
     last = [path for path, layer in model.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)][-1]
     model.set_submodule(last, nn.Identity())
     own = torchvision.models.get_model_weights(name).DEFAULT.transforms()
-    return Network(
-        name, model, model, getattr(model, "image_size", size or own.crop_size[0]), own.mean, own.std
-    )
+    return Network(model, model, getattr(model, "image_size", size or own.crop_size[0]), own.mean, own.std)
 
 
-def _pretrained_transformer(name: str, options: dict[str, Any]) -> Any:
+def pretrained_transformer(name: str) -> Any:
     """Load quietly, since an unused classifier is reported as a surprise, but refuse weights left random."""
     from transformers import AutoModel, logging
 
@@ -168,36 +182,37 @@ def _pretrained_transformer(name: str, options: dict[str, Any]) -> Any:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        model, report = AutoModel.from_pretrained(
-            name, output_loading_info=True, dtype=torch.float32, **options
-        )
+        model, report = AutoModel.from_pretrained(name, output_loading_info=True, dtype=torch.float32)
     finally:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
-    if missing := sorted(report["missing_keys"]):
-        raise ValueError(f"its checkpoint lacks {len(missing)} tensors, such as {missing[0]}")
+    # Many checkpoints have no pooler, and that of a ViT was never trained.
+    if model.config.model_type in ("vit", "deit") or "pooler.dense.weight" in report["missing_keys"]:
+        model.pooler = None
+    if hasattr(model.config, "mask_ratio"):  # a masked autoencoder would hide most of each image, at random
+        model.config.mask_ratio = 0.0
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.dense.")):
+        raise ValueError(f"The checkpoint lacks {len(missing)} tensors, such as {missing[0]}.")
     return model
 
 
 def _transformers(name: str, pretrained: bool, size: int | None) -> Network:
     import transformers
 
-    config = transformers.AutoConfig.from_pretrained(name)
-    # A ViT's pooler is absent from classifiers' checkpoints, and would be left random.
-    options = {"add_pooling_layer": False} if config.model_type in ("vit", "deit") else {}
-    if hasattr(config, "mask_ratio"):  # a masked autoencoder would hide most of each image, at random
-        config.mask_ratio = 0.0
     if pretrained:
-        model = _pretrained_transformer(name, {"config": config, **options})
-    else:
-        model = transformers.AutoModel.from_config(config, dtype=torch.float32, **options)
-    model = getattr(model, "vision_model", model)  # CLIP has a text tower too
-    vision = getattr(config, "vision_config", config)
-    flexible = "interpolate_pos_encoding" in inspect.signature(
-        model.forward
-    ).parameters or config.model_type.startswith(("clip", "siglip"))
-    patch = getattr(vision, "patch_size", None)
+        return transformer_network(pretrained_transformer(name), name, size)
+    config = transformers.AutoConfig.from_pretrained(name, mask_ratio=0.0)
+    options = {"add_pooling_layer": False} if config.model_type in ("vit", "deit") else {}
+    model = transformers.AutoModel.from_config(config, dtype=torch.float32, **options)
+    return transformer_network(model, name, size)
+
+
+def transformer_network(model: Any, name: str, size: int | None) -> Network:
+    """A transformers model, whose image processor is stored under ``name``."""
+    config, model = model.config, getattr(model, "vision_model", model)  # CLIP has a text tower too
+    parameters = inspect.signature(model.forward).parameters
+    flexible = "interpolate_pos_encoding" in parameters or config.model_type.startswith(("clip", "siglip"))
     class_token = any(key.endswith(("cls_token", "class_embedding")) for key, _ in model.named_parameters())
 
     def forward(inputs: torch.Tensor) -> torch.Tensor:
@@ -206,13 +221,13 @@ def _transformers(name: str, pretrained: bool, size: int | None) -> Network:
             return outputs.pooler_output
         return outputs.last_hidden_state[:, 0] if class_token else outputs.last_hidden_state
 
-    size = _whole_patches(size, patch if isinstance(patch, int) else 1) if size else vision.image_size
-    return Network(name, model, forward, size, *_pixel_steps(name))
+    mean, deviation, blue_first, own_size = _pixel_steps(name)
+    return Network(model, forward, _whole_patches(size or own_size, model), mean, deviation, blue_first)
 
 
-def _pixel_steps(name: str) -> tuple[list[float], list[float], bool]:
-    """A :class:`Network`'s mean, deviation and order of channels, from what its own processor makes of black,
-    white and red. So every setting of the processor counts, and every default of its class.
+def _pixel_steps(name: str) -> tuple[list[float], list[float], bool, int]:
+    """A :class:`Network`'s mean, deviation, order of channels and size, from what its own processor makes of
+    black, white and red. So every setting of the processor counts, and every default of its class.
     """
     from PIL import Image
     from transformers import AutoImageProcessor
@@ -222,4 +237,4 @@ def _pixel_steps(name: str) -> tuple[list[float], list[float], bool]:
     black, white, red = pixels[..., pixels.shape[-2] // 2, pixels.shape[-1] // 2]
     blue_first = bool(((red - black) / (white - black)).argmax() == 2)
     black, white = (each.flip(0) if blue_first else each for each in (black, white))
-    return (-black / (white - black)).tolist(), (1 / (white - black)).tolist(), blue_first
+    return (-black / (white - black)).tolist(), (1 / (white - black)).tolist(), blue_first, pixels.shape[-1]

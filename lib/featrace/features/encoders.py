@@ -1,0 +1,194 @@
+"""What each kind of model is fed for an image or a text, and which of its outputs is the embedding."""
+
+import copy
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import nn
+
+from featrace.devices import best_device, seeded
+from featrace.features import networks
+from featrace.features.passes import Encoder, device_of
+from featrace.inputs.pictures import BYTE_RANGE, OVERSHOOT, Pictures
+
+Preprocess = Callable[[Any], Any] | None
+USUAL_TOKENS = 512  # for a model that states no limit
+
+
+def own_module(model: Any, device: str | None) -> nn.Module:
+    """The user's module, or a copy if it is to run on another device."""
+    if not isinstance(model, nn.Module):
+        raise ValueError(f"model must be a name, a folder or a torch module, but is {model!r:.40}.")
+    if device is None or torch.empty(0, device=best_device(device)).device == device_of(model):
+        return model
+    return copy.deepcopy(model).to(best_device(device))
+
+
+def load_transformer(name: str, device: str | None) -> Any:
+    library, name = _library_of(name)
+    if library != "transformers":
+        raise ValueError(f"The inputs are texts or phrases, but {name} reads only images.")
+    try:
+        with seeded(0):
+            model = networks.pretrained_transformer(name)
+    except Exception as error:  # transformers and the hub's client share no base class
+        raise RuntimeError(f"transformers could not load {name}: {error}") from error
+    return model.to(best_device(device))
+
+
+def image_encoder(
+    model: Any, pictures: Pictures, size: int | None, preprocess: Preprocess = None, device: str | None = None
+) -> Encoder:
+    is_own = not isinstance(model, str)
+    network = _own_network(model, size) if is_own else _named_network(model, size, device)
+    as_stored = is_own and not preprocess and _are_prepared(pictures, bool(network.mean))
+    first = next((layer for layer in network.module.modules() if isinstance(layer, nn.Conv2d)), None)
+
+    def input_at(row: int) -> torch.Tensor:
+        if preprocess:
+            return torch.as_tensor(preprocess(pictures.image(row)))
+        image = torch.from_numpy(pictures.stored(row).astype(np.float32) if as_stored else pictures[row])[
+            None
+        ]
+        if first and image.shape[1] != first.in_channels and first.in_channels in (1, 3):
+            image = image.mean(1, keepdim=True).expand(-1, first.in_channels, -1, -1)
+        if network.mean and not as_stored:
+            image = networks.standardized(image, network)
+        return (networks.resized(image, network.size) if network.size else image)[0]
+
+    return Encoder(network.module, network.forward, input_at, len(pictures))
+
+
+def _library_of(name: str) -> tuple[str, str]:
+    """A model's library, and its name there."""
+    import timm
+
+    library, _, rest = re.sub("^timm/", "timm:", name).partition(":")
+    if library in ("timm", "torchvision", "transformers"):
+        return library, rest
+    return "timm" if timm.is_model(name) or library == "hf-hub" else "transformers", name
+
+
+def _named_network(name: str, size: int | None, device: str | None) -> networks.Network:
+    library, rest = _library_of(name)
+    if library == "transformers":
+        return _own_network(load_transformer(name, device), size)
+    return networks.load_network(library, rest, pretrained=True, size=size, device=device)
+
+
+def _own_network(model: Any, size: int | None) -> networks.Network:
+    """Where the module does not tell its size or its standardisation, those are 0 and empty."""
+    if hasattr(model, "forward_head") and hasattr(model, "pretrained_cfg"):
+        fixed = getattr(getattr(model, "patch_embed", None), "img_size", None) or [0]
+        mean, deviation = (model.pretrained_cfg.get(key, ()) for key in ("mean", "std"))
+
+        def before_head(batch: torch.Tensor) -> torch.Tensor:
+            return model.forward_head(model.forward_features(batch), pre_logits=True)
+
+        return networks.Network(model, before_head, size or fixed[0], mean, deviation)
+    if not getattr(model, "name_or_path", ""):
+        return networks.Network(model, model, size or 0, (), ())
+    if model.main_input_name == "input_ids" and not hasattr(model, "vision_model"):
+        raise ValueError(f"The inputs are images, but {model.name_or_path} reads texts.")
+    network = networks.transformer_network(model.base_model, model.name_or_path, size)
+    if not hasattr(model, "get_text_features"):
+        return network
+
+    def projected(batch: torch.Tensor) -> torch.Tensor:
+        return model.get_image_features(batch, interpolate_pos_encoding=size is not None).pooler_output
+
+    return replace(network, module=_tower(model, without="text_model"), forward=projected)
+
+
+def _are_prepared(pictures: Pictures, would_standardize: bool) -> bool:
+    """Whether the images are floats that the user has already made fit for their module."""
+    sample = [pictures.stored(row) for row in range(0, len(pictures), len(pictures) // 32 + 1)]
+    if not all(image.dtype.kind == "f" and np.abs(image).max() <= BYTE_RANGE for image in sample):
+        return False
+    return not would_standardize or bool(
+        np.mean([np.abs(x - x.clip(0, 1)).mean() for x in sample]) > OVERSHOOT
+    )
+
+
+def _tower(model: nn.Module, without: str) -> nn.Module:
+    """Half of an image-text model, whose weights take half as long to recognise."""
+    return nn.ModuleDict({name: child for name, child in model.named_children() if name != without})
+
+
+def text_encoder(
+    model: Any, texts: list[str], preprocess: Preprocess = None, device: str | None = None
+) -> Encoder:
+    model = load_transformer(model, device) if isinstance(model, str) else model
+    tokenizer: Any = preprocess if hasattr(preprocess, "pad_token") else None
+    if preprocess is None and getattr(model, "name_or_path", ""):
+        from transformers import AutoTokenizer
+
+        if model.main_input_name != "input_ids" and not hasattr(model, "get_text_features"):
+            raise ValueError(f"The inputs are texts, but {model.name_or_path} reads {model.main_input_name}.")
+        tokenizer = AutoTokenizer.from_pretrained(model.name_or_path)
+    if tokenizer is None:
+        prepared = [torch.as_tensor(preprocess(text)) for text in texts] if preprocess else texts
+        return Encoder(model, model, prepared.__getitem__, len(texts))
+    windows, shares = _windows(texts, tokenizer, getattr(model, "config", None))
+    module, forward, pooling = _text_forward(model)
+    return Encoder(module, forward, lambda at: torch.tensor(windows[at]), len(windows), shares, pooling)
+
+
+def _windows(texts: list[str], tokenizer: Any, config: Any) -> tuple[list[list[int]], sparse.csr_array]:
+    """The tokens of each stretch that fits the model, and each one's share of its text."""
+    positions = getattr(getattr(config, "text_config", config), "max_position_embeddings", USUAL_TOKENS)
+    is_siglip = getattr(config, "model_type", "").startswith("siglip")  # trained on padded lower-case text
+    tokens = tokenizer(
+        [(text.lower() if is_siglip else text) or " " for text in texts],
+        max_length=min(tokenizer.model_max_length, positions),
+        padding="max_length" if is_siglip else False,
+        truncation=True,
+        return_overflowing_tokens=True,
+    )
+    windows = tokens["input_ids"]
+    rows = np.array(tokens.get("overflow_to_sample_mapping", range(len(texts))))
+    lengths = np.array([len(window) - is_siglip * window.count(tokenizer.pad_token_id) for window in windows])
+    return windows, sparse.csr_array(
+        (lengths / np.bincount(rows, lengths)[rows], (rows, np.arange(len(rows))))
+    )
+
+
+def _text_forward(model: Any) -> tuple[nn.Module, Callable[[torch.Tensor], Any], str]:
+    """The module that reads tokens, the pass through it, and the name of its pooling."""
+    if hasattr(model, "get_text_features"):
+        return (
+            _tower(model, without="vision_model"),
+            lambda ids: model.get_text_features(ids).pooler_output,
+            "",
+        )
+    if not hasattr(model, "base_model"):
+        return model, model, ""
+    body = model.get_encoder() if model.config.is_encoder_decoder else model.base_model
+    pooling = _published_pooling(model.name_or_path)
+
+    def forward(ids: torch.Tensor) -> torch.Tensor:
+        states = body(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state
+        return states if pooling == "mean" else states[:, 0 if pooling == "cls" else -1]
+
+    return model, forward, pooling
+
+
+def _published_pooling(name: str) -> str:
+    """``cls``, ``lasttoken`` or ``mean``, as sentence-transformers stores it beside a model."""
+    from transformers.utils import cached_file
+
+    settings = {}
+    with suppress(OSError):
+        settings = json.loads(Path(cached_file(name, "1_Pooling/config.json") or "").read_text("utf-8"))
+    for pooling, flag in {"cls": "pooling_mode_cls_token", "lasttoken": "pooling_mode_lasttoken"}.items():
+        if settings.get(flag) or settings.get("pooling_mode") == pooling:
+            return pooling
+    return "mean"
