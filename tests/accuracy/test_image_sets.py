@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from labelled_sets import write_folder, write_parquet
 from PIL import Image
@@ -72,3 +73,9 @@ def test_the_parts_of_a_split_are_no_classes(tmp_path):
         load_images(tmp_path)
     (tmp_path / "val" / "red").rename(tmp_path / "val" / "train")  # the vehicle
     assert set(load_images(tmp_path / "val").labels) == {"train", "green", "blue"}
+
+
+def test_rows_without_a_label_are_left_out(tmp_path):
+    table = pq.read_table(path := write_parquet(tmp_path / "set.parquet"))
+    pq.write_table(table.drop_columns("label").append_column("label", [[-1, 1, 2] * 9]), path)
+    assert load_images(path, size=4).labels.tolist() == [1, 2] * 9

@@ -30,3 +30,9 @@ def test_an_image_at_the_centre_has_no_distance():
 def test_a_prototype_of_another_shape_is_named():
     with pytest.raises(ValueError, match=r"prototypes\['big'\] has shape \(5, 5\)"):
         ft.features.prototype_distances(IMAGES, {"big": np.ones((5, 5))})
+
+
+@pytest.mark.parametrize("mark", [-1, -100])
+def test_rows_without_a_label_have_no_prototype(mark):
+    prototypes = ft.features.class_prototypes([[1], [9], [2], [4], [7]], [2, mark, 0, 0, 1])
+    assert [(label, *image) for label, image in prototypes.items()] == [(0, 3), (1, 7), (2, 1)]

@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from featrace.accuracy import mnist
 from featrace.base.files import data_folder
 from featrace.base.messages import listed
+from featrace.inputs.labels import read_labels
 from featrace.inputs.pictures import IMAGE_SUFFIXES, Pictures
 
 IDX_SETS = {"mnist": mnist.MNIST, "fashion-mnist": mnist.FASHION_MNIST}
@@ -116,6 +117,8 @@ def _index_parquet(path: Path) -> tuple[np.ndarray, Pictures]:
         )
     if table[label].null_count:
         raise ValueError(f"{table[label].null_count} rows of {path} have no {label}.")
+    if (labelled := read_labels(table[label], "classification").kept) is not None:
+        table = table.filter(labelled)
     return np.array(table[label].to_pylist()), Pictures(table[pictures[0]].to_pylist())
 
 

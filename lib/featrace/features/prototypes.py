@@ -7,6 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from featrace.inputs.class_order import sorted_classes
+from featrace.inputs.columns import from_tensor
+from featrace.inputs.labels import read_labels
+
 
 def class_prototypes(images: ArrayLike, labels: ArrayLike) -> dict[Hashable, np.ndarray]:
     """The mean image of each class, by label, in sorted order.
@@ -16,7 +20,7 @@ def class_prototypes(images: ArrayLike, labels: ArrayLike) -> dict[Hashable, np.
     images : (n, ...)
         All of one shape.
     labels : (n,)
-        Classes of any type.
+        Classes of any type. Rows with the label -1 or -100 have none, and are left out.
 
     Examples
     --------
@@ -24,10 +28,13 @@ def class_prototypes(images: ArrayLike, labels: ArrayLike) -> dict[Hashable, np.
     >>> ft.features.class_prototypes([[0, 2], [2, 4], [9, 9]], ["a", "a", "b"])
     {'a': array([1., 3.]), 'b': array([9., 9.])}
     """
-    images, labels = np.asarray(images), np.asarray(labels)
-    if labels.shape != images.shape[:1]:
-        raise ValueError(f"images has shape {images.shape}, but labels has shape {labels.shape}.")
-    return {label: images[labels == label].mean(axis=0, dtype=float) for label in np.unique(labels).tolist()}
+    images, read = np.asarray(from_tensor(images)), read_labels(labels, "classification")
+    rows = np.arange(len(read.column.values)) if read.kept is None else np.flatnonzero(read.kept)
+    if (count := len(rows if read.kept is None else read.kept)) != len(images):
+        raise ValueError(f"images has shape {images.shape}, but labels has shape ({count},).")
+    levels, members = read.column.levels or (), pd.Series(rows).groupby(read.column.values.astype(int))
+    means = {levels[code]: images[each.to_numpy()].mean(axis=0, dtype=float) for code, each in members}
+    return {label: means[label] for label in sorted_classes(levels)}
 
 
 def prototype_distances(
@@ -65,7 +72,7 @@ def prototype_distances(
     1   1.0
     2   2.0
     """
-    images = np.asarray(images, dtype=float)
+    images = np.asarray(from_tensor(images), dtype=float)
     named = prototypes if isinstance(prototypes, Mapping) else dict(enumerate(np.asarray(prototypes)))
     if images.ndim < 2 or not len(images) or not named:
         raise ValueError(f"Need images and prototypes; got shape {images.shape} and {len(named)} prototypes.")
