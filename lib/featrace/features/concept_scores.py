@@ -1,6 +1,5 @@
 """A phrase, or a few example images, as a feature of images: :func:`concepts`."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from featrace.typing import FilePath, Images
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from torch import nn
 
 DEFAULT_MODEL = "google/siglip2-base-patch16-224"
 SUBJECTS = (
@@ -32,7 +32,7 @@ def concepts(
     concepts: Mapping[str, str | Images],
     *,
     subject: str | None = None,
-    model: FilePath = DEFAULT_MODEL,
+    model: "FilePath | nn.Module" = DEFAULT_MODEL,
     device: str | None = None,
 ) -> pd.DataFrame:
     """Score how much of each concept each image shows: a row per image, and a column per concept.
@@ -51,30 +51,38 @@ def concepts(
     subject : str, optional
         What all the images show, such as ``"skin"``. The default is the closest of 29 common subjects. The
         result has it in ``attrs["subject"]``.
-    model : name or folder
+    model : name, folder or torch module
         A Hugging Face model for images and texts, such as CLIP. The default is SigLIP 2, which knows many
         languages, has the Apache licence, and is a download of 1.5 GB. Where all concepts are given by
-        examples, any named model of :func:`embed` will do.
+        examples, any model of :func:`embed` will do.
     device : str, optional
         As for :func:`embed`, whose cache is used too.
 
     Examples
     --------
-    >>> import featrace as ft
-    >>> asked = {"sticker": "a coloured sticker", "ruler": ["1.jpg", "7.jpg", "8.jpg"]}
-    >>> scores = ft.features.concepts(paths, asked)  # doctest: +SKIP
+    >>> import numpy as np, torch, featrace as ft
+    >>> images = np.random.default_rng(0).random((20, 8, 8, 3))
+    >>> images[[0, 1, 2, 17], :4, :4] = 1
+    >>> ft.features.concepts(images, {"tag": "a white tag"})  # doctest: +SKIP
+    >>> scores = ft.features.concepts(images[3:], {"tag": images[:3]}, model=torch.nn.Flatten())
+    >>> 3 + int(scores["tag"].idxmax())
+    17
     """
     require("torch", "Scoring concepts")
-    from featrace.features.encoders import image_encoder, load_transformer
+    from featrace.features.encoders import image_encoder, load_transformer, model_to_run
 
     pictures = _read_pictures(images, "images")
     phrases, examples = _read_concepts(concepts, pictures)
-    network = load_transformer(os.fspath(model), device) if phrases else os.fspath(model)
+    network = model_to_run(model, device)
+    is_own = not isinstance(network, str)
+    if phrases and not is_own:
+        network = load_transformer(network, device)
     if phrases and not hasattr(network, "get_text_features"):
-        raise ValueError(f"A phrase needs a model for images and texts, such as CLIP. {model} is none.")
+        raise ValueError("A phrase needs a model for images and texts, such as CLIP. This is none.")
 
     def embedded(some: Pictures) -> np.ndarray:
-        return _unit_rows(image_encoder(network, some, None, device=device).embeddings(quick=True))
+        encoder = image_encoder(network, some, None, device=device)
+        return _unit_rows(encoder.embeddings(is_own=is_own, quick=not is_own))
 
     rows = embedded(pictures)
     directions = {name: _discriminant(embedded(some), rows) for name, some in examples.items()}
@@ -153,6 +161,14 @@ def plot_extremes(images: Images, features: pd.DataFrame, *, count: int = 5) -> 
         A row per image and up to 20 columns of numbers, such as the result of :func:`concepts`.
     count : int
         How many images to show at each end.
+
+    Examples
+    --------
+    >>> import numpy as np, featrace as ft
+    >>> images = np.random.default_rng(0).random((20, 8, 8, 3))
+    >>> figure = ft.features.plot_extremes(images, ft.features.image_features(images)[["redness"]], count=3)
+    >>> len(figure.axes)
+    6
     """
     import matplotlib.pyplot as plt
 

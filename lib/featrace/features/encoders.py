@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,8 +24,10 @@ Preprocess = Callable[[Any], Any] | None
 USUAL_TOKENS = 512  # for a model that states no limit
 
 
-def own_module(model: Any, device: str | None) -> nn.Module:
-    """The user's module, or a copy if it is to run on another device."""
+def model_to_run(model: Any, device: str | None) -> Any:
+    """A name, or the user's module, or a copy of that if it is to run on another device."""
+    if isinstance(model, str | os.PathLike):
+        return os.fspath(model)
     if not isinstance(model, nn.Module):
         raise ValueError(f"model must be a name, a folder or a torch module, but is {model!r:.40}.")
     if device is None or torch.empty(0, device=best_device(device)).device == device_of(model):

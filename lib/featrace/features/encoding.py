@@ -1,6 +1,5 @@
 """Embeddings of images or texts in one call: :func:`embed`."""
 
-import os
 from collections.abc import Callable
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -71,9 +70,7 @@ def embed(
         raise ValueError(
             f"size must be a positive whole number, for images without preprocess=. It is {size!r}."
         )
-    source = os.fspath(model) if isinstance(model, os.PathLike) else model
-    if not isinstance(source, str):
-        source = encoders.own_module(source, device)
+    source = encoders.model_to_run(model, device)
     if isinstance(rows, list):
         encoder = encoders.text_encoder(source, rows, preprocess, device)
     else:
