@@ -4,6 +4,8 @@ from .accuracy.predictor import OutOfRangeWarning as OutOfRangeWarning
 from .accuracy.predictor import predict_accuracy as predict_accuracy
 from .base.jobs import cluster as cluster
 from .comparison.comparison import compare as compare
+from .costs.intervention import intervention as intervention
+from .costs.intervention_result import Intervention as Intervention
 from .costs.result import Reliance as Reliance
 from .costs.result import reliance as reliance
 from .discovery.result import Discovery as Discovery
