@@ -59,7 +59,7 @@ def test_analyze_leads_with_costs_and_compare_reads_its_folders(tmp_path, capsys
     assert written["feature"].tolist() == ["row", "'=stamp"]
     assert written["cost"].tolist() == pytest.approx(expected.to_frame()["cost"].tolist())
     report = (tmp_path / "a" / "report.html").read_text(encoding="utf-8")
-    assert 0 < report.find("If &#39;=stamp&#39; stopped") < report.find("the predictions depend on")
+    assert 0 < report.find("If &#39;=stamp&#39; were unrelated") < report.find("the predictions depend on")
 
     a, b, out = (str(tmp_path / name) for name in ("a", "b", "difference.csv"))
     assert main(["compare", a, b, "--out", out]) == main(["compare", a, "--against", b, b]) == 0

@@ -51,12 +51,9 @@ def test_the_estimate_is_near_the_truth_and_its_interval_covers(world, metric, p
 
 
 @pytest.mark.parametrize("metric", ["absolute_error", "squared_error"])
-def test_a_regressions_cost_errs_a_little_toward_zero(metric):
-    truth, found = (
-        true_cost(shortcuts.regression, metric, 0),
-        draws(shortcuts.regression, metric, 0, 30, n=5000),
-    )
-    assert 0.75 * truth < found["cost"].mean() < truth
+def test_a_regressions_cost_is_within_five_percent(metric):
+    truth, found = true_cost(shortcuts.regression, metric, 0), draws(shortcuts.regression, metric, 0, 60)
+    assert found["cost"].mean() == pytest.approx(truth, rel=0.05)
     assert ((found["cost_low"] <= truth) & (truth <= found["cost_high"])).mean() >= 0.9
     assert (found["score_without"] > found["score"]).all()
 
@@ -98,27 +95,3 @@ def test_the_score_now_is_scikit_learns(world, metric):
     features, predictions, _ = world(rng, y, y)
     score = ft.reliance(features, predictions, y, metric=metric).to_frame()["score"][0]
     assert score == pytest.approx(abs(measure(metric, y, predictions)), abs=1e-6)
-
-
-def test_the_worst_group_of_a_feature_that_is_unrelated_to_the_label():
-    covered, named = [], []
-    for seed in range(50):
-        rng, y = np.random.default_rng(seed), np.arange(1200) % 2
-        site = rng.choice(["arm", "back", "face"], 1200)
-        right = rng.random(1200) < np.where((site == "face") & (y == 1), 0.6, 0.9)
-        row = ft.reliance({"site": site}, np.where(right, y, 1 - y), y).to_frame().iloc[0]
-        assert abs(row["cost"]) < 0.02
-        named.append(row["worst_group"] == "label 1, site = face")
-        covered.append(row["worst_group_low"] <= 0.6 <= row["worst_group_high"])
-    assert min(np.mean(named), np.mean(covered)) >= 0.95
-
-
-def test_the_worst_of_many_equal_groups_does_not_look_bad():
-    worst = []
-    for seed in range(50):
-        rng, y = np.random.default_rng(seed), np.arange(1200) % 2
-        predicted = np.where(rng.random(1200) < 0.8, y, 1 - y)
-        result = ft.reliance({"site": rng.integers(20, size=1200).astype(str)}, predicted, y)
-        worst.append([result.to_frame()["worst_group_score"][0], result.by_class()["rate"].min()])
-    corrected, raw = np.mean(worst, axis=0)
-    assert raw < 0.66 and corrected > 0.74

@@ -17,19 +17,18 @@ OF_FIVE, FIVE_LOGITS, _ = shortcuts.five_classes(RNG, FIVE, FIVE)
 
 
 def first(*arguments, **options):
-    return ft.reliance(*arguments, **options).summary().iloc[0]
+    return ft.reliance(*arguments, **options).summary(full=True).iloc[0]
 
 
 def test_a_case_that_can_be_worked_by_hand():
     labels, stamp = np.repeat([0, 1], 100), np.repeat([0, 1, 0, 1], [90, 10, 10, 90])
     result = ft.reliance({"stamp": stamp}, stamp, labels)
-    row = result.summary().iloc[0]
+    row = result.summary(full=True).iloc[0]
     assert row[["score", "score_without", "cost", "effective_rows"]].tolist() == pytest.approx(
         [0.9, 0.5, 0.4, 72]
     )
-    assert row["sentence"].startswith(
-        "If 'stamp' stopped following the label, accuracy would fall from 0.90 to 0.50"
-    )
+    assert "are predicted rightly in 0% of cases, against 100% otherwise" in row["sentence"]
+    assert "unrelated to the label in these rows, accuracy would be 0.50 instead of 0.90" in row["sentence"]
     rates = result.by_class()[["class", "level", "n", "rate"]].to_numpy().tolist()
     assert rates == [[0, 0, 90, 1], [0, 1, 10, 0], [1, 0, 10, 0], [1, 1, 90, 1]]
 
@@ -52,7 +51,16 @@ def test_every_form_of_the_predictions_gives_one_result():
         assert ft.reliance(FEATURES, predictions, labels, **options).to_frame()[
             "cost"
         ].tolist() == pytest.approx(expected)
-    assert "worse than chance" in ft.reliance(FEATURES, LOGITS, names[LABELS]).notes[-1]
+    with pytest.warns(ft.ClassOrderWarning, match="those of the other class"):
+        doubted = ft.reliance(FEATURES, LOGITS, names[LABELS])
+    assert doubted.to_frame()[["harm", "cost"]].isna().all(axis=None) and "classes=" in repr(doubted)
+
+
+def test_scores_on_another_scale_are_priced_by_their_order():
+    result = ft.reliance(FEATURES, 100 * expit(LOGITS), LABELS)
+    expected = ft.reliance(FEATURES, LOGITS, LABELS, metric="roc_auc").to_frame()
+    assert result.to_frame()["cost"].tolist() == pytest.approx(expected["cost"], abs=1e-4)
+    assert result.to_frame()["harm"].isna().all() and "which class they choose" in repr(result)
 
 
 @pytest.mark.parametrize("share", [0.02, 0.5])
@@ -62,7 +70,7 @@ def test_a_patch_on_one_class_only_gets_bounds_and_ranks_first(share):
     row = first({"row": np.arange(1000) // 2 % 2, "patch": patch}, content - 9 * patch, LABELS)
     assert row["feature"] == "patch" and np.isnan(row["cost"]) and np.isnan(row["score_without"])
     assert "never occur, such as label 1 with 'patch' = " in row["reason"]
-    assert row["sentence"].startswith("The data cannot price 'patch'")
+    assert row["harm_is_assumed"] and "The data cannot price 'patch'" in row["sentence"]
     moved = np.roll(patch, 1) | patch  # on both classes, at twice the rate
     assert (
         row["cost_low"]
@@ -129,7 +137,7 @@ def test_one_number_a_row_cannot_price_many_classes():
 def test_a_result_a_tracker_and_their_files_give_the_same_costs(
     features, logits, labels, options, metric, tmp_path
 ):
-    run = {3: logits[::-1], 7: logits}
+    run = {3: logits + np.random.default_rng(3).normal(0, 3, logits.shape), 7: logits}
     expected = ft.reliance(features, run, labels, metric=metric).to_frame()
     usage = ft.feature_usage(features, run, labels, **options)
     usage.save(tmp_path / "usage.nc")
@@ -155,15 +163,16 @@ def test_the_figure_draws_each_cost_and_keeps_names_as_text():
     result = ft.reliance(
         {r"$\a$": FEATURES["a"], "b": FEATURES["b"]}, {"early": -LOGITS, "late": LOGITS}, LABELS
     )
-    figure = result.plot()
+    figure = result.plot(step_name=r"$\a$")
     figure.canvas.draw()
-    assert figure.axes[0].collections[1].get_offsets()[:, 0].tolist() == result.summary()["cost"].tolist()
-    assert {"early", "late"} <= {label.get_text() for label in figure.axes[1].get_xticklabels()}
+    for ax, column in zip(figure.axes, ["harm", "cost"], strict=False):
+        assert ax.collections[1].get_offsets()[:, 0].tolist() == result.summary()[column].tolist()
+    assert {"early", "late"} <= {label.get_text() for label in figure.axes[2].get_xticklabels()}
 
 
-def test_a_joint_worst_group_names_each_feature():
+def test_a_joint_harm_names_each_feature():
     rng = np.random.default_rng(0)
     a, b = rng.integers(2, size=(2, 1000))
     wrong = (a == 1) & (b == 0) & (LABELS == 1)
     table = ft.reliance({"a": a, "b": b}, LABELS ^ wrong, LABELS, together=["a", "b"]).to_frame()
-    assert table.iloc[-1][["feature", "worst_group"]].tolist() == ["a + b", "label 1, a = 1, b = 0"]
+    assert table.iloc[-1][["feature", "harm_group"]].tolist() == ["a + b", "label 1 with a = 1, b = 0"]

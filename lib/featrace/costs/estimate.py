@@ -1,8 +1,8 @@
-"""A metric under a reweighting, with the error of its difference from the plain one.
+"""A metric under a reweighting, and the sampling error of its difference from the plain metric.
 
-With m the mean part of a bin, the metric is the sum of mass x m: the doubly robust estimate, since weights
-and means come from the same bins. A row moves it through its own part, through its x, and through its class.
-The variance adds up those three influences, so the error of the weights is in it.
+The reweighted metric is a sum over bins: the bin's mass times the mean term of its rows. Each row moves that
+sum in three ways, which are its *influence*: through its own term, through its feature, and through its
+class. The squares of the influences add up to the variance, so the error of the weights is included.
 """
 
 from dataclasses import dataclass
@@ -10,80 +10,122 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from featrace.costs.metrics import Parts
+from featrace.costs.error_model import ErrorModel
+from featrace.costs.metrics import Terms
 from featrace.costs.reweighting import Reweighting, Target
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """Per step: the metric ``now`` and ``then``, and the least and most that holes allow it to be then.
+    """Per step: the metric as it is (``plain``) and ``reweighted``, and the ``least`` and ``most`` that the
+    latter can be, whatever the model does in cases that never occur.
 
-    ``influence`` (units, steps) adds up to the error of now - then. ``unseen`` is the variance that it lacks,
-    since a bin with a few rows shows too little of its spread.
+    ``influence`` (units, steps) adds up to the error of plain minus reweighted. ``small_bin_variance`` is
+    what it misses, since a bin with a few rows shows too little of its spread.
     """
 
-    now: np.ndarray
-    then: np.ndarray
+    plain: np.ndarray
+    reweighted: np.ndarray
     least: np.ndarray
     most: np.ndarray
     influence: np.ndarray
-    unseen: np.ndarray
+    small_bin_variance: np.ndarray
 
     @property
     def variance(self) -> np.ndarray:
-        return np.einsum("us,us->s", self.influence, self.influence) + self.unseen
+        return np.einsum("us,us->s", self.influence, self.influence) + self.small_bin_variance
 
 
-def estimate(parts: Parts, plain: np.ndarray, by: Reweighting, target: Target) -> Estimate:
-    """``plain`` is ``parts.under(None)``, which all features share."""
-    n, k, size = len(by.bins), by.classes, len(by.mass)
-    values, label = parts.under(by.weights), np.arange(size) % k
-    means = sums(by.bins, size, values) / np.maximum(by.counts, 1)[:, None]
-    block_mass = np.bincount(by.block, by.mass)[:, None]
-    block_sums = sums(by.block, len(block_mass), by.carried[:, None] * means)
-    block_means = block_sums / np.maximum(block_mass, 1e-300)
-    filled = np.where(by.donor[:, None] >= 0, means[by.donor], block_means[by.block])
-    then = by.carried @ means / parts.copies
-
-    stratum_means = (
-        block_sums.reshape(-1, k, means.shape[1]).sum(axis=1) / block_mass.reshape(-1, k).sum(axis=1)[:, None]
-    )
-    by_class = block_means - np.repeat(stratum_means, k, axis=0)
-    bin_weights = n * by.carried / np.maximum(by.counts, 1)
-    influence = (bin_weights[:, None] * means - by_class[by.block])[by.bins]
-    influence -= (by.spread @ filled)[by.profile]
-    influence += plain
-    influence -= by.weights[:, None] * values
-    if parts.balanced:
-        influence -= (sums(target.classes.codes, k, influence) / np.bincount(target.classes.codes)[:, None])[
-            target.classes.codes
-        ]
+def estimate(terms: Terms, by: Reweighting, target: Target, model: ErrorModel | None = None) -> Estimate:
+    """With a ``model`` of a regression's error, the weights only have to correct what that model misses."""
+    values = terms.under(by.weights)
+    reweighted = by.weights @ values / len(values) / terms.copies
+    least, most = _bounds(reweighted, values, terms.ceiling, by)
+    if model is None:
+        influence = _influence(values, by)
     else:
-        influence -= influence.mean(axis=0)
-    influence /= n
-    if target.study.groups is not None:
-        influence = sums(target.units, target.units.max() + 1, influence)
+        values = values - model.fitted
+        reweighted = model.unrelated + by.weights @ values / len(values)
+        influence = model.influence + _influence(values, by)
+    return Estimate(
+        terms.metric,
+        reweighted,
+        np.minimum(least, reweighted),
+        np.maximum(most, reweighted),
+        _per_unit(terms.plain - influence, target, balanced=terms.balanced),
+        _small_bin_variance(values, terms.ceiling, by, target),
+    )
 
-    least, most = np.zeros((2, size, 1))
-    most += parts.ceiling[label, None]
-    spread = (most / 2) ** 2
-    if np.isinf(parts.ceiling[0]):
-        class_means, class_squares = (
-            (sums(target.classes.codes, k, v) / np.bincount(target.classes.codes)[:, None])[label]
-            for v in (values, values**2)
-        )
-        spread = np.maximum(class_squares - class_means**2, 0) + (means - class_means) ** 2
-        if by.answerable:  # small holes are taken to hold nothing worse than the worst row seen
-            most = np.tile(values.max(axis=0), (size, 1))
-    units = np.maximum(target.independent_rows(by.bins, size), 1)
-    holes = by.holes > 0
-    bounded = np.bincount(by.donor[holes & (by.donor >= 0)], by.holes[holes & (by.donor >= 0)], size)
-    unseen = ((by.carried - bounded - by.counts / n) / units) ** 2 @ spread
-    least, most = (then + by.holes[holes] @ (end[holes] - filled[holes]) for end in (least, most))
-    return Estimate(plain.mean(axis=0) / parts.copies, then, least, most, influence, unseen)
+
+def _bin_means(values: np.ndarray, by: Reweighting) -> tuple[np.ndarray, np.ndarray]:
+    """The mean term of each bin and each block. An empty bin gets that of its stand-in, or of its block."""
+    of_bins = means(by.bins, len(by.mass), values)
+    block_mass = np.bincount(by.block, by.mass)[:, None]
+    of_blocks = sums(by.block, len(block_mass), by.carried[:, None] * of_bins) / np.maximum(
+        block_mass, 1e-300
+    )
+    return np.where(by.stand_in[:, None] >= 0, of_bins[by.stand_in], of_blocks[by.block]), of_blocks
+
+
+def _influence(values: np.ndarray, by: Reweighting) -> np.ndarray:
+    """(n, steps): how each row moves the reweighted mean of ``values``, up to a constant."""
+    of_bins, of_blocks = _bin_means(values, by)
+    through_term = by.weights[:, None] * (values - of_bins[by.bins])
+    # The row's feature gives mass to its level's bin in every class.
+    through_feature = (by.spread @ of_bins)[by.profile]
+    # The row's class gains mass in its stratum, at the expense of the other classes there.
+    block_mass, stratum = np.bincount(by.block, by.mass)[:, None], np.arange(len(of_blocks)) // by.classes
+    count = stratum[-1] + 1
+    of_strata = sums(stratum, count, block_mass * of_blocks) / sums(stratum, count, block_mass)
+    through_class = (of_blocks - of_strata[stratum])[by.block[by.bins]]
+    return through_term + through_feature + through_class
+
+
+def _per_unit(influence: np.ndarray, target: Target, *, balanced: bool) -> np.ndarray:
+    """Centred, and summed over the rows of each unit. A ``balanced`` metric ignores the classes' sizes."""
+    codes = target.classes.codes
+    centre = means(codes, len(target.classes), influence)[codes] if balanced else influence.mean(axis=0)
+    centred = (influence - centre) / len(codes)
+    return centred if target.study.groups is None else sums(target.units, target.units.max() + 1, centred)
+
+
+def _bounds(
+    reweighted: np.ndarray, values: np.ndarray, ceiling: np.ndarray, by: Reweighting
+) -> tuple[np.ndarray, np.ndarray]:
+    """The reweighted metric if all absent cases had the least term, which is 0, and if they had the most."""
+    bins = np.flatnonzero(by.absent)
+    if not len(bins):
+        return reweighted, reweighted
+    least = reweighted - by.absent[bins] @ _bin_means(values, by)[0][bins]
+    if np.isinf(ceiling[0]) and by.answerable:  # A loss has no ceiling, so the worst row seen serves as one.
+        return least, least + by.absent.sum() * values.max(axis=0)
+    return least, least + by.absent[bins] @ ceiling[bins % by.classes]
+
+
+def _small_bin_variance(
+    values: np.ndarray, ceiling: np.ndarray, by: Reweighting, target: Target
+) -> np.ndarray:
+    """Each bin's spread counts as if it had one more row, as in Agresti and Coull's interval for a share."""
+    size, label = len(by.mass), np.arange(len(by.mass)) % by.classes
+    if np.isinf(ceiling[0]):
+        mean, square = (means(target.classes.codes, by.classes, v)[label] for v in (values, values**2))
+        spread = np.maximum(square - mean**2, 0) + (means(by.bins, size, values) - mean) ** 2
+    else:
+        spread = (ceiling[label, None] / 2) ** 2
+    served = by.stand_in >= 0
+    within_bounds = np.bincount(by.stand_in[served], by.absent[served], size)
+    moved = by.carried - within_bounds - by.counts / len(values)
+    return (moved / np.maximum(target.independent_rows(by.bins, size), 1)) ** 2 @ spread
 
 
 def sums(codes: np.ndarray, size: int, values: np.ndarray) -> np.ndarray:
     """(size, columns): the sums of the rows of ``values`` that have each code."""
+    if values.shape[1] == 1:  # Building the sparse matrix would take several times as long.
+        return np.bincount(codes, values[:, 0], size)[:, None]
     n = len(codes)
     return sparse.csc_array((np.ones(n), codes, np.arange(n + 1)), (size, n)) @ values
+
+
+def means(codes: np.ndarray, size: int, values: np.ndarray) -> np.ndarray:
+    """Like :func:`sums`, with 0 for a code that no row has."""
+    return sums(codes, size, values) / np.maximum(np.bincount(codes, minlength=size), 1)[:, None]

@@ -1,10 +1,11 @@
-"""A column as a few levels: its own values, or ranges of its numbers. A gap is a level too."""
+"""A column as a few levels: its own values, or ranges of its numbers. A missing value is a level too."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from featrace.base.messages import shortened
 from featrace.inputs.columns import Column
@@ -30,8 +31,8 @@ def is_discrete(column: Column) -> bool:
     return column.categorical or len(pd.unique(column.values[~column.missing])) <= FEW_VALUES
 
 
-def levels_of(column: Column, ranges: int, *, pool: bool = True) -> Levels:
-    """Numbers with many values are cut into at most so many ``ranges``, with about equally many rows."""
+def levels_of(column: Column, ranges: int | Sequence[float], *, pool: bool = True) -> Levels:
+    """Numbers with many values are cut into at most so many equal ``ranges``, or at these quantiles."""
     known = ~column.missing
     values, place, counts = np.unique(column.values[known], return_inverse=True, return_counts=True)
     names: list[object]
@@ -43,7 +44,10 @@ def levels_of(column: Column, ranges: int, *, pool: bool = True) -> Levels:
         names, codes, ordered = [_number(value) for value in values], np.arange(len(values)), 0
     else:
         middles = (np.cumsum(counts) - counts / 2) / counts.sum()  # equal values share a range
-        _, firsts, codes = np.unique((middles * ranges).astype(int), return_index=True, return_inverse=True)
+        places = (
+            np.digitize(middles, ranges) if isinstance(ranges, Sequence) else (middles * ranges).astype(int)
+        )
+        _, firsts, codes = np.unique(places, return_index=True, return_inverse=True)
         lasts = np.r_[firsts[1:], len(values)] - 1
         names = [_range(low, high) for low, high in zip(values[firsts], values[lasts], strict=True)]
         ordered = len(names)
@@ -52,20 +56,54 @@ def levels_of(column: Column, ranges: int, *, pool: bool = True) -> Levels:
     return Levels(all_codes, names + [MISSING] * (not known.all()), ordered)
 
 
-def crossed(parts: Sequence[Levels]) -> Levels:
-    """A level for each combination that occurs, named by a tuple of its parts."""
-    if len(parts) == 1:
-        return parts[0]
-    codes = np.zeros(len(parts[0].codes), np.int64)
-    for part in parts:
-        _, rows, codes = np.unique(codes * len(part) + part.codes, return_index=True, return_inverse=True)
-    return Levels(codes, [tuple(part.names[part.codes[row]] for part in parts) for row in rows])
+def repeats(column: Column) -> bool:
+    """Whether a column of numbers could be ids: its values recur, and whole ones need to do so less often."""
+    values = column.values[~column.missing]
+    return len(values) >= len(pd.unique(values)) * (RARE if (values % 1).any() else 3)
+
+
+def jumps(column: Column, classes: np.ndarray) -> bool:
+    """Whether the classes' shares jump from one number to the next, as they do for ids and not for ages.
+
+    This is Pearson's chi-square test of value against class, within each run of four neighbouring values.
+    """
+    if not repeats(column):
+        return False
+    known = ~column.missing
+    value, classes = np.unique(column.values[known], return_inverse=True)[1], classes[known]
+    run = value // 4
+
+    def rows_like(codes: np.ndarray) -> np.ndarray:
+        codes = pd.factorize(codes)[0]
+        return np.bincount(codes)[codes]
+
+    of_value, of_class = rows_like(value), rows_like(run * len(known) + classes)
+    expected = of_value * of_class / rows_like(run)
+    statistic = (rows_like(value * len(known) + classes) / expected - 1).sum()
+    freedom = (np.bincount(run, 1 / of_value) - 1) @ (np.bincount(run, 1 / of_class) - 1)
+    return bool(freedom > 0.5 and chdtrc(freedom, statistic) < 0.001)
+
+
+def named(column: Column) -> Column:
+    """Each number as a category."""
+    codes, values = pd.factorize(column.values)
+    return Column(np.where(codes < 0, np.nan, codes), tuple(map(_number, values)))
+
+
+def crossed(factors: Sequence[Levels]) -> Levels:
+    """A level for each combination that occurs, named by a tuple of the factors' levels."""
+    if len(factors) == 1:
+        return factors[0]
+    codes = np.zeros(len(factors[0].codes), np.int64)
+    for each in factors:
+        _, rows, codes = np.unique(codes * len(each) + each.codes, return_index=True, return_inverse=True)
+    return Levels(codes, [tuple(each.names[each.codes[row]] for each in factors) for row in rows])
 
 
 def described(features: Sequence[object], level: object) -> str:
     """As in "age = 20 to 35, sex = female"."""
-    parts = level if len(features) > 1 and isinstance(level, tuple) else (level,)
-    return ", ".join(f"{name} = {shortened(part, 60)}" for name, part in zip(features, parts, strict=True))
+    values = level if len(features) > 1 and isinstance(level, tuple) else (level,)
+    return ", ".join(f"{name} = {shortened(each, 60)}" for name, each in zip(features, values, strict=True))
 
 
 def classes_of(label: Column, ranges: int) -> Levels:

@@ -48,7 +48,7 @@ def class_chances(columns: Sequence[Column], classes: Levels, units: np.ndarray,
     from sklearn.linear_model import LogisticRegression
 
     folds = _folds(classes.codes, units, seed)
-    additive = sparse.hstack([_curves(column) for column in columns], format="csr")
+    additive = sparse.hstack([curves(column) for column in columns], format="csr")
     fits = [_out_of_fold(LogisticRegression(C=3, max_iter=100), additive, classes, folds, seed)]
     if len(columns) > 1 and len(classes) <= MOST_CLASSES_FOR_TREES:  # for columns that only tell together
         trees = HistGradientBoostingClassifier(
@@ -64,8 +64,8 @@ def class_chances(columns: Sequence[Column], classes: Levels, units: np.ndarray,
     return max(fits, key=lambda chances: np.log(chances[np.arange(len(folds)), classes.codes]).sum())
 
 
-def _curves(column: Column) -> sparse.csr_array:
-    """Indicators of the levels, or a spline in the normal quantiles with an indicator of the gaps."""
+def curves(column: Column) -> sparse.csr_array:
+    """Indicators of the levels, or a spline in the normal quantiles with an indicator of missing values."""
     n = len(column.values)
     if is_discrete(column):
         return sparse.csr_array((np.ones(n), (np.arange(n), levels_of(column, 0).codes)))
@@ -73,7 +73,7 @@ def _curves(column: Column) -> sparse.csr_array:
 
 
 def smooth_basis(column: Column, knots: int) -> np.ndarray:
-    """(n, functions): the normal quantiles of the ranks, and a broken line in them. Gaps get zeros."""
+    """(n, functions): the normal quantiles of the ranks, and a broken line in them. Missing rows get 0."""
     known = ~column.missing
     quantiles = normal_quantiles(column.values[known])[:, None]
     corners, width = np.linspace(-2, 2, knots, retstep=True)
