@@ -216,12 +216,15 @@ def test_many_features_are_searched_and_sorted_and_a_click_hits_its_row():
     logits = 3 * features.iloc[:, 55] + 4 * features["flag"] - 2
     explorer = ft.explore(result := analyse(features, logits, tests="rcot"))
     assert len(set(rows_of(explorer))) == 40 and rows_of(explorer)[0].endswith("_55")
-    explorer.controls.order.value = explorer.controls.show.value = "cost"
+    explorer.controls.order.value = explorer.controls.show.value = "harm"
     priced = result.reliance().summary()
     assert rows_of(explorer)[0] == "flag" == priced["feature"][0]
-    np.testing.assert_allclose(drawn_map(explorer)[:, 0], priced["cost"][:40], atol=1e-4)
+    np.testing.assert_allclose(drawn_map(explorer)[:, 0], priced["harm"][:40], atol=1e-4)
     click(explorer, 0, 0)
-    assert f"cost {priced['cost'][0]:.3f} (" in explorer.panes[0].cell_view.numbers.value
+    assert (
+        f"a harm of {priced['harm'][0]:.2f}, {priced['harm_low'][0]:.2f}"
+        in explorer.panes[0].cell_view.numbers.value
+    )
     explorer.controls.order.value, explorer.controls.search.value = "as given", "TEXTURE_5"
     assert len(rows_of(explorer)) == len(explorer.controls.feature.options) == 11
     click(explorer, 0, 3)

@@ -103,6 +103,6 @@ def test_each_strength_has_its_own_costs():
     for stop, strength in zip(figure.layout.sliders[0].steps, sorted(runs), strict=True):
         costs = runs[strength].summary().set_index("feature")["cost"][order]
         np.testing.assert_allclose(stop.args[0]["x"][0], costs, atol=1e-4)
-    assert list(figure.data[1].y) == [runs[s].summary()["score"][0] for s in sorted(runs)]
+    assert list(figure.data[1].y) == [runs[s].to_frame()["score"][0] for s in sorted(runs)]
     with pytest.raises(ValueError, match="same features"):
         strength_figure({**runs, 2: ft.reliance(FEATURES[["used"]], PREDICTIONS[0], LABELS)})

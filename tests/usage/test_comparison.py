@@ -28,7 +28,7 @@ def test_equal_effects_are_covered_and_a_real_difference_is_found():
         x = rng.standard_normal((300, 10))
         shared = x[:, 2:6].sum(axis=1)  # features 2 to 5 matter to both, and 6 to 9 to neither
         a, b = (run(x, shared + 2 * x[:, own] + rng.standard_normal(300)) for own in (0, 1))
-        tables.append(ft.compare(a, b))
+        tables.append(ft.compare(a, b, correction=None))
     differs = np.array([table["differs"] for table in tables])
     assert differs[:, :2].all()
     assert 0.005 < differs[:, 2:6].mean() <= 0.1
@@ -96,7 +96,8 @@ def test_the_level_holds_with_any_number_of_seeds(seeds):
     for draw in range(10):
         rng = np.random.default_rng([draw, seeds])
         x = rng.standard_normal((300, 20))
-        differs += ft.compare(seeded_runs(rng, x, seeds), seeded_runs(rng, x, seeds))["differs"].tolist()
+        sides = seeded_runs(rng, x, seeds), seeded_runs(rng, x, seeds)
+        differs += ft.compare(*sides, correction=None)["differs"].tolist()
     assert np.mean(differs) <= 0.09
 
 
@@ -104,8 +105,8 @@ def test_a_correction_allows_for_the_number_of_features():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((300, 20))
     a, b = run(x, 2 * x[:, 0] + x[:, 1:].sum(axis=1) / 4), run(x, x[:, 1:].sum(axis=1) + rng.normal(size=300))
-    plain, strict, fdr = (ft.compare(a, b, correction=each) for each in (None, "bonferroni", "fdr"))
-    np.testing.assert_allclose(strict["pvalue"], np.minimum(20 * plain["pvalue"], 1))
+    strict, plain, fdr = ft.compare(a, b), *(ft.compare(a, b, correction=each) for each in (None, "fdr"))
+    np.testing.assert_allclose(strict["pvalue"], np.minimum(40 * plain["pvalue"], 1))
     np.testing.assert_allclose(fdr["pvalue"], false_discovery_control(plain["pvalue"]))
     assert (strict["differs"] == ((strict["low"] > 0) | (strict["high"] < 0))).all()
     assert strict["differs"][0]

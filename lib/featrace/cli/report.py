@@ -9,12 +9,13 @@ from typing import Any
 
 import jinja2
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from featrace.base.files import replacing
 from featrace.base.messages import listed
-from featrace.costs.metrics import LOSSES, OF_REGRESSION, TITLES
+from featrace.costs.metrics import TITLES, titles
 from featrace.costs.result import Reliance
 from featrace.independence.registry import title_of
 from featrace.usage.result import Usage
@@ -27,12 +28,12 @@ MOST_CLASS_ROWS, MOST_SENTENCES, MOST_RATED = 200, 10, 3
 
 
 def as_text(usage: Usage, costs: Reliance | None, step_name: str = "step") -> str:
-    """The costliest features in a sentence each, then the summary and the notes."""
+    """The most harmful features in words, then the summary and the notes."""
     lines = []
     if costs is not None:
         sentences = costs.summary()["sentence"]
         lines = [
-            f"What each feature costs at {step_name} {costs.steps[-1]}:",
+            f"Whom each feature harms and what it costs, at {step_name} {costs.steps[-1]}:",
             *(f"- {s}" for s in sentences[:MOST_SENTENCES]),
         ]
         lines += [f"- {len(sentences) - MOST_SENTENCES:,} more are in costs.csv."] * (
@@ -54,13 +55,20 @@ def as_text(usage: Usage, costs: Reliance | None, step_name: str = "step") -> st
 
 
 def comparison_as_text(table: pd.DataFrame) -> str:
-    """The table of :func:`featrace.compare`, with the largest change in cost first."""
-    table = table.sort_values("cost_difference", key=abs, ascending=False, kind="stable")
+    """The table of :func:`featrace.compare`, with the largest change in harm first."""
+    table = table.iloc[np.argsort(-(table["harm_a"] - table["harm_b"]).abs().to_numpy(), kind="stable")]
     title, (a, b) = TITLES[table.attrs["metric"]], table[["score_a", "score_b"]].iloc[0]
     costs = table[["feature", "cost_a", "cost_b", "cost_difference", "cost_low", "cost_high", "cost_differs"]]
     lines = [f"The {title} is {a:.3f} for a and {b:.3f} for b.", ""] * bool(pd.notna(a - b))
+    lines += ["Harms:", _table(table.loc[:, "feature":"reversed"]), ""]
+    if table["reversed"].any():
+        names = listed(table["feature"][table["reversed"]])
+        lines += [f"The gap has reversed for {names}: b harms a group that a favoured.", ""]
     lines += [f"Costs in {title}, a minus b, with 95% intervals:", _table(costs, 3), ""]
-    lines += ["Effects:", _table(table.loc[:, "feature":"differs"])]
+    lines += [
+        "Effects:",
+        _table(table[["feature", "effect_a", "effect_b", "difference", "low", "high", "differs"]]),
+    ]
     reasons = table[table["cost_reason"] != ""].groupby("cost_reason", sort=False)["feature"]
     return "\n".join(lines + [f"Note on the cost of {listed(names)}: {why}" for why, names in reasons])
 
@@ -72,7 +80,7 @@ def _table(table: pd.DataFrame, digits: int = 2) -> str:
 def write_report(
     usage: Usage, path: Path, title: str, costs: Reliance | None = None, step_name: str = "step"
 ) -> None:
-    """The costs, the summary, the notes, the figures and the effects per class."""
+    """The harms and costs, the summary, the notes, the figures and the effects per class."""
     summary = usage.summary(step_name=step_name).sort_values(
         ["peak_effect", "effect"], ascending=False, kind="stable"
     )
@@ -86,9 +94,8 @@ def write_report(
             "effects": _picture(effects),
         }
         if costs is not None:
-            drawn = plot_reliance(
-                costs.summary(), costs.to_frame(), TITLES[costs.metric], figure=Figure(), step_name=step_name
-            )
+            ranked, table = costs.summary(full=True), costs.to_frame()
+            drawn = plot_reliance(ranked, table, titles(costs.metric), figure=Figure(), step_name=step_name)
             pictures["costs"] = _picture(drawn)
     source = resources.files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
@@ -110,15 +117,14 @@ def write_report(
 
 
 def _on_costs(costs: Reliance) -> dict[str, Any]:
-    ranked = costs.summary()
+    ranked = costs.summary(full=True)
     first = ranked["feature"][:MOST_RATED]
     rates = costs.by_class().set_index("feature").loc[first].reset_index()
     return {
         "step": costs.steps[-1],
         "digits": costs.digits(ranked["score"][0]),
         "metric": TITLES[costs.metric],
-        "of_groups": TITLES[costs.metric] if costs.metric in LOSSES else "accuracy",
-        "of_rates": TITLES[costs.metric] if costs.metric in OF_REGRESSION else "accuracy",
+        "of_rates": titles(costs.metric)[0],
         "sentences": ranked["sentence"][:MOST_SENTENCES].tolist(),
         "rows": list(ranked.itertuples()),
         "rates": rates.head(MOST_CLASS_ROWS).to_dict("records"),

@@ -1,4 +1,4 @@
-"""Whether two runs, or two sets of runs, differ in their effects and their costs."""
+"""Whether two runs, or two sets of runs, differ in their harms, costs and effects."""
 
 import hashlib
 import warnings
@@ -13,20 +13,16 @@ import pandas as pd
 from featrace.base.arguments import check_choice, check_seed, stream
 from featrace.base.machine import single_threaded_blas
 from featrace.base.messages import listed, with_progress
-from featrace.comparison.differences import Design
+from featrace.comparison.differences import Design, harm_changes
 from featrace.costs.answers import Answers, NoMetricError
-from featrace.costs.estimate import Estimate
-from featrace.costs.metrics import LOSSES, metric_for, why_unknown
-from featrace.costs.pricing import Pricing
+from featrace.costs.metrics import LOSSES, default_metric, metric_for, why_unknown
+from featrace.costs.pricing import Found, Pricing
 from featrace.costs.result import Reliance
 from featrace.independence.grid import Grid
 from featrace.independence.strata import independent_rows
-from featrace.independence.studies import (
-    conditions_of,
-    grid_of,
-)
-from featrace.inputs.predictions import step_place
-from featrace.inputs.study import REVISION, Study
+from featrace.independence.studies import conditions_of, grid_of
+from featrace.inputs.run import step_place
+from featrace.inputs.study import Study
 from featrace.tracking.tracker import Tracker, load
 from featrace.typing import FilePath, Metric, Name, Step
 from featrace.usage import dataset
@@ -54,15 +50,16 @@ def compare(
     step: Step | None = None,
     seed: int = 0,
     metric: Metric | None = None,
-    correction: Literal["bonferroni", "fdr"] | None = None,
+    correction: Literal["bonferroni", "fdr"] | None = "bonferroni",
     paired: bool = False,
 ) -> pd.DataFrame:
-    """The differences in effect and in cost per feature, a minus b, with 95% intervals.
+    """How each feature's harm, cost and effect differ between a and b, such as before and after a remedy.
 
-    An interval covers the draw of the rows, on which the runs are paired. For the effect it comes from how
-    the difference varies between random halves of them. Where a side has several runs (seeds), it covers
-    their spread too, by Welch's t; a single run on the other side is taken to vary as much. With one run a
-    side, the result speaks of those two models only, and not of the way they were trained.
+    Differences are a minus b. Their 95% intervals cover the draw of the rows, on which the runs are paired.
+    For the effect, that comes from how the difference varies between random halves of them. Where a side has
+    several runs (seeds), the intervals cover their spread too, by Welch's t; a single run on the other side
+    is taken to vary as much. With one run a side, the
+    result speaks of those two models only, and not of the way they were trained.
 
     Parameters
     ----------
@@ -75,9 +72,9 @@ def compare(
         Fixes the random halves.
     metric : optional
         Of the costs, as for :func:`reliance`. The default is that of the first run, if it has one.
-    correction : None, "bonferroni" or "fdr"
-        Allows for the number of features. With "bonferroni", all intervals of the effects hold at once, and
-        so do those of the costs. "fdr" changes only the p-values and what differs (Benjamini-Hochberg).
+    correction : "bonferroni", "fdr" or None
+        Allows for the number of features. With "bonferroni", the intervals of all their effects and costs
+        hold at once. "fdr" changes only the p-values and what differs (Benjamini-Hochberg).
     paired : bool
         The runs of the two sides come in pairs, in order, that share a seed. What a seed does to both then
         cancels.
@@ -85,10 +82,14 @@ def compare(
     Returns
     -------
     DataFrame
-        A row per feature, with ``effect_a``, ``effect_b``, ``difference``, ``low``, ``high``, and
-        ``differs``, which says whether its ``pvalue`` is below 0.05. The metric now is ``score_a`` and
-        ``score_b``. The costs have ``cost_a``, ``cost_b``, ``cost_difference``, ``cost_low``, ``cost_high``,
-        ``cost_differs`` and ``cost_pvalue``, or else a ``cost_reason``.
+        A row per feature. ``harm_a`` and ``harm_b`` are the harms, of ``harm_group_a`` and ``harm_group_b``.
+        ``harm_differs`` if some group's interval in every run of one side is apart from those of the other.
+        ``reversed`` says that b surely harms a group that a favoured: a remedy has overshot.
+
+        The metric is ``score_a`` and ``score_b``. The costs have ``cost_a``, ``cost_b``, ``cost_difference``,
+        ``cost_low``, ``cost_high``, ``cost_differs`` and ``cost_pvalue``, or else a ``cost_reason``. The
+        effects have ``effect_a``, ``effect_b``, ``difference``, ``low``, ``high``, and ``differs``, which
+        says whether its ``pvalue`` is below 0.05.
 
     Examples
     --------
@@ -106,17 +107,15 @@ def compare(
     check_choice("correction", correction, (None, "bonferroni", "fdr"))
     if paired and len(a) != len(b):
         raise ValueError(f"paired needs as many runs on each side, not {len(a)} and {len(b)}.")
-    if len({(run.study.options.revision, run.study.options.protocol) for run in a + b}) > 1:
-        a, b = ([_with_current_method(run) for run in side] for side in (a, b))
+    if len({run.study.options.protocol for run in a + b}) > 1:
+        a, b = ([_with_robust_protocol(run) for run in side] for side in (a, b))
     design = Design(len(a), len(b), paired, correction)
     names = _common_features([run.study for run in a + b])
     _warn_of_other_questions([run.study for run in a + b])
-    metric = metric_for(
-        metric or getattr(a[0].result, "metric", None), regression=not a[0].study.label.categorical
-    )
+    metric = _metric_of(a[0], metric)
     with single_threaded_blas():
         effects = _effect_columns(a + b, design, names, check_seed(seed))
-        table = pd.DataFrame({"feature": names, **effects, **_cost_columns(a + b, design, names, metric)})
+        table = pd.DataFrame({"feature": names, **_price_columns(a + b, design, names, metric), **effects})
     table.attrs["metric"] = metric
     return table
 
@@ -139,49 +138,59 @@ def _effect_columns(runs: list[Run], design: Design, names: list[Name], seed: in
     return {"effect_a": found.pop("a"), "effect_b": found.pop("b"), **found}
 
 
-def _cost_columns(
-    runs: list[Run], design: Design, names: list[Name], metric: Metric
-) -> dict[str, np.ndarray]:
-    """Each row's influence on the difference is the difference of its influences on the runs."""
-    sign, contrast = -1 if metric in LOSSES else 1, design.contrast
-    scores, costs = np.full((2, len(runs), len(names)), np.nan)
-    unseen, reasons = np.zeros(len(names)), np.full(len(names), "", object)
-    pricings = {run.alike: Pricing(run.study) for run in runs}
-    units = pricings[runs[0].alike].target.units.max() + 1
-    influence, column = np.zeros((len(names), units)), {name: at for at, name in enumerate(names)}
-    for index, run in enumerate(runs):
-        pricing = pricings[run.alike]
-        estimates, problem = _estimates(run, pricing, metric)
-        for name, at in column.items():
-            priced = pricing.priced(name)
-            if name in estimates and priced.weights:
-                result = estimates[name]
-                scores[index] = result.now[0]
-                costs[index, at] = (
-                    sign * (result.now - result.then)[0] if priced.weights.answerable else np.nan
-                )
-                influence[at] += contrast[index] * result.influence[:, 0]
-                in_holes = (result.most - result.least)[0] ** 2 / 12  # as if anywhere between the bounds
-                unseen[at] += abs(contrast[index]) * (result.unseen[0] + in_holes)
-            reasons[at] = problem or reasons[at] or priced.reason
-    found = design.judge(costs, (influence**2).sum(axis=1) + unseen, max(units - 1, 1))
-    sides = {"score_a": scores[: design.a].mean(axis=0), "score_b": scores[design.a :].mean(axis=0)}
-    return {**sides, **{f"cost_{name}": values for name, values in found.items()}, "cost_reason": reasons}
+def _metric_of(run: Run, asked: Metric | None) -> Metric:
+    label, answers = run.study.label, _answers(run)
+    usual = None if isinstance(answers, str) else default_metric(label, answers)
+    return metric_for(asked or getattr(run.result, "metric", usual), regression=not label.categorical)
 
 
-def _estimates(run: Run, pricing: Pricing, metric: Metric) -> tuple[dict[Name, Estimate], str]:
+def _answers(run: Run) -> Answers | str:
     """Or why there are none: effects can be compared even where the predictions give no metric."""
     try:
-        answers: Answers = (
-            run.result.answers if isinstance(run.result, Reliance) else dataset.answers_of(run.result.data)
-        )
-        if problem := why_unknown(metric, answers, run.place):
-            return {}, problem
-        return {
-            name: each for name, _, each in pricing.estimates(metric, answers, np.array([run.place])) if each
-        }, ""
+        return run.result.answers if isinstance(run.result, Reliance) else dataset.answers_of(run.result.data)
     except NoMetricError as error:
-        return {}, str(error)
+        return str(error)
+
+
+def _price(run: Run, pricing: Pricing, names: list[Name], metric: Metric) -> list[Found] | str:
+    """An entry per feature, or why there is none."""
+    if isinstance(answers := _answers(run), str):
+        return answers
+    try:
+        problem = why_unknown(metric, answers, run.place)
+        return problem or list(pricing.estimates(metric, answers, np.array([run.place]), names))
+    except NoMetricError as error:
+        return str(error)
+
+
+def _price_columns(runs: list[Run], design: Design, names: list[Name], metric: Metric) -> dict[str, object]:
+    """Each row's influence on the difference of the costs is the difference of its influences on the runs."""
+    sign, contrast = -1 if metric in LOSSES else 1, design.contrast
+    pricings = {run.alike: Pricing(run.study) for run in runs}
+    priced = [_price(run, pricings[run.alike], names, metric) for run in runs]
+    problem = next((each for each in priced if isinstance(each, str)), "")
+    scores, costs = np.full((2, len(runs), len(names)), np.nan)
+    variance, reasons, harms = np.zeros(len(names)), [problem] * len(names), []
+    for at in range(len(names)):
+        found = [] if problem else [each[at] for each in priced if not isinstance(each, str)]
+        harms.append(harm_changes(found[: design.a], found[design.a :]))
+        influence = np.zeros(1)
+        for index, (feature, _, score, result) in enumerate(found):
+            scores[index, at], reasons[at] = score[0], reasons[at] or feature.reason
+            if result and feature.weights and feature.weights.answerable:
+                costs[index, at] = sign * (result.plain - result.reweighted)[0]
+                influence = influence + contrast[index] * result.influence[:, 0]
+                absent = (result.most - result.least)[0] ** 2 / 12  # as if anywhere between the bounds
+                variance[at] += abs(contrast[index]) * (result.small_bin_variance[0] + absent)
+        variance[at] += influence @ influence
+    judged = design.judge(costs, variance, max(pricings[runs[0].alike].target.units.max(), 1))
+    return {
+        **pd.DataFrame(harms).to_dict("series"),
+        "score_a": scores[: design.a].mean(axis=0),
+        "score_b": scores[design.a :].mean(axis=0),
+        **{f"cost_{name}": values for name, values in judged.items()},
+        "cost_reason": reasons,
+    }
 
 
 def _read_side(sources: Source | Sequence[Source], step: Step | None, argument: str) -> list[Run]:
@@ -203,9 +212,9 @@ def _read_side(sources: Source | Sequence[Source], step: Step | None, argument: 
     return side
 
 
-def _with_current_method(run: Run) -> Run:
+def _with_robust_protocol(run: Run) -> Run:
     """Effects are computed anew here, and must be so in one way for all runs."""
-    options = replace(run.study.options, revision=REVISION, protocol="robust")
+    options = replace(run.study.options, protocol="robust")
     return run._replace(study=replace(run.study, options=options))
 
 
@@ -268,14 +277,8 @@ def _effects(runs: list[Run], names: list[Name], rows: np.ndarray) -> np.ndarray
     effects = []
     for _, study, scores, _, key in runs:
         if key not in grids:
-            grids[key] = grid_of(study.effects_only(rows))
-        by_name = dict(
-            zip(
-                study.features,
-                grids[key].evaluate_all(scores[rows]).effect[:, 0],
-                strict=True,
-            )
-        )
+            grids[key] = grid_of(study.untested_rows(rows))
+        by_name = dict(zip(study.features, grids[key].evaluate_all(scores[rows]).effect[:, 0], strict=True))
         effects.append([by_name[name] for name in names])
     return np.array(effects)
 

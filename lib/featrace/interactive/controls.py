@@ -61,8 +61,8 @@ def close_all(widget: widgets.Widget) -> None:
 
 ALPHAS = (1e-6, 1e-5, 1e-4, 0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 VOTES = {"majority of the tests": "majority", "any test": "any", "all tests": "all"}
-SHOWS = {"verdict": "verdict", "tests that reject": "tests", "effect": "effect", "cost": "cost"}
-ORDERS = ("as given", "effect", "cost")
+SHOWS = {"verdict": "verdict", "tests that reject": "tests", "effect": "effect"}
+ORDERS, PRICES = ("as given", "effect"), ("harm", "cost")
 _SETTINGS = ("alpha", "correction", "vote", "show", "order", "search", "scale")
 
 
@@ -91,10 +91,10 @@ class Controls:
         self._steps = distinct_labels(map(step_label, self.steps), 40)
         self.feature = dropdown("feature", self._names, 300, value=self.features.index(strongest))
         self.search = widgets.Text(description="search", style=FULL_LABEL, layout={"width": "200px"})
-        priced = any(usage.has_inputs for usage in usages)  # costs are computed from the inputs
+        prices = PRICES * any(usage.has_inputs for usage in usages)  # they are computed from the inputs
         many = len(self.features) > MOST_LABELS
-        self.order = dropdown("sort by", ORDERS[: 2 + priced], 160, value="effect" if many else ORDERS[0])
-        self.show = dropdown("map", list(SHOWS.items())[: 3 + priced], 180)
+        self.order = dropdown("sort by", ORDERS + prices, 160, value="effect" if many else ORDERS[0])
+        self.show = dropdown("map", [*SHOWS.items(), *zip(prices, prices, strict=True)], 180)
         alphas = sorted({*ALPHAS, *(usage.options.alpha for usage in usages)})
         self.alpha = dropdown("alpha", [(f"{a:g}", a) for a in alphas], 130, value=first.options.alpha)
         self.correction = dropdown(

@@ -13,7 +13,7 @@ from featrace.independence.strata import used_rows
 from featrace.independence.studies import (
     conditions_of,
 )
-from featrace.inputs.predictions import output_names
+from featrace.inputs.scores import output_names
 from featrace.interactive.overview import spread
 from featrace.interactive.theme import SYMBOLS, TEMPLATE, Spec, literal, literals
 from featrace.usage import dataset

@@ -26,8 +26,8 @@ def explore(
     """Open a result with controls, in JupyterLab or another notebook. It needs the extra ``explore``.
 
     The widget shows the relative usage, the model's metric and the feature x step map. For the chosen cell it
-    shows the effect, the cost, and the feature against the prediction. Its controls judge the stored p-values
-    again and run no test. Its ``verdicts()`` is a table of what it shows.
+    shows the effect, harm and cost, and the feature against the prediction. Its controls judge the stored
+    p-values again and run no test. Its ``verdicts()`` is a table of what it shows.
 
     Parameters
     ----------

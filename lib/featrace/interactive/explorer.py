@@ -9,7 +9,8 @@ import ipywidgets as widgets
 import numpy as np
 import pandas as pd
 
-from featrace.interactive.controls import Controls, Panel, notes_html
+from featrace.costs.result import ranking
+from featrace.interactive.controls import PRICES, Controls, Panel, notes_html
 from featrace.interactive.overview import Names, Run, map_colors, scale_colors
 from featrace.interactive.pane import Pane
 from featrace.usage.result import Usage
@@ -107,20 +108,24 @@ class Explorer(Panel):
         """What the features are sorted by. One that the data cannot price ranks by the most it could cost."""
         places = [at for at, name in enumerate(pane.features) if name in names]
         keys = strengths(pane.usage.data)[places]
-        if self.controls.order.value == "cost" and places:
+        if (order := self.controls.order.value) in PRICES and places:
             self.status.value = notes_html([f"Pricing {len(places):,} features."])
-            cost, most = (pane.costs.values(places, column)[-1] for column in ("cost", "cost_high"))
-            keys = np.where(np.isnan(cost), most, cost)
+            last = pd.concat([pane.costs.table(at)[-1:] for at in places], ignore_index=True)
+            keys = (
+                -ranking(last).argsort()
+                if order == "harm"
+                else last["cost"].fillna(last["cost_high"]).to_numpy()
+            )
         return pd.Series(keys, pd.Index([pane.features[at] for at in places], dtype=object))
 
     def _draw_maps(self, _change: Any = None) -> None:
         show, usages = self.controls.show.value, [pane.usage for pane in self.panes]
-        costs = [pane.costs.values(pane.run.rows.tolist()) if show == "cost" else None for pane in self.panes]
-        ends = _range([np.zeros(1), *(each for each in costs if each is not None)], 0) or [0, 1]
-        for pane, own in zip(self.panes, costs, strict=True):
+        prices = [pane.prices(show) if show in PRICES else None for pane in self.panes]
+        ends = _range([np.zeros(1), *(each for each in prices if each is not None)], 0) or [0, 1]
+        for pane, own in zip(self.panes, prices, strict=True):
             pane.judge()
             tests = len(pane.judgement.rule.tests)
-            colors = scale_colors("cost", *ends) if show == "cost" else map_colors(show, tests, usages)
+            colors = scale_colors(show, *ends) if show in PRICES else map_colors(show, tests, usages)
             pane.run_view.show(pane.run, show, colors, own)
         self._draw_cells()
         self.status.value = ""

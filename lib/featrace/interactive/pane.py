@@ -11,10 +11,9 @@ import pandas as pd
 
 from featrace.base.messages import distinct_labels
 from featrace.costs.answers import Answers, NoMetricError
-from featrace.costs.metrics import TITLES
-from featrace.costs.pricing import Pricing
-from featrace.costs.result import Reliance
-from featrace.inputs.study import Study
+from featrace.costs.metrics import default_metric
+from featrace.costs.pricing import UNKNOWN, Pricing
+from featrace.costs.sentences import in_words
 from featrace.interactive.controls import Controls, dropdown, escaped, notes_html
 from featrace.interactive.dependence import Dependence, Points
 from featrace.interactive.examples import Examples
@@ -43,49 +42,45 @@ from featrace.usage.verdicts import UNTESTABLE
 from featrace.viz.usage_figures import MOST_LABELS
 
 NO_INPUTS = (
-    "This result holds no inputs, so there is no cost, and no scatter of a feature against the prediction. "
-    "A result keeps them unless it is saved with inputs=False."
+    "This result holds no inputs, so there is no harm or cost, and no scatter of a feature against the "
+    "prediction. A result keeps them unless it is saved with inputs=False."
 )
 
 
 class Costs:
-    """A result's costs in its default metric. A feature is priced when it is first asked for."""
+    """A result's harms and costs, by the default metric. A feature is priced when it is first asked for."""
 
     def __init__(self, usage: Usage) -> None:
-        self._usage, self._tables = usage, dict[int, tuple[str, pd.DataFrame]]()
+        self._data, self._tables = usage.data, dict[int, pd.DataFrame]()
+        self._has_inputs = usage.has_inputs
 
     @cached_property
-    def _inputs(self) -> tuple[Study, Answers] | str:
+    def _inputs(self) -> tuple[Pricing, Answers] | str:
         """Or why there are no costs."""
         try:
-            data = self._usage.data
-            return (dataset.study_of(data), dataset.answers_of(data)) if self._usage.has_inputs else ""
+            return (
+                (Pricing(dataset.study_of(self._data)), dataset.answers_of(self._data))
+                if self._has_inputs
+                else ""
+            )
         except NoMetricError as error:
             return f"no cost: {error}"
 
-    def _priced(self, feature: int, study: Study, answers: Answers) -> tuple[str, pd.DataFrame]:
-        if feature not in self._tables:
-            alone = replace(study, features=dict([list(study.features.items())[feature]]))
-            result = Reliance(Pricing(alone), self._usage.data["step"].values, answers, None)
-            self._tables[feature] = TITLES[result.metric], result.to_frame()
-        return self._tables[feature]
-
-    def values(self, features: Sequence[int], column: str = "cost") -> np.ndarray:
-        """(steps, features)."""
+    def table(self, feature: int) -> pd.DataFrame:
+        """Its rows of :meth:`Reliance.to_frame`."""
+        steps = self._data["step"].values
         if isinstance(self._inputs, str):
-            return np.full((self._usage.data.sizes["step"], len(features)), np.nan)
-        return np.column_stack([self._priced(at, *self._inputs)[1][column] for at in features])
+            return pd.DataFrame(UNKNOWN, steps)
+        if feature not in self._tables:
+            pricing, answers = self._inputs
+            metric, name = default_metric(pricing.study.label, answers), self._data["feature"][feature].item()
+            self._tables[feature] = pricing.table(metric, answers, steps, [name])
+        return self._tables[feature]
 
     def text(self, step: int, feature: int) -> str:
         if isinstance(self._inputs, str):
             return self._inputs
-        title, table = self._priced(feature, *self._inputs)
-        cost, low, high, reason = table.loc[step, ["cost", "cost_low", "cost_high", "reason"]]
-        if np.isnan(low):
-            return f"no cost: {reason}"
-        if np.isnan(cost):
-            return f"cost from {low:z.3f} to {high:z.3f} in {title}: {reason}"
-        return f"cost {cost:z.3f} ({low:z.3f} to {high:z.3f}) in {title}"
+        return in_words(self.table(feature).iloc[step], self._inputs[1], "the feature")
 
 
 class RunView:
@@ -105,10 +100,10 @@ class RunView:
             0, lambda x, y: choose(int(np.abs(self.axis.places - x).argmin()), int(self._rows[round(y)]))
         )
 
-    def show(self, run: Run, show: str, colors: Spec, costs: np.ndarray | None) -> None:
+    def show(self, run: Run, show: str, colors: Spec, prices: np.ndarray | None) -> None:
         cells, self._rows = map_values(run, show, self.axis), run.rows
-        if costs is not None:
-            cells["z"] = with_gaps(costs[self.axis.drawn].T.round(4))
+        if prices is not None:
+            cells["z"] = with_gaps(prices[self.axis.drawn].T.round(4))
         if not np.array_equal(run.rows, self._first_rows):
             cells |= map_rows(run, self.axis, self._names.step)
         rows = feature_axis(run, self._names.feature) | {"uirevision": str(run.rows)}
@@ -137,8 +132,8 @@ class CellView(widgets.VBox):
         outputs = distinct_labels(self._dependence.output_names if self._dependence else [""], 30)
         self.output = dropdown("output", [(name, place) for place, name in enumerate(outputs)])
         self.output.layout.display = None if len(outputs) > 1 else "none"
-        parts = [self.numbers, self.output, self.figure, self.examples, self.notes]
-        super().__init__([part for part in parts if part is not None])
+        children = [self.numbers, self.output, self.figure, self.examples, self.notes]
+        super().__init__([child for child in children if child is not None])
 
     def describe(self, step: int, feature: int, judgement: Judgement, cost: str) -> None:
         cell, rule = self.usage.data.isel(step=step, feature=feature), judgement.rule
@@ -198,6 +193,10 @@ class Pane:
     @property
     def judgement(self) -> Judgement:
         return self.run.judgement
+
+    def prices(self, column: str) -> np.ndarray:
+        """(steps, the map's rows) of the harm or the cost."""
+        return np.column_stack([self.costs.table(at)[column] for at in self.run.rows.tolist()])
 
     def judge(self) -> None:
         rule = self._controls.rule_for(self.usage)

@@ -24,9 +24,9 @@ def strength_figure(runs: Mapping[float, Reliance], feature: Name | None = None)
     runs : dict of strength to Reliance
         Each on the same features and metric, with 0 for plain training. Their last steps are shown.
     feature : name, optional
-        The one that was steered away from. The default is the costliest at the least strength.
+        The one that was steered away from. The default is the most harmful at the least strength.
     """
-    tables = {s: runs[s].summary().set_index("feature") for s in sorted(runs)}
+    tables = {s: runs[s].summary(full=True).set_index("feature") for s in sorted(runs)}
     if len({(runs[s].metric, frozenset(table.index)) for s, table in tables.items()}) != 1:
         raise ValueError("runs must hold one or more results, all with the same features and metric.")
     names = next(iter(tables.values())).index
@@ -44,7 +44,7 @@ def strength_figure(runs: Mapping[float, Reliance], feature: Name | None = None)
     bars = {"array": first["error_x.array"], "arrayminus": first["error_x.arrayminus"], "width": 0}
     data = [dots | {"x": first["x"], "error_x": bars, "hovertemplate": "cost %{x:.3f}<extra></extra>"}]
     data[0]["y"] = list(range(len(shown[0])))
-    curves = {"score": "as it is", "score_without": f"once {literal(feature, 20)} tells nothing"}
+    curves = {"score": "as it is", "score_without": f"if {literal(feature, 20)} were unrelated to the label"}
     for (column, name), color in zip(curves.items(), PALETTE, strict=False):
         values = with_gaps(np.array([table.loc[feature, column] for table in tables.values()], float))
         line = {"type": "scatter", "name": name, "line": {"color": color}, "xaxis": "x2", "yaxis": "y2"}

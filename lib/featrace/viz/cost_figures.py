@@ -1,16 +1,16 @@
-"""Figures of costs: the features ranked at one step, and the costliest over a run."""
+"""Figures of harms and costs: the features ranked at one step, and the first of them over a run."""
 
-from typing import Any
+from typing import Literal
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
+from featrace.viz.drawing import draw_curves, draw_intervals, stacked_axes
 from featrace.viz.names import label_rows, plain, plain_labels, with_fonts
-from featrace.viz.style import GREY, PALETTE, STYLE, axes_or_new, legend_beside
+from featrace.viz.style import PALETTE, STYLE, axes_or_new
 
 MOST_RANKED, MOST_CURVES = 15, 5
 
@@ -18,29 +18,50 @@ MOST_RANKED, MOST_CURVES = 15, 5
 def plot_reliance(
     ranked: pd.DataFrame,
     table: pd.DataFrame,
-    metric_name: str,
+    titles: tuple[str, str],
     *,
     step_name: str = "step",
     figure: Figure | None = None,
 ) -> Figure:
-    """``ranked`` is a result's ``summary()``, and ``table`` its ``to_frame()``."""
+    """``ranked`` is a ``summary()``, ``table`` its ``to_frame()``, and ``titles`` measure harm and cost."""
     several = table["step"].nunique() > 1
-    heights = [0.6 + 0.26 * min(len(ranked), MOST_RANKED), *[2.0] * several]
+    heights = [1.3 + 0.26 * min(len(ranked), MOST_RANKED), *[2.5] * several]
     with mpl.rc_context(STYLE):
-        if figure is None:
-            from matplotlib import pyplot as plt
-
-            figure = plt.figure()
-        figure.set_layout_engine("constrained")
-        figure.set_size_inches(7.5, sum(heights) + 0.7 * len(heights))
-        axes = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
-        plot_costs(ranked, ax=axes[0], metric_name=metric_name)
+        figure, axes = stacked_axes(figure, heights, sum(heights), ncols=2, squeeze=False)
+        plot_harms(ranked, ax=axes[0, 0], metric_name=titles[0])
+        plot_costs(ranked, ax=axes[0, 1], metric_name=titles[1]).tick_params(labelleft=False)
         if several:
-            axes[0].set_title(f"At {step_name} {plain(ranked['step'].iloc[0])}")
-            with_fonts(axes[0])
-            known = ranked["feature"][ranked["cost"].notna()][:MOST_CURVES].tolist()
-            plot_cost_curves(table[table["feature"].isin(known)], ax=axes[1], step_name=step_name)
+            axes[0, 0].set_title(plain(f"At {step_name} {ranked['step'].iloc[0]}"))
+            with_fonts(axes[0, 0])
+            first = table[table["feature"].isin(ranked["feature"][:MOST_CURVES])]
+            plot_cost_curves(first, ax=axes[1, 0], step_name=step_name, show="harm").get_legend().remove()  # type: ignore[union-attr]
+            plot_cost_curves(first, ax=axes[1, 1], step_name=step_name)
     return figure
+
+
+def plot_harms(ranked: pd.DataFrame, *, ax: Axes | None = None, metric_name: str = "accuracy") -> Axes:
+    """The first rows of ``Reliance.summary()``: each harm with its interval, grey where none is shown.
+
+    Parameters
+    ----------
+    ranked, ax, metric_name
+        As for :func:`plot_costs`.
+    """
+    ax = _plot_ranked(ranked, ax, "harm", metric_name)
+    assumed = ranked["harm"][:MOST_RANKED].where(ranked["harm_is_assumed"]).to_numpy()
+    if not np.isnan(assumed).all():
+        ax.plot(
+            assumed,
+            range(len(assumed)),
+            "o",
+            color=PALETTE[1],
+            mfc="white",
+            ms=7.5,
+            label="assumed",
+            zorder=4,
+        )
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
+    return ax
 
 
 def plot_costs(ranked: pd.DataFrame, *, ax: Axes | None = None, metric_name: str = "accuracy") -> Axes:
@@ -55,35 +76,39 @@ def plot_costs(ranked: pd.DataFrame, *, ax: Axes | None = None, metric_name: str
     metric_name : str
         For the axis.
     """
+    return _plot_ranked(ranked, ax, "cost", metric_name)
+
+
+def _plot_ranked(ranked: pd.DataFrame, ax: Axes | None, column: str, metric_name: str) -> Axes:
     shown = ranked[:MOST_RANKED]
-    ax, places = axes_or_new(ax, figsize=(7.5, 1.2 + 0.26 * len(shown))), np.arange(len(shown))
-    cost, low, high = (shown[name].to_numpy(float) for name in ("cost", "cost_low", "cost_high"))
-    bounded = np.isnan(cost) & ~np.isnan(low)
+    ax = axes_or_new(ax, figsize=(7.5, 1.2 + 0.26 * len(shown)))
+    value, low, high = shown[[column, f"{column}_low", f"{column}_high"]].to_numpy(float).T
     ends = np.abs(np.r_[low, high])
     high = np.minimum(high, 1.3 * ends[np.isfinite(ends)].max(initial=1e-3))  # a loss has no upper bound
-    colors = np.where((low > 0) | (high < 0), PALETTE[0], GREY)[~bounded].tolist()
-    ax.axvline(0, color="black", linewidth=0.8)
-    ax.hlines(places[~bounded], low[~bounded], high[~bounded], colors=colors, linewidth=2)
-    ax.scatter(cost[~bounded], places[~bounded], c=colors, zorder=3)
-    if bounded.any():
-        style: dict[str, Any] = {
-            "facecolor": "none",
-            "edgecolor": PALETTE[1],
-            "hatch": "////",
-            "label": "bounds only",
-        }
-        ax.barh(places[bounded], (high - low)[bounded], 0.6, left=low[bounded], **style)
+    draw_intervals(ax, value, np.where(np.isnan(value), np.nan, low), high, (low > 0) | (high < 0))
+    if len(bounded := np.flatnonzero(np.isnan(value) & ~np.isnan(high))):
+        start = np.nan_to_num(low[bounded])
+        width = high[bounded] - start
+        ax.barh(bounded, width, 0.6, start, fill=False, ec=PALETTE[1], hatch="////", label="bounds only")
         ax.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
-    names = zip(plain_labels(shown["feature"]), np.isnan(low).tolist(), strict=True)
-    label_rows(ax, [name + " (unknown)" * unknown for name, unknown in names])
-    left_out = f" (the first {len(shown)} of {len(ranked):,} features)" if len(ranked) > len(shown) else ""
-    ax.set(xlabel=f"cost in {metric_name}{left_out}", ylim=(len(shown) - 0.4, -0.6))
+    for place in np.flatnonzero(np.isnan(high)):
+        ax.annotate(" unknown", (0, place), va="center", fontsize=9)
+    label_rows(ax, plain_labels(shown["feature"]))
+    left_out = f" ({len(shown)} of {len(ranked):,} features)" * (len(ranked) > len(shown))
+    ax.set(xlabel=plain(f"{column} in {metric_name}{left_out}", 80), ylim=(len(shown) - 0.4, -0.6))
     ax.use_sticky_edges = False
+    ax.locator_params(axis="x", nbins=4)
     return ax
 
 
-def plot_cost_curves(table: pd.DataFrame, *, ax: Axes | None = None, step_name: str = "step") -> Axes:
-    """Rows of ``Reliance.to_frame()``: each feature's cost per step, with its 95% band.
+def plot_cost_curves(
+    table: pd.DataFrame,
+    *,
+    ax: Axes | None = None,
+    step_name: str = "step",
+    show: Literal["cost", "harm"] = "cost",
+) -> Axes:
+    """Rows of ``Reliance.to_frame()``: each feature's cost or harm per step, with its 95% band.
 
     Parameters
     ----------
@@ -93,22 +118,14 @@ def plot_cost_curves(table: pd.DataFrame, *, ax: Axes | None = None, step_name: 
         Where to draw. The default is a new figure.
     step_name : str
         What a step is called, such as "epoch".
+    show : "cost" or "harm"
+        Which of them to draw.
     """
-    ax, lines, names = axes_or_new(ax), [], []
+    ax, steps = axes_or_new(ax), pd.Index(table["step"].unique())
     ax.axhline(0, color="black", linewidth=0.8)
-    numbered = pd.api.types.is_numeric_dtype(table["step"])
-    for name, rows in table.groupby("feature", sort=False):
-        steps = rows["step"] if numbered else range(len(rows))
-        lines += ax.plot(steps, rows["cost"], marker="." * (len(rows) <= 15))
-        ax.fill_between(
-            steps, rows["cost_low"], rows["cost_high"], color=lines[-1].get_color(), alpha=0.18, linewidth=0
-        )
-        names.append(name)
-    if not numbered:
-        labels = dict(enumerate(plain_labels(table["step"].unique(), 16)))
-        ax.xaxis.set_major_formatter(lambda at, _: labels.get(round(at), ""))
-    if not pd.api.types.is_float_dtype(table["step"]):
-        ax.xaxis.set_major_locator(MaxNLocator(8 if numbered else 5, integer=True, steps=[1, 2, 5, 10]))
-    ax.set(xlabel=step_name, ylabel="cost")
-    legend_beside(ax, lines, plain_labels(names, 24))
-    return with_fonts(ax, table["step"].unique().tolist())
+    curves = {
+        name: rows.set_index("step").reindex(steps)[[show, f"{show}_low", f"{show}_high"]].to_numpy(float).T
+        for name, rows in table.groupby("feature", sort=False)
+    }
+    ax.set_ylabel(show)
+    return draw_curves(ax, steps.to_numpy(), curves, step_name)

@@ -1,6 +1,7 @@
 """Figures of a result: usage per step, the feature x step map, and effects with their intervals."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any, Protocol
 
@@ -11,14 +12,14 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm, Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from featrace.base.arguments import check_choice
 from featrace.independence.registry import REGISTERED, title_of
 from featrace.inputs.columns import from_tensor
 from featrace.typing import Curve, Name, Shown
+from featrace.viz.drawing import draw_curves, draw_intervals, label_steps, marker, positions, stacked_axes
 from featrace.viz.names import label_rows, plain, plain_labels, with_fonts
-from featrace.viz.style import GREY, PALETTE, STYLE, axes_or_new, legend_beside
+from featrace.viz.style import GREY, PALETTE, STYLE, axes_or_new
 
 PROTOCOL_NAMES = {"robust": "default protocol", "paper": "paper's protocol"}
 MOST_LABELS = 40
@@ -90,17 +91,14 @@ def plot_usage(
 ) -> Figure:
     """Relative usage, a metric of the model if there is one, and the map, on one axis of steps."""
     check_choice("show", show, ("tests", "effect"))
-    metric = read_curve(metric, usage)
+    curve, steps = read_curve(metric, usage), usage.data["step"].values
     map_height = max(0.17 * min(usage.data.sizes["feature"], MOST_LABELS), 1.4)
-    heights = [1.6, *([] if metric is None else [1.0]), map_height]
+    heights = [1.6, *([] if curve is None else [1.0]), map_height]
     with mpl.rc_context(STYLE):
-        figure = figure or _new_figure()
-        figure.set_layout_engine("constrained")
-        figure.set_size_inches(7.5, sum(heights) + 0.9)
-        axes = figure.subplots(len(heights), sharex=True, height_ratios=heights)
+        figure, axes = stacked_axes(figure, heights, sum(heights) + 0.9, sharex=True)
         plot_usage_curves(usage, ax=axes[0], step_name="")
-        if metric is not None:
-            axes[1].plot(_positions(usage), metric, color="black", marker=_marker(usage))
+        if curve is not None:
+            axes[1].plot(positions(steps), curve, color="black", marker=marker(steps))
             axes[1].set_ylabel(plain(metric_name))
             with_fonts(axes[1])
         plot_usage_map(usage, ax=axes[-1], show=show, step_name=step_name)
@@ -134,26 +132,19 @@ def plot_usage_curves(
     legend : bool
         Whether to draw one.
     """
-    ax = axes_or_new(ax)
-    positions, marker = _positions(usage), _marker(usage)
-    # A step at which nothing could be tested is a gap, not a usage of 0.
-    gaps = np.where(usage.rejections.isna().all(axis=1), np.nan, 0)
+    ax, steps = axes_or_new(ax), usage.data["step"].values
+    draw = partial(ax.plot, positions(steps), marker=marker(steps))
+    # A step at which nothing could be tested is left out. Its usage is not 0.
+    untested = np.where(usage.rejections.isna().all(axis=1), np.nan, 0)
     if by_test and usage.data.sizes["test"] > 1:
         for test, share in usage.usage_by_test.items():
-            style: dict[str, Any] = {
-                "color": color_of(str(test)),
-                "linewidth": 1,
-                "alpha": 0.85,
-                "marker": marker,
-            }
-            ax.plot(positions, share + gaps, label=title_of(str(test)), **style)
-    ax.plot(positions, usage.relative_usage + gaps, color=color, label=label, marker=marker)
+            draw(share + untested, label=title_of(str(test)), color=color_of(str(test)), lw=1, alpha=0.85)
+    draw(usage.relative_usage + untested, color=color, label=label)
     ax.set_ylabel("relative usage")
     ax.set_ylim(-0.03 * ax.dataLim.y1 if ax.dataLim.y1 > 0 else -0.03, max(1.06 * ax.dataLim.y1, 0.05))
     if legend:
         ax.legend(ncols=4, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, borderpad=0.2)
-    _label_steps(ax, usage, step_name)
-    return ax
+    return label_steps(ax, steps, step_name)
 
 
 def plot_usage_map(
@@ -194,7 +185,7 @@ def plot_usage_map(
         values, norm = data["effect"].values, Normalize(0, effect_limit(data))
     values = pd.DataFrame(values, columns=data["feature"].values)[names].to_numpy().T
     colors = mpl.colormaps["viridis"].with_extremes(bad="0.8")
-    edges = _edges(_positions(usage)), np.arange(len(names) + 1) - 0.5
+    edges = _edges(positions(data["step"].values)), np.arange(len(names) + 1) - 0.5
     mesh = ax.pcolormesh(*edges, values, cmap=colors, norm=norm, rasterized=True)
     label_rows(ax, plain_labels(names), fontsize=9)
     cut = not groups and len(names) < len(every)
@@ -205,8 +196,7 @@ def plot_usage_map(
     if colorbar:
         label, ticks = ("tests that reject", range(count + 1)) if show == "tests" else ("effect", None)
         ax.figure.colorbar(mesh, ax=ax, label=label, ticks=ticks, pad=0.015, aspect=25).minorticks_off()
-    _label_steps(ax, usage, step_name)
-    return ax
+    return label_steps(ax, data["step"].values, step_name)
 
 
 def plot_effects(
@@ -225,18 +215,12 @@ def plot_effects(
     step_name : str
         What a step is called, such as "epoch".
     """
-    ax, positions = axes_or_new(ax), _positions(usage)
     if features is None:
         features = usage.data["effect"].fillna(0).max("step").to_series().nlargest(6).index.tolist()
-    lines = []
-    for feature in features:
-        cells = usage.data.sel(feature=feature)
-        lines += ax.plot(positions, cells["effect"], marker=_marker(usage))
-        band = cells["effect_low"], cells["effect_high"]
-        ax.fill_between(positions, *band, color=lines[-1].get_color(), alpha=0.18, linewidth=0)
+    bands = usage.data[["effect", "effect_low", "effect_high"]].to_dataarray()
+    curves = {feature: bands.sel(feature=feature).values for feature in features}
+    ax = draw_curves(axes_or_new(ax), usage.data["step"].values, curves, step_name)
     ax.set(ylabel="effect", ylim=(0, None))
-    legend_beside(ax, lines, plain_labels(features))
-    _label_steps(ax, usage, step_name)
     return ax
 
 
@@ -253,44 +237,14 @@ def plot_differences(comparison: pd.DataFrame, *, ax: Axes | None = None, label:
         Says on the axis what was subtracted from what.
     """
     ax = axes_or_new(ax, figsize=(7.5, 1 + 0.3 * len(comparison)))
-    places, colors = np.arange(len(comparison)), np.where(comparison["differs"], PALETTE[0], GREY).tolist()
-    ax.axvline(0, color="black", linewidth=0.8)
-    ax.hlines(places, comparison["low"], comparison["high"], colors=colors, linewidth=2)
-    ax.scatter(comparison["difference"], places, c=colors, zorder=3)
-    ax.set_xlabel(f"difference in effect ({label})")
+    draw_intervals(ax, *(comparison[name] for name in ("difference", "low", "high", "differs")))
+    ax.set_xlabel(f"difference in effect ({plain(label, 80)})")
     label_rows(ax, plain_labels(comparison["feature"]))
     return ax
 
 
-def _new_figure() -> Figure:
-    from matplotlib import pyplot as plt
-
-    return plt.figure()
-
-
-def _positions(usage: Usage) -> np.ndarray:
-    steps = usage.data["step"].values
-    return steps if steps.dtype.kind in "iuf" else np.arange(len(steps))
-
-
-def _marker(usage: Usage) -> str:
-    return "." if usage.data.sizes["step"] <= 15 else ""
-
-
-def _edges(positions: np.ndarray) -> np.ndarray:
-    if len(positions) == 1:
-        return positions[0] + np.array([-0.5, 0.5])
-    middles = (positions[1:] + positions[:-1]) / 2
-    return np.r_[2 * positions[0] - middles[0], middles, 2 * positions[-1] - middles[-1]]
-
-
-def _label_steps(ax: Axes, usage: Usage, step_name: str) -> None:
-    steps = usage.data["step"].values
-    ax.set_xlabel(step_name)
-    if steps.dtype.kind != "f" and ax.get_xscale() == "linear":
-        ticks = 8 if steps.dtype.kind in "iu" else 5
-        ax.xaxis.set_major_locator(MaxNLocator(ticks, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
-    if steps.dtype.kind not in "iuf":
-        names = dict(enumerate(plain_labels(steps, 16)))
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda place, _: names.get(place, "")))
-    with_fonts(ax, steps.tolist())
+def _edges(places: np.ndarray) -> np.ndarray:
+    if len(places) == 1:
+        return places[0] + np.array([-0.5, 0.5])
+    middles = (places[1:] + places[:-1]) / 2
+    return np.r_[2 * places[0] - middles[0], middles, 2 * places[-1] - middles[-1]]
