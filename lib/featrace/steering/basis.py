@@ -20,7 +20,7 @@ KNOTS = 4
 MOST_LEVELS = 100  # rarer categories count as one
 # Each column adds noise to the gradient, so the rarer kinds of dependence count for less than a trend.
 CURVE_WEIGHT, BY_CLASS_WEIGHT = 0.4, 0.7
-MOST_COLUMNS_BY_CLASS = 100
+MOST_COLUMNS_BY_CLASS, MOST_BOOST = 100, 6
 TREND_RIDGE, CURVE_RIDGE = 0.001, 0.2
 
 
@@ -40,7 +40,12 @@ def away_basis(features: Mapping[Name, Column], label: Column, classes: Levels) 
     basis = np.hstack([trends, CURVE_WEIGHT * curves])
     if label.categorical and len(classes) * basis.shape[1] <= MOST_COLUMNS_BY_CLASS:
         # Without these, a dependence could hide behind opposite signs in two classes.
-        split = np.hstack([basis * (classes.codes == code)[:, None] for code in range(len(classes))])
+        # A small class's are scaled up, or closing a large class's gap would reverse the small one's.
+        variation = np.bincount(classes.codes, (basis**2).sum(axis=1)) + 1e-9
+        boosts = np.minimum(variation.max() // variation, MOST_BOOST)
+        split = np.hstack(
+            [boost * basis * (classes.codes == code)[:, None] for code, boost in enumerate(boosts)]
+        )
         basis = np.hstack([basis, BY_CLASS_WEIGHT * beyond(split, basis)])
     return basis.astype(np.float32)
 
