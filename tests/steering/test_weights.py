@@ -4,6 +4,8 @@ import pytest
 import shortcuts
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import featrace as ft
 
@@ -65,7 +67,7 @@ def test_poor_overlap_is_warned_of():
         ft.balancing_weights({"stamp": y ^ (row < 20)}, y)
     with pytest.warns(ft.OverlapWarning, match="100 of 2,000 rows get the weight 0"):
         assert not ft.balancing_weights({"patch": (y == 0) & (row < 200)}, y)[:200:2].any()
-    with pytest.warns(ft.OverlapWarning, match="determines"):
+    with pytest.warns(ft.OverlapWarning, match="varies within some class"):
         assert np.isfinite(ft.balancing_weights({"copy": y}, y)).all()
     with pytest.warns(ft.OverlapWarning):
         assert np.isfinite(ft.balancing_weights({"leak": y + row / 4000}, y)).all()
@@ -77,3 +79,41 @@ def test_poor_overlap_is_warned_of():
 def test_whole_prices_are_not_taken_for_classes(call):
     with pytest.raises(ValueError, match="task='regression'"):
         call({"x": np.arange(3000) % 2}, np.random.default_rng(0).integers(300, 5000, 3000))
+
+
+@pytest.mark.parametrize("found", [0, 2])
+def test_a_group_with_next_to_no_rows_is_named_with_what_can_work(found):
+    labels = np.repeat(["nevus", "melanoma"], [800, 200])
+    sticker = (np.arange(1000) < 100) | (np.arange(1000) >= 1000 - found)
+    with pytest.warns(
+        ft.OverlapWarning, match=f"'melanoma' has {found or 'none'} of .* sticker = 1.* repair"
+    ):
+        ft.balancing_weights({"sticker": sticker}, labels)
+
+
+def test_several_features_at_many_classes():
+    rng = np.random.default_rng(0)
+    y = rng.integers(100, size=20_000)
+    flag = rng.random(20_000) < 0.25 + 0.5 * (y % 2)
+    features = {"flag": flag, "echo": flag ^ (rng.random(20_000) < 0.2), "size": rng.normal(y / 50)}
+    weights = ft.balancing_weights(features, y)
+    for name, follows in {"flag": y % 2, "echo": y % 2, "size": y}.items():
+        plain, weighted = (correlation(features[name], follows, w) for w in (None, weights))
+        assert abs(weighted) < plain / 5
+
+
+def test_a_stamp_is_balanced_in_full_with_the_inputs_too():
+    full = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        y = rng.integers(2, size=2000)
+        stamp = {"stamp": y ^ (rng.random(2000) < 0.1)}
+        inputs = np.column_stack([rng.normal(2 * y), stamp["stamp"]])
+        full.append(
+            np.allclose(ft.balancing_weights(stamp, y, inputs=inputs), ft.balancing_weights(stamp, y))
+        )
+    assert sum(full) >= 6
+    estimator = make_pipeline(StandardScaler(), LogisticRegression())
+    assert ft.balancing_weights(stamp, y, inputs=inputs, estimator=estimator).max() > 3
+    with pytest.raises(ValueError, match="takes inputs too"):
+        ft.balancing_weights(stamp, y, estimator=estimator)

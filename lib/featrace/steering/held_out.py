@@ -58,10 +58,10 @@ def encoder_for(table: pd.DataFrame | np.ndarray) -> Pipeline:
     return make_pipeline(encoder, StandardScaler())
 
 
-def linear_model(columns: int, *, classifies: bool) -> Any:
-    """The default, for standardised inputs. Each class counts alike, however rare."""
+def linear_model(columns: int, classifies: bool, class_weight: str | None = "balanced") -> Any:
+    """The default estimator, for standardised inputs."""
     if classifies:
-        return LogisticRegression(C=LOGIT_VARIANCE / columns, class_weight="balanced", max_iter=1000)
+        return LogisticRegression(C=LOGIT_VARIANCE / columns, class_weight=class_weight, max_iter=1000)
     return RidgeCV(columns * np.logspace(-3, 2, 11))
 
 

@@ -19,8 +19,10 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from featrace.base.arguments import check_choice
 from featrace.costs.reweighting import Target
-from featrace.inputs.study import plain_options, read_study
+from featrace.inputs.labels import read_labels
+from featrace.inputs.study import plain_options, read_classes, read_study
 from featrace.steering import held_out
 from featrace.steering.basis import beyond, beyond_label, trend_and_curves, whitened, whitening
 from featrace.typing import Embeddings, Features, Name, Task, Values
@@ -35,6 +37,7 @@ def repair(
     *,
     estimator: BaseEstimator | None = None,
     groups: Values | None = None,
+    classes: Values | None = None,
     task: Task = "auto",
     seed: int = 0,
 ) -> "RepairedClassifier | RepairedRegressor":
@@ -48,7 +51,7 @@ def repair(
     ----------
     inputs : (n, dimensions) array or tensor, or a data frame
         The embeddings or the table of the training rows. A table may have text and gaps.
-    labels, features, groups, task
+    labels, features, groups, classes, task
         Of the same rows, as for :func:`reliance`. The features need not be among the inputs.
     estimator : scikit-learn estimator, optional
         The model to repair, which gets the inputs as they are given. The default is a logistic regression
@@ -81,18 +84,20 @@ def repair(
     >>> bool(abs(shortcut) < content / 10)
     True
     """
+    check_choice("task", task, ("auto", "classification", "regression"))
     if estimator is None:
-        classifies = read_study(features, labels, None, None, task, plain_options(seed), tested=False)
-        classifies = classifies.label.categorical
+        classifies = read_labels(labels, task, read_classes(classes)).column.categorical
     else:
         classifies = is_classifier(estimator)
-    model = (RepairedClassifier if classifies else RepairedRegressor)(estimator, seed=seed)
+    model = (RepairedClassifier if classifies else RepairedRegressor)(estimator, classes=classes, seed=seed)
     return model.fit(inputs, labels, features=features, groups=groups)
 
 
 class _Repaired(BaseEstimator):
-    def __init__(self, estimator: BaseEstimator | None = None, *, seed: int = 0) -> None:
-        self.estimator, self.seed = estimator, seed
+    def __init__(
+        self, estimator: BaseEstimator | None = None, *, classes: Values | None = None, seed: int = 0
+    ) -> None:
+        self.estimator, self.classes, self.seed = estimator, classes, seed
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -107,14 +112,16 @@ class _Repaired(BaseEstimator):
             table, y = held_out.as_table(X), validate_data(self, y=y)
         else:
             task: Task = "classification" if classifies else "regression"
-            study = read_study(features, y, None, groups, task, plain_options(self.seed), tested=False)
+            study = read_study(
+                features, y, None, groups, task, plain_options(self.seed, self.classes), tested=False
+            )
             table, y = held_out.labelled_rows(X, study)
         validate_data(self, table, skip_check_array=True)
         self.encoder_ = held_out.encoder_for(table)
         encoded = self.encoder_.fit_transform(table)
         estimator, inputs = self.estimator, table
         if estimator is None:
-            estimator, inputs = held_out.linear_model(encoded.shape[1], classifies=classifies), encoded
+            estimator, inputs = held_out.linear_model(encoded.shape[1], classifies), encoded
         if features is None:
             self.estimators_ = [clone(estimator).fit(inputs, y)]
             self.correction_, self.scale_, self.offset_ = np.zeros((encoded.shape[1], 1)), 1.0, np.zeros(1)
