@@ -218,13 +218,15 @@ def test_many_features_are_searched_and_sorted_and_a_click_hits_its_row():
     assert len(set(rows_of(explorer))) == 40 and rows_of(explorer)[0].endswith("_55")
     explorer.controls.order.value = explorer.controls.show.value = "harm"
     priced = result.reliance().summary()
-    assert rows_of(explorer)[0] == "flag" == priced["feature"][0]
+    assert rows_of(explorer)[1] == "flag" == priced["feature"][1]
     np.testing.assert_allclose(drawn_map(explorer)[:, 0], priced["harm"][:40], atol=1e-4)
     click(explorer, 0, 0)
     assert (
         f"a harm of {priced['harm'][0]:.2f}, {priced['harm_low'][0]:.2f}"
         in explorer.panes[0].cell_view.numbers.value
     )
+    explorer.controls.order.value = "cost"
+    assert rows_of(explorer)[0] == "flag"
     explorer.controls.order.value, explorer.controls.search.value = "as given", "TEXTURE_5"
     assert len(rows_of(explorer)) == len(explorer.controls.feature.options) == 11
     click(explorer, 0, 3)

@@ -16,9 +16,9 @@ from featrace.costs.metrics import (
     LOSSES,
     OF_REGRESSION,
     metric_for,
-    parts_of,
     per_row,
     read_metric,
+    terms_of,
     why_unknown,
 )
 from featrace.inputs.run import Run, read_alike
@@ -199,7 +199,7 @@ def _by_metric(run: Run, metric: Metric) -> Iterator[Subset]:
         if len(classes) < 2:
             raise ValueError(f"metric={metric!r} needs rows of two classes or more.")
         # The sizes of the classes do not move these metrics, so only the spread within a class is noise.
-        terms = parts_of(metric, answers, steps, classes)
+        terms = terms_of(metric, answers, steps, classes)
         values, largest = terms.under(None), None if metric == "roc_auc" else terms.ceiling.max()
         class_means = pd.DataFrame(values).groupby(classes.codes).transform("mean").to_numpy()
         values = values - class_means + values.mean(axis=0) / terms.copies

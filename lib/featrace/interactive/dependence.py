@@ -123,7 +123,8 @@ class Dependence:
         if not self.study.multilabel:
             return self._classes
         label, classes = self.study.label, list(map(str, self.study.options.classes or ()))
-        has = np.array(label.levels)[:, classes.index(self.output_names[output])]
+        name = self.output_names[output]  # Where the columns' order is in doubt, it names no label.
+        has = np.array(label.levels)[:, classes.index(name) if name in classes else output]
         return ["absent", "present"], has[label.values.astype(int)]
 
     @cached_property
