@@ -13,6 +13,7 @@ import pandas as pd
 
 from featrace.base.messages import listed
 from featrace.cli.outputs import Outputs
+from featrace.cli.wording import with_options
 from featrace.costs.metrics import read_metric
 from featrace.independence.studies import read_options
 from featrace.tables.logs import Logs
@@ -35,10 +36,15 @@ def analyze(options: Namespace) -> None:
     from featrace.costs.answers import NoMetricError
     from featrace.usage.analysis import feature_usage
     from featrace.usage.notes import Note, with_notes
+    from featrace.usage.result import Usage
+    from featrace.usage.sharing import with_rare_names_hidden
 
     names = ("alpha", "protocol", "correction", "task", "seed")
     usage = feature_usage(**inputs, tests=tests, **{name: getattr(options, name) for name in names})
     del inputs  # the result holds a copy, and a table may take gigabytes
+    title = Path(options.table[0]).name
+    if options.without_inputs:  # the costs and the report are then made of what may be named
+        usage, title = Usage(with_rare_names_hidden(usage.data)), "a table"
     notes = [*(Note(text, "table") for text in remarks), *usage.notes]
     try:
         costs = usage.reliance(metric)
@@ -48,11 +54,13 @@ def analyze(options: Namespace) -> None:
             raise
         costs = None
         notes.append(Note("Costs need the predicted classes, or a column per class (--per-class).", "costs"))
-    usage.data = with_notes(usage.data, notes)
+    notes = [Note(with_options(note), note.kind, note.features) for note in notes]
+    saved = usage.without_inputs() if options.without_inputs else usage
+    usage.data, saved.data = with_notes(usage.data, notes), with_notes(saved.data, notes)
     with outputs.writing() as scratch:
         write_csv(usage.to_frame(), scratch / "usage.csv")
-        usage.save(scratch / "usage.nc", inputs=not options.without_inputs)
-        write_report(usage, scratch / "report.html", Path(options.table[0]).name, costs, unit)
+        saved.save(scratch / "usage.nc")
+        write_report(usage, scratch / "report.html", title, costs, unit)
         if costs is not None:
             write_csv(costs.to_frame(), scratch / "costs.csv")
     _print(as_text(usage, costs, unit), outputs)
@@ -84,7 +92,7 @@ def discover(options: Namespace) -> None:
         inputs["predictions"],
         inputs["labels"],
         groups=inputs["groups"],
-        classes=inputs.get("classes"),
+        classes=inputs["classes"],
         metric=metric,
         texts=texts,
         **shared,
@@ -161,4 +169,4 @@ def _print(text: str, outputs: Outputs | None) -> None:
         paths = (outputs.folder / name for name in outputs.names)
         text += f"\nWrote {', '.join(str(path) for path in paths if path.exists())}"
     encoding = sys.stdout.encoding or "utf-8"  # a console may lack some letters of a name
-    print(text.encode(encoding, "replace").decode(encoding))
+    print(with_options(text).encode(encoding, "replace").decode(encoding))

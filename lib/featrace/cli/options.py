@@ -12,6 +12,7 @@ from pathlib import Path
 
 from featrace.base.extras import MissingExtraError
 from featrace.base.messages import CommandError
+from featrace.cli.wording import with_options
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,17 +23,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.environ["FEATRACE_DEVICE"] = options.device
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"featrace: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: _complain(message)
             options.command(options)
     except MemoryError:
-        print("featrace: Out of memory. Use a random sample of the rows, or fewer columns.", file=sys.stderr)
+        _complain("Out of memory. Use a random sample of the rows, or fewer columns.")
         return 1
     except (ValueError, OSError, MissingExtraError, CommandError) as error:
-        print(f"featrace: {error}", file=sys.stderr)
+        _complain(error)
         return 1
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _complain(message: object) -> None:
+    print(f"featrace: {with_options(str(message))}", file=sys.stderr)
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -127,7 +132,7 @@ def _parser() -> argparse.ArgumentParser:
     analyze.add_argument("--protocol", choices=["robust", "paper"], default="robust")
     analyze.add_argument("--correction", choices=["fdr"], help="adjust over the features of each step")
     analyze.add_argument(
-        "--without-inputs", action="store_true", help="keep the rows' values out of usage.nc"
+        "--without-inputs", action="store_true", help="write aggregates only, and nothing of any one row"
     )
     analyze.set_defaults(command=partial(_on_predictions, "analyze"))
 
@@ -202,6 +207,7 @@ def _add_table_options(command: argparse.ArgumentParser, written: str) -> None:
     add("--groups", metavar="COLUMN", help="ids of rows that belong together, such as patients")
     columns("--categorical", "columns to read as categories, whatever they hold")
     add("--per-class", action="store_true", help="predictions have a column per class, as in epoch_3_cat")
+    add("--classes", nargs="+", metavar="CLASS", help="in order; a single score is the last one's (sorted)")
     add("--alpha", type=float, default=0.01, help="the level (0.01)")
     add("--task", choices=["auto", "classification", "regression"], default="auto")
     add("--seed", type=int, default=0)

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from featrace.base.files import replacing_together, settle
+from featrace.base.files import local_path, replacing_together, settle
 
 # The first releases kept no list. Their files are known by how they begin.
 _PAGE = rb"<!doctype html>[\s\S]*<title>"
@@ -39,7 +39,8 @@ class Outputs:
 
     def check(self, inputs: Iterable[Path] = ()) -> None:
         """Refuse whatever is in the way, so that no work is wasted."""
-        nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
+        folder = local_path(self.folder).absolute()
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
         if not nearest.is_dir():
             raise NotADirectoryError(f"--out needs a folder, but {nearest} is a file.")
         settle(self.folder, self._writer)

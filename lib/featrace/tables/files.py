@@ -72,7 +72,9 @@ def _count_lines(text: partial[IO[str]], path: Path) -> int:
     try:
         with text() as file:
             while block := file.read(2**22):
-                if not size and "\0" in block[:4096]:  # UTF-16 of plain letters is valid UTF-8
+                if (
+                    not size and block[:200].count("\0") > len(block[:200]) / 10
+                ):  # UTF-16 of plain letters is valid UTF-8
                     raise UnicodeError
                 size, lines, last = size + len(block), lines + block.count("\n"), block[-1]
                 if max(size, path.stat().st_size) > MOST_TEXT_BYTES:

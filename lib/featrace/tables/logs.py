@@ -46,7 +46,7 @@ class Logs:
             refuse_long(table, request)
         inputs = select(table, columns)
         if arrays:
-            inputs["predictions"] = read_arrays(arrays, inputs["labels"].index, columns, self.id)
+            inputs["predictions"] = read_arrays(arrays, inputs["features"].index, columns, self.id)
         names = [*match_columns(table, columns.predictions, "--predictions"), *(path.name for path in arrays)]
         names += [str(path) for path in tables if len(tables) > 1]
         units = set(

@@ -15,7 +15,7 @@ from featrace.base.messages import listed, nearest
 from featrace.inputs.labels import FEW_VALUES
 from featrace.tables.outputs import per_class, per_step, without_renamed_copies
 from featrace.tables.table import Table, holds_identifiers, name_key
-from featrace.tables.values import MISSING_NUMBERS, codes_in, equal_as_numbers, typed_columns
+from featrace.tables.values import MISSING_NUMBERS, as_class, codes_in, equal_as_numbers, typed_columns
 
 LIMITS = {
     "rows": 5_000_000,
@@ -35,13 +35,14 @@ class Request:
     in the order of their file.
     """
 
-    label: str
+    label: str | None
     predictions: Sequence[str]
     features: Sequence[str] = ()
     given: Sequence[str] = ()
     groups: str | None = None
     categorical: Sequence[str] = ()
     per_class: bool = False
+    classes: Sequence[str] | None = None
     task: str = "auto"
     decimal: str | None = None
     verbatim: Sequence[str] = ()
@@ -52,14 +53,15 @@ class Request:
 
 def select(table: Table, request: Request) -> dict[str, Any]:
     """The arguments for :func:`featrace.feature_usage`. What was skipped goes to the table's notes."""
-    label = table.find(request.label, "--label")
+    label = None if request.label is None else table.find(request.label, "--label")
     groups = [] if request.groups is None else [table.find(request.groups, "--groups")]
     outputs = [
         n for n in match_columns(table, request.predictions, "--predictions") if n not in (label, *groups)
     ]
     if request.predictions and not outputs:
         raise ValueError("--predictions matches nothing but the label or the groups.")
-    taken = {label, *outputs, *groups}
+    labelling = [label] if label else []
+    taken = {*labelling, *outputs, *groups}
     given = match_columns(table, request.given, "--given")
     if taken & set(given):
         raise ValueError(f"--given names {listed(taken & set(given))}, which is in use as something else.")
@@ -71,7 +73,7 @@ def select(table: Table, request: Request) -> dict[str, Any]:
     check_limits(table.rows, len(features) + len(given), len(outputs))
 
     categorical = match_columns(table, request.categorical, "--categorical")
-    wanted = list(dict.fromkeys([label, *outputs, *groups, *given, *features]))
+    wanted = list(dict.fromkeys([*labelling, *outputs, *groups, *given, *features]))
     optional = () if named else set(features)
     table = table.holding(*table.load([*wanted, *verbatim]))
     codes = {name: codes_in(table.column(name)) for name in wanted}
@@ -85,8 +87,7 @@ def select(table: Table, request: Request) -> dict[str, Any]:
         optional=optional,
         decimal=request.decimal,
     )
-    rows = _labelled_rows(frame, label, codes[label], table)
-    frame = frame.iloc[:rows]
+    frame = _labelled_rows(frame, label, codes[label], table) if label else frame
     if request.steps is None and not request.per_class:
         by_name = not set("".join(request.predictions)) & set("*?[")
         outputs = without_renamed_copies(frame, outputs, table, by_name=by_name)
@@ -96,26 +97,13 @@ def select(table: Table, request: Request) -> dict[str, Any]:
         ]
     if request.features_needed and not features + verbatim:
         raise ValueError("The table has no feature column besides the label, predictions and identifiers.")
-    texts = {name: table.column(name)[:rows].cast(pa.string()).to_pylist() for name in verbatim}
+    texts = {name: table.column(name)[: len(frame)].cast(pa.string()).to_pylist() for name in verbatim}
     text = [name for name in [*features, *given] if frame[name].dtype == object]
     if text:
         table.notes.append(f"Read as categories: {listed(text, 20)}.")
-    labels = frame[label]
-    are_classes = request.per_class or labels.nunique() <= FEW_VALUES
-    if are_classes and types.is_float_dtype(labels) and labels.map(float.is_integer).all():
-        labels = labels.astype(int)  # a table's whole numbers are floats, which could pass for a regression
-    if len(outputs) == 1 and request.ids is None and not groups:
+    if len(outputs) == 1 and label and request.ids is None and not groups:
         _refuse_repeats(frame[[label, *features]])
-
-    def read(names: Sequence[str]) -> dict[str, Any]:
-        return (per_class if request.per_class else per_step)(frame[names], labels, table)
-
-    predictions = read(outputs) if outputs and request.steps is None else {}
-    if request.steps is not None:
-        steps = {step: read(names) for step, names in request.steps.items()}
-        predictions = next(iter(steps.values())) | {
-            "predictions": {s: next(iter(each["predictions"].values())) for s, each in steps.items()}
-        }
+    labels = _as_labels(frame[label], request) if label else None
     return {
         "features": pd.concat(
             [pd.DataFrame(texts, frame.index, dtype=object), frame[[*features, *given]]], axis=1
@@ -123,13 +111,37 @@ def select(table: Table, request: Request) -> dict[str, Any]:
         "labels": labels,
         "given": given,
         "groups": frame[groups[0]] if groups else None,
-        **predictions,
+        "classes": [as_class(name, labels) for name in request.classes] if request.classes else None,
+        **(_predictions(frame[outputs], labels, request, table) if outputs else {}),
     }
+
+
+def _as_labels(labels: pd.Series, request: Request) -> pd.Series:
+    """A table's whole numbers are floats, which could pass for a regression."""
+    are_classes = request.per_class or labels.nunique() <= FEW_VALUES
+    whole = types.is_float_dtype(labels) and (labels % 1 == 0).all()
+    return labels.astype(int) if are_classes and whole else labels
+
+
+def _predictions(
+    outputs: pd.DataFrame, labels: pd.Series | None, request: Request, table: Table
+) -> dict[str, Any]:
+    """``predictions`` by step, and with a column per class their ``classes``."""
+    if labels is None and request.per_class and not request.classes:
+        raise ValueError("Without --label, --per-class needs the names of the classes in --classes.")
+    if labels is None:
+        labels = pd.Series(request.classes or outputs.select_dtypes(object).stack().dropna(), dtype=object)
+    read = per_class if request.per_class else per_step
+    if request.steps is None:
+        return read(outputs, labels, table)
+    steps = {step: read(outputs[list(names)], labels, table) for step, names in request.steps.items()}
+    by_step = {step: next(iter(each["predictions"].values())) for step, each in steps.items()}
+    return next(iter(steps.values())) | {"predictions": by_step}
 
 
 def _as_coded(
     codes: Mapping[str, list[str]],
-    label: str,
+    label: str | None,
     outputs: Sequence[str],
     categorical: Sequence[str],
     request: Request,
@@ -141,6 +153,8 @@ def _as_coded(
             table.notes.append(
                 f"In column {name!r}, codes like 7 and 007 count as one number, unless it is --categorical."
             )
+    if label is None:
+        return []
     pair = request.task != "regression" and equal_as_numbers(codes[label])
     padded = request.per_class and any(re.fullmatch(r"0\d+|\d+\.\d*[1-9]0+", each) for each in codes[label])
     if pair and label not in categorical:
@@ -152,8 +166,8 @@ def _as_coded(
     return [label, *(name for name in outputs if codes[name] and set(codes[name]) <= set(codes[label]))]
 
 
-def _labelled_rows(frame: pd.DataFrame, label: str, spellings: list[str], table: Table) -> int:
-    """How many of the first rows count: all, but for a last one of sums or means that has no label."""
+def _labelled_rows(frame: pd.DataFrame, label: str, spellings: list[str], table: Table) -> pd.DataFrame:
+    """All rows, but for a last one of sums or means that has no label."""
     lines = frame.index[frame[label].isna()].tolist()
     if lines == [frame.index[-1]]:
         numbers = frame.select_dtypes("number")
@@ -164,14 +178,14 @@ def _labelled_rows(frame: pd.DataFrame, label: str, spellings: list[str], table:
         )
         if len(last) and np.logical_or(*totals).all():
             table.notes.append(f"Skipped as totals: {table.unit} {lines[0]}.")
-            return len(frame) - 1
+            return frame.iloc[:-1]
     if lines:
         words = [each for each in spellings if each.lower() in MISSING_NUMBERS]
         remedy = f" {listed(words)} counts as missing. If it is a class, add --categorical {label!r}."
         raise ValueError(
             f"Column {label!r} has no value in {table.unit} {listed(lines)}.{remedy * bool(words)}"
         )
-    return len(frame)
+    return frame
 
 
 def _refuse_repeats(rows: pd.DataFrame) -> None:

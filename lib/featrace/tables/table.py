@@ -15,7 +15,7 @@ from featrace.tables.margins import Row, without_margins
 
 # Reads the columns of some names, and returns them with the line number of each row.
 Load = Callable[[Sequence[str]], tuple[dict[str, pa.ChunkedArray], np.ndarray]]
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a"))
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a\0"))
 _DIGITS = "0123456789.,-+ "
 
 

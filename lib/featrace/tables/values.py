@@ -263,5 +263,17 @@ def _categories(texts: pd.Series, name: str, table: Table, *, merge: bool = True
     return texts.astype(object).map(spelling).astype(object)
 
 
+def as_class(name: str, labels: pd.Series | None) -> object:
+    """The label that a user's text stands for, typed as the column is. No row need have it."""
+    if labels is None or not pd.api.types.is_numeric_dtype(labels):
+        known = [] if labels is None else labels.unique().tolist()
+        return name if name in known else {_spelling_key(c): c for c in known}.get(_spelling_key(name), name)
+    try:
+        number = float(TRUTHS.get(name.lower(), name))
+    except ValueError:
+        raise ValueError(f"--classes names {name!r}, but the labels are numbers.") from None
+    return int(number) if number.is_integer() else number
+
+
 def _spelling_key(level: str) -> str:
     return unicodedata.normalize("NFKC", level).casefold().removesuffix(".")

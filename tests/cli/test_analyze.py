@@ -44,6 +44,18 @@ def test_the_report_is_one_file_in_which_names_stay_text(tmp_path):
     assert not ft.load(tmp_path / "out" / "usage.nc").has_inputs
 
 
+@pytest.mark.parametrize("names", [("healthy", "cancer"), ("7", "3"), ("yes", "no")])
+def test_classes_names_the_class_that_a_score_is_for(tmp_path, capsys, names):
+    table = FEATURES.assign(label=np.array(names)[1 * (LABELS == "dog")], epoch_1=4 * PREDICTIONS[0] - 2)
+    assert analyze(tmp_path, "--tests", "rcot", table=table) == 0
+    said = "".join(capsys.readouterr())
+    assert "With --classes " in said and "classes=" not in said
+    assert pd.read_csv(tmp_path / "out" / "costs.csv")["cost"].isna().all()
+    assert analyze(tmp_path, "--tests", "rcot", "--classes", names[0].upper(), names[1], table=table) == 0
+    right = ((table["epoch_1"] > 0) == (LABELS == "dog")).mean()
+    assert pd.read_csv(tmp_path / "out" / "costs.csv")["score"][0] == pytest.approx(right)
+
+
 def test_a_table_with_nothing_testable_still_gets_its_report(tmp_path, capsys):
     assert analyze(tmp_path, table=TABLE[["label", "epoch_0"]].assign(flat=1)) == 0
     assert "the feature is constant" in capsys.readouterr().out
