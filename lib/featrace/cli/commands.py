@@ -1,4 +1,5 @@
-"""What the commands on a user's own predictions do: ``analyze``, ``discover`` and ``compare``.
+"""What the commands on a user's own predictions do: ``analyze``, ``discover``, ``intervention``
+and ``compare``.
 
 Each imports the analysis only after it has read its input, so that a refusal is quick.
 """
@@ -73,6 +74,8 @@ def discover(options: Namespace) -> None:
         raise ValueError("--images needs --id: the column that names each row's image file.")
     if options.images and (options.text or options.features):
         raise ValueError("Search --images, or else --text and --features.")
+    if options.embeddings and not (options.images or (len(options.text) == 1 and not options.features)):
+        raise ValueError("--embeddings needs --images, or one column of --text and no --features.")
     request = replace(request, verbatim=options.text, features_needed=not options.images)
     inputs, notes, _ = _read(options, request, outputs)
     table = inputs["features"]
@@ -85,7 +88,7 @@ def discover(options: Namespace) -> None:
         searched = _image_files(options.images, table.index)
     elif options.text and table.shape[1] == 1:
         searched = table.iloc[:, 0]
-    shared = {name: getattr(options, name) for name in ("seed", "alpha", "task")}
+    shared = {name: getattr(options, name) for name in ("seed", "alpha", "task", "embeddings")}
     texts = table.columns[: len(options.text)].tolist() if options.text and table.shape[1] > 1 else None
     found = discover(
         searched,
@@ -105,14 +108,41 @@ def discover(options: Namespace) -> None:
     _print("\n".join([repr(found), *(f"Note: {note}" for note in notes + found.notes)]), outputs)
 
 
+def intervention(options: Namespace) -> None:
+    outputs, metric = _one_table("intervention", options.out), read_metric(options.metric)
+    if len(options.table) > 1:
+        raise ValueError(
+            "Give one table with all the predictions, or join others to it with --features-file."
+        )
+    patterns = [options.before, *options.after, *filter(None, [options.control])]
+    request = _filled(Request, options, predictions=patterns, features_needed=False)
+    request = replace(request, steps={pattern: [pattern] for pattern in patterns})
+    inputs, notes, _ = _read(options, request, outputs)
+    predictions = inputs["predictions"]
+
+    from featrace.cli.report import write_csv
+    from featrace.costs.intervention import intervention
+
+    result = intervention(
+        predictions[options.before],
+        {pattern.strip("*_") or pattern: predictions[pattern] for pattern in options.after},
+        control=predictions.get(options.control),
+        **{name: inputs[name] for name in ("labels", "groups", "classes")},
+        metric=metric,
+        task=options.task,
+    )
+    if outputs:
+        with outputs.writing() as scratch:
+            write_csv(result.to_frame(), scratch / options.out.name)
+    _print("\n".join([str(result), *(f"Note: {note}" for note in notes)]), outputs)
+
+
 def compare(options: Namespace) -> None:
     sides = (options.runs, options.against) if options.against else (options.runs[:1], options.runs[1:])
     if not options.against and len(options.runs) != 2:
         raise ValueError("Give two runs, or several a side as in: featrace compare a1 a2 --against b1 b2")
     a, b = sides
     outputs = _one_table("compare", options.out)
-    if outputs:
-        outputs.check()
 
     from featrace.cli.report import comparison_as_text, write_csv
     from featrace.comparison.comparison import compare
@@ -127,18 +157,27 @@ def compare(options: Namespace) -> None:
 
 
 def _one_table(command: str, path: Path | None) -> Outputs | None:
-    if path and path.suffix.lower() != ".csv":
+    if path is None:
+        return None
+    if path.suffix.lower() != ".csv":
         raise ValueError(f"--out must name a .csv file, not {path}.")
-    return path and Outputs(command, path.parent, [path.name], named_by_user=True)
+    outputs = Outputs(command, path.parent, [path.name], named_by_user=True)
+    outputs.check()
+    return outputs
 
 
-def _filled(kind: Any, options: Namespace) -> Any:
-    return kind(**{name: value for name, value in vars(options).items() if name in kind.__annotations__})
+def _filled(kind: Any, options: Namespace, **others: Any) -> Any:
+    return kind(
+        **{name: value for name, value in vars(options).items() if name in kind.__annotations__}, **others
+    )
 
 
-def _read(options: Namespace, request: Request, outputs: Outputs) -> tuple[dict[str, Any], list[str], str]:
+def _read(
+    options: Namespace, request: Request, outputs: Outputs | None
+) -> tuple[dict[str, Any], list[str], str]:
     logs: Logs = _filled(Logs, options)
-    outputs.check(logs.paths(request))
+    if outputs:
+        outputs.check(logs.paths(request))
     return logs.read(request)
 
 

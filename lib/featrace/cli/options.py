@@ -120,7 +120,8 @@ def _parser() -> argparse.ArgumentParser:
     reproduce.set_defaults(command=_reproduce)
 
     analyze = commands.add_parser("analyze", help="test and price the features of a table of predictions")
-    _add_table_options(analyze, "report.html, usage.nc and two tables")
+    _add_table_options(analyze, labelled=True)
+    _add_run_options(analyze, "report.html, usage.nc and two tables")
     _add_columns(analyze, "--given", "features to condition on as well")
     analyze.add_argument(
         "--tests",
@@ -139,12 +140,23 @@ def _parser() -> argparse.ArgumentParser:
     discover = commands.add_parser(
         "discover", help="search images, texts or columns for what predictions lean on"
     )
-    _add_table_options(discover, "report.html, findings.csv and features.csv")
+    _add_table_options(discover, labelled=False)
+    _add_run_options(discover, "report.html, findings.csv and features.csv")
     _add_columns(discover, "--text", "columns of running text to search")
     discover.add_argument(
         "--images", type=Path, metavar="FOLDER", help="search these; --id names each row's file"
     )
+    discover.add_argument(
+        "--embeddings", metavar="MODEL", help="also search this timm or Hugging Face model's"
+    )
     discover.set_defaults(command=partial(_on_predictions, "discover"))
+
+    edits = commands.add_parser("intervention", help="do the predictions change when the inputs are edited?")
+    _add_table_options(edits, labelled=False)
+    edits.add_argument("--before", required=True, metavar="COLUMN", help="the predictions without an edit")
+    _add_columns(edits, "--after", "the predictions after each edit", required=True)
+    edits.add_argument("--control", metavar="COLUMN", help="the predictions after a harmless edit")
+    edits.set_defaults(command=partial(_on_predictions, "intervention"))
 
     compare = commands.add_parser("compare", help="do two runs differ in their features' effects and costs?")
     compare.add_argument(
@@ -163,17 +175,18 @@ def _parser() -> argparse.ArgumentParser:
     )
     compare.add_argument("--paired", action="store_true", help="the sides' runs share their seeds, in order")
     compare.add_argument("--seed", type=int, default=0)
-    compare.add_argument("--out", type=Path, metavar="FILE", help="also write the whole table, as CSV")
     compare.set_defaults(command=partial(_on_predictions, "compare"))
 
-    for command in (analyze, discover, compare):
+    for command in (edits, compare):
+        command.add_argument("--out", type=Path, metavar="FILE", help="also write the whole table, as CSV")
+    for command in (analyze, discover, edits, compare):
         command.add_argument(
             "--metric",
-            help="of the costs: accuracy (default), balanced_accuracy, roc_auc or log_loss; "
-            "for a regression, absolute_error (default) or squared_error",
+            help="accuracy, balanced_accuracy, roc_auc or log_loss; for a regression, absolute_error or "
+            "squared_error (default: one that suits the labels)",
         )
     parser.set_defaults(cluster=None, device=None)
-    for command in (run, book, lab, reproduce):
+    for command in (run, book, lab, reproduce, discover):
         command.add_argument("--device", help="where networks run: cpu, cuda, cuda:1, mps or auto (auto)")
     for command in (run, reproduce, analyze):
         command.add_argument(
@@ -190,27 +203,27 @@ def _add_columns(
     )
 
 
-def _add_table_options(command: argparse.ArgumentParser, written: str) -> None:
-    add, columns = command.add_argument, partial(_add_columns, command)
-    add("table", nargs="+", help="CSV, TSV, Parquet or xlsx; or with --id, a file for each step")
-    add("--label", required=True, metavar="COLUMN", help="the true class, or the target of a regression")
-    columns(
-        "--predictions",
-        "a column per step: names, or a pattern such as 'epoch_*'; or .npy or .npz files",
-        True,
-    )
-    add("--out", required=True, type=Path, metavar="DIR", help=f"gets {written}")
+def _add_table_options(command: argparse.ArgumentParser, *, labelled: bool) -> None:
+    add = command.add_argument
+    add("table", nargs="+", help="CSV, TSV, Parquet or xlsx")
+    add("--label", required=labelled, metavar="COLUMN", help="the true class, or the target of a regression")
     add("--id", metavar="COLUMN", help="names each example, so that rows may come in any order")
-    add("--step", metavar="COLUMN", help="of a long table, which has a row per example and step")
     add("--features-file", nargs="+", default=[], metavar="FILE", help="more columns, joined by --id")
-    columns("--features", "names or patterns (default: every other column)")
     add("--groups", metavar="COLUMN", help="ids of rows that belong together, such as patients")
-    columns("--categorical", "columns to read as categories, whatever they hold")
+    _add_columns(command, "--categorical", "columns to read as categories, whatever they hold")
     add("--per-class", action="store_true", help="predictions have a column per class, as in epoch_3_cat")
     add("--classes", nargs="+", metavar="CLASS", help="in order; a single score is the last one's (sorted)")
-    add("--alpha", type=float, default=0.01, help="the level (0.01)")
     add("--task", choices=["auto", "classification", "regression"], default="auto")
-    add("--seed", type=int, default=0)
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , where the file leaves it open")
     add("--encoding", default="utf-8-sig", help="of a text file that is not UTF-8, such as cp1252")
     add("--sheet", help="of a workbook (default: the one with the label)")
+
+
+def _add_run_options(command: argparse.ArgumentParser, written: str) -> None:
+    add, columns = command.add_argument, partial(_add_columns, command)
+    columns("--predictions", "a column per step, or a pattern such as 'epoch_*'; or .npy or .npz files", True)
+    add("--out", required=True, type=Path, metavar="DIR", help=f"gets {written}")
+    add("--step", metavar="COLUMN", help="of a long table, which has a row per example and step")
+    columns("--features", "names or patterns (default: every other column)")
+    add("--alpha", type=float, default=0.01, help="the level (0.01)")
+    add("--seed", type=int, default=0)

@@ -55,8 +55,9 @@ class Logs:
         return inputs, list(dict.fromkeys(table.notes)), units.pop() if len(units) == 1 else "step"
 
     def _open(self, patterns: Sequence[str], request: Request) -> dict[Path, Table]:
+        expect = self.id or request.label or next(iter(request.predictions), None)
         return {
-            path: open_table(path, expect=self.id or request.label, encoding=self.encoding, sheet=self.sheet)
+            path: open_table(path, expect=expect, encoding=self.encoding, sheet=self.sheet)
             for path in self._files(patterns)
         }
 

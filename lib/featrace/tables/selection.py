@@ -31,8 +31,8 @@ _INDEX_NAME = r"unnamed:_\d+(\.\d+)?|__index_level_\d+__|index|level_0|\.\.\.1|#
 class Request:
     """Columns as the user named them. ``predictions``, ``features`` and ``given`` may be patterns.
 
-    ``verbatim`` are features of running text. A join adds the predictions' columns by step, and the ``ids``
-    in the order of their file.
+    ``verbatim`` are features of running text. ``steps`` sorts the predictions' columns where their names
+    do not tell, and a join adds the ``ids`` in the order of their file.
     """
 
     label: str | None
@@ -134,9 +134,13 @@ def _predictions(
     read = per_class if request.per_class else per_step
     if request.steps is None:
         return read(outputs, labels, table)
-    steps = {step: read(outputs[list(names)], labels, table) for step, names in request.steps.items()}
-    by_step = {step: next(iter(each["predictions"].values())) for step, each in steps.items()}
-    return next(iter(steps.values())) | {"predictions": by_step}
+    by_step = {}
+    for step, names in request.steps.items():
+        found = read(outputs[match_columns(table, names, "--predictions")], labels, table)
+        by_step[step], *others = found["predictions"].values()
+        if others:
+            raise ValueError(f"{listed(names)} matches several predictions. Name each one by itself.")
+    return found | {"predictions": by_step}
 
 
 def _as_coded(
