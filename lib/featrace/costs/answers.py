@@ -41,6 +41,8 @@ class Answers:
 
 
 def answers_of_run(run: Run) -> Answers:
+    if not run.study.labelled:
+        raise NoMetricError("labels is None, so nothing tells whether a prediction is right.")
     study, scores = run.study, all_scores(run, each_class=False)
     grades = [graded(each, study, step) for each, step in zip(run.predictions, scores, strict=True)]
     answers = read_answers(study, scores, stacked(grades))

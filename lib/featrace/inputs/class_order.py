@@ -4,7 +4,7 @@ An untrained network sorts the rows too, as often wrongly as rightly. So a run i
 that tells the classes apart best, and another matching must be good and not merely better.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy.special import entr
 from featrace.base.messages import listed
 from featrace.inputs.coding import decoded
 from featrace.inputs.forms import raw_step
+from featrace.inputs.labels import sorted_classes
 from featrace.inputs.predictions import Prediction
 from featrace.inputs.study import Study
 
@@ -80,10 +81,6 @@ def doubt_on(prediction: Prediction, study: Study) -> str:
             f"{WITHHELD}"
         )
     return (_doubt_on_two if len(prediction.classes) == 2 else _doubt_on_many)(prediction, study)
-
-
-def sorted_classes(classes: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(sorted(classes, key=lambda name: (isinstance(name, str), name)))
 
 
 def lead_over_sorted(prediction: Prediction, study: Study) -> float:

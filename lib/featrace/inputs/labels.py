@@ -1,6 +1,6 @@
 """Labels, read once: classes or amounts, the rows that have none, and the order of the classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +65,10 @@ def read_labels(
     label = as_label(series, "labels", task, outputs)
     declared = _declared_order(labels, {*marks, IGNORED, *respelled}) if label.categorical else None
     return Labels(label, kept, marks, declared, tuple(remarks))
+
+
+def sorted_classes(classes: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(sorted(classes, key=lambda name: (isinstance(name, str), name)))
 
 
 def spelling_key(name: Any) -> Any:

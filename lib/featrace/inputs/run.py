@@ -15,10 +15,10 @@ from featrace.inputs.class_order import (
     doubt_on_columns,
     lead_over_sorted,
     skill_of,
-    sorted_classes,
 )
 from featrace.inputs.coding import decoded
 from featrace.inputs.forms import RawStep, count_rows, one_step, raw_step, split_steps
+from featrace.inputs.labels import sorted_classes
 from featrace.inputs.predictions import Prediction, as_numbers
 from featrace.inputs.study import Options, Study, unlabelled_study, with_labels
 from featrace.typing import Features, Names, Outputs, Predictions, Step, Task, Values

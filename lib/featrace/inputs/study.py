@@ -23,7 +23,7 @@ from featrace.inputs.columns import (
     from_polars,
     from_tensor,
 )
-from featrace.inputs.labels import read_labels
+from featrace.inputs.labels import read_labels, sorted_classes
 from featrace.typing import Features, Name, Names, Task, Values
 
 # Of the methods for continuous conditions, groups and many classes. Each stored result names its own.
@@ -92,8 +92,7 @@ class Study:
     def class_order(self) -> tuple[Any, ...]:
         """The labels' classes in the order that they declare, or else sorted."""
         place = {name: at for at, name in enumerate(self.options.declared or ())}
-        levels = self.label.levels or ()
-        return tuple(sorted(levels, key=lambda name: (place.get(name, 0), isinstance(name, str), name)))
+        return tuple(sorted(sorted_classes(self.label.levels or ()), key=lambda name: place.get(name, 0)))
 
     @property
     def doubt(self) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api import types
 
 from featrace.base.messages import listed
-from featrace.inputs.labels import IGNORED
+from featrace.inputs.labels import UNLABELLED, read_labels, sorted_classes, spelling_key
 from featrace.tables.table import Table, name_key
 from featrace.tables.values import TRUTHS
 
@@ -17,13 +17,13 @@ _JOINTS = "_.:-"
 
 def per_step(outputs: pd.DataFrame, labels: pd.Series, table: Table) -> dict[str, Any]:
     """A column per step, of scores or of predicted classes."""
-    classes = {spell(str(name)): name for spell in (str.casefold, str) for name in labels.unique()}
+    classes = {spell(str(name)): name for spell in (spelling_key, str) for name in labels.unique()}
     columns = {}
     for name, values in outputs.items():
         has_lists = any(isinstance(value, np.ndarray) for value in values.dropna().iloc[:1])  # from Parquet
         if not types.is_numeric_dtype(values) and not has_lists:  # predicted classes
             known = (
-                values.map(lambda value: classes.get(value, classes.get(str(value).casefold())))
+                values.map(lambda value: classes.get(value, classes.get(spelling_key(str(value)))))
                 if values.dtype == object
                 else None
             )
@@ -45,7 +45,10 @@ def per_step(outputs: pd.DataFrame, labels: pd.Series, table: Table) -> dict[str
 
 def per_class(outputs: pd.DataFrame, labels: pd.Series, table: Table) -> dict[str, Any]:
     """Columns named <step>_<class>, such as epoch_3_cat."""
-    classes = [name for name in labels.unique().tolist() if name not in (IGNORED, str(IGNORED))]
+    marks = [UNLABELLED, str(UNLABELLED)]  # a class only if it has a column
+    has_column = any(re.search(rf"(^|[{_JOINTS}]){UNLABELLED}$", name_key(name)) for name in outputs)
+    labels = labels if has_column else labels[~labels.isin(marks)]
+    classes = list(read_labels(labels, "classification", marks).column.levels or ())
     spelled = {c: name_key(str(int(c) if isinstance(c, float) and c.is_integer() else c)) for c in classes}
     endings = {text: c for c, text in spelled.items()}
     if len(endings) < len(classes):
@@ -78,7 +81,7 @@ def per_class(outputs: pd.DataFrame, labels: pd.Series, table: Table) -> dict[st
         table.notes.append(
             f"No row has the class {listed(unseen)}. If that is no class, leave it out of --predictions."
         )
-    classes = sorted([*classes, *unseen], key=lambda name: (isinstance(name, str), name))
+    classes = list(sorted_classes([*classes, *unseen]))
     steps = steps_in_names(list(whole)).items()
     predictions = {step: outputs[[whole[name][c] for c in classes]] for step, name in steps}
     return {"predictions": predictions, "classes": classes}
@@ -135,10 +138,10 @@ def _sum_to_one(outputs: pd.DataFrame) -> bool:
 
 def steps_in_names(names: list[str]) -> dict[Any, str]:
     """Each name under its step, in natural order: the one number in which the names differ, or the name."""
-    parts = {name: re.split(r"(\d+(?:\.\d+)?)", name_key(name)) for name in names}
-    ordered = sorted(names, key=lambda name: [float(p) if i % 2 else p for i, p in enumerate(parts[name])])
-    numbers = [[float(part) for part in parts[name][1::2]] for name in ordered]
-    if len({tuple(parts[name][::2]) for name in names}) == 1:
+    pieces = {name: re.split(r"(\d+(?:\.\d+)?)", name_key(name)) for name in names}
+    ordered = sorted(names, key=lambda name: [float(p) if i % 2 else p for i, p in enumerate(pieces[name])])
+    numbers = [[float(piece) for piece in pieces[name][1::2]] for name in ordered]
+    if len({tuple(pieces[name][::2]) for name in names}) == 1:
         columns = list(zip(*numbers, strict=True))
         varying = [column for column in columns if len(set(column)) > 1] or columns
         if len(varying) == 1 and len(set(varying[0])) == len(names):

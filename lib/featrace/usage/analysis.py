@@ -59,14 +59,17 @@ def feature_usage(
         Other text is a category. A row with a missing value is left out for that feature only. A SciPy sparse
         matrix and pandas' sparse columns stay sparse.
     predictions : (n,), (n, classes), (steps, n) or (steps, n, classes), or a dict of step to predictions
-        Logits or probabilities, as arrays or tensors. Prefer logits: probabilities round to 0 and 1. A step
-        may also be a list of batches, a dictionary or object with ``logits``, or a column with an array per
-        row. A row with a missing prediction is left out of all steps, and a step that lacks most of them is
-        untestable.
+        Logits, probabilities or predicted classes, as arrays or tensors. Prefer logits: probabilities round
+        to 0 and 1. Predicted classes are the labels' own values, or their places as ``argmax`` gives them. A
+        step may also be a list of batches, a dictionary or object with ``logits``, or a column with an array
+        per row. A row with a missing prediction is left out of all steps, and a step that lacks most of them
+        is untestable.
     labels : (n,)
-        Classes of any type, or floats for regression. For ``task="multilabel"``, an (n, labels) matrix of 0
-        and 1, with predictions of the same shape. Rows of the class -100, which torch's losses ignore, are
-        left out.
+        Classes of any type, or amounts for a regression. For ``task="multilabel"``, an (n, labels) matrix of
+        0 and 1, with predictions of the same shape. Names that differ only in letter case or spaces are one
+        class, unless they are as short as "a" and "A". The labels -100 and -1 mean none, and their rows are
+        left out. But -1 is a class beside a single other one, where the predictions treat it as one, and
+        where ``classes`` names it. Without predictions, -1, 0 and 1 alone are refused as ambiguous.
     steps : (steps,), optional
         The steps' names, such as epochs. The default is 0, 1, 2, ...
     tests : some of "chsic", "rcot" and "cmiknn"
@@ -90,11 +93,15 @@ def feature_usage(
         a step, that of every class too. Outputs that you name are each tested, with Bonferroni's correction,
         and their effects are averaged. The paper's protocol leaves probabilities as they are.
     classes : list, optional
-        The class of each column of the predictions. The default is the classes that a DataFrame's columns
-        name, as ``cat`` or ``p_cat`` does, then the order of categorical labels, then the sorted labels. A
-        :class:`ClassOrderWarning` names an order that fits far better.
+        The class of each column of the predictions. A single column is the last one's. The default is the
+        classes that a DataFrame's columns name, as ``cat`` or ``p_cat`` does, or else the sorted labels.
+        Categorical labels give their own order, unless the sorted one fits clearly better. If another order
+        fits far better at the run's best step, a :class:`ClassOrderWarning` names it, and directions and
+        costs are withheld. An order that you state is never doubted, so state it for a model that really is
+        worse than chance.
     task : "auto", "classification", "regression" or "multilabel"
-        "auto" takes floats as regression unless they repeat as classes do, and all else as classes.
+        "auto" takes numbers as amounts unless they repeat as classes do, or are whole and number a model's
+        classes. All else is classes.
     n_jobs : int, optional
         Threads; all cores by default. Results do not depend on it, nor on a :func:`cluster`.
 
