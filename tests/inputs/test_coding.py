@@ -62,6 +62,11 @@ def test_places_among_many_classes(predictions, labels, tmp_path):
     assert stored.shifts()["toward"][0] == ""  # a higher number is no truer class
 
 
+def test_predicted_classes_in_a_falling_order():
+    assert usage(HARD, classes=[1, 0]).shifts()["toward"][0] == "1"
+    assert usage(HARD, pd.Categorical(Y, [1, 0])).shifts()["toward"][0] == "1"
+
+
 def test_a_predicted_class_that_no_row_has_is_a_wrong_answer():
     labels = np.maximum(MANY, 1)
     assert cost(ARGMAX, labels)["score"] == pytest.approx(np.mean(labels == ARGMAX))
@@ -146,5 +151,6 @@ def test_several_predictions_share_one_coding_and_the_first_shows_the_order():
 def test_rows_of_one_class(label):
     assert cost(expit(LOGIT), np.full(600, label))["score"] == pytest.approx(np.mean(label == HARD))
     assert cost(NAMES[HARD], NAMES[[label] * 600])["score"] == pytest.approx(np.mean(label == HARD))
+    assert cost(4 * HARD - 2, np.full(600, label))["score"] == pytest.approx(np.mean(label == HARD))
     with pytest.raises(ValueError, match="name both in classes="):
         cost(LOGIT, NAMES[[label] * 600])

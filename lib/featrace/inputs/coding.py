@@ -23,7 +23,7 @@ def decoded(steps: Sequence[RawStep], study: Study) -> list[Prediction]:
     """The predictions of some steps in one coding, for the study's rows."""
     rows = None if study.kept is None else study.positions
     texts = [step for step in steps if step.values.dtype == object]
-    singles = [step for step in steps if step.values.shape[1] == 1 and step not in texts]
+    singles = [step for step in steps if step.values.shape[1] == 1 and step.values.dtype != object]
     found = dict(zip(texts, _of_text(texts, study), strict=True))
     if singles and not study.multilabel:
         coding = single_coding([step.values[study.positions, 0] for step in singles], study)
@@ -117,33 +117,41 @@ def _of_whole_numbers(
     if any((np.isinf(c) | (c > np.floor(c))).any() for column in columns for c in (column[:9], column)):
         return None
     seen = {int(v) for column in columns for v in pd.unique(column).tolist() if not np.isnan(v)}
-    empty, count = np.empty((0, 1)), len(classes)
-    numbered = all(isinstance(name, int | float) for name in classes)
     every = (*classes, *sorted(seen - set(classes)))
-    own = Prediction("classes", empty, every, every)
+    own = Prediction("classes", np.empty((0, 1)), every, every)
     if not classes:  # without labels
         return own if len(seen) <= FEW_VALUES or columns[0].dtype.kind in "iu" else None
-    if numbered and every == classes and study.options.classes is None:
+    places = _as_places(seen, classes)
+    if not all(isinstance(name, int | float) for name in classes):
+        return places
+    lone = len(study.label.levels or ()) == 1
+    if every == classes and (places is None or study.options.classes is None or lone):
         return own
-    note = "The predictions are read as places among the classes, counted from {}: " + listed(classes) + "."
-    readings = [
-        Prediction("classes", empty, classes, codes, note=note.format(codes[0]))
-        for codes in (tuple(range(count)), tuple(range(1, count + 1)))
-        if count > 1 and seen <= set(codes) and codes != classes
-    ][:1]
-
-    def recall(coding: Prediction) -> float:
-        true, codes = coding.places(study.label), study.label.values.astype(int)
-        right = (replace(coding, table=column[:, None]).predicted() == true for column in columns)
-        return max(np.mean(np.bincount(codes, each) / np.maximum(np.bincount(codes), 1)) for each in right)
-
+    if places and (not lone or study.options.classes):
+        # Where the model has a class that no row has, its own numbers may look like places.
+        if len(classes) == 2 and every != classes:
+            return places
+        return max(places, own, key=lambda coding: _best_recall(coding, columns, study))
     # Against two classes, other whole numbers are likelier votes or rounded scores than a third class.
-    two = len(study.label.levels or ()) == 2 and every != classes
-    if numbered and not (two and (readings or min(seen) < 0 or recall(own) < 0.6)):
-        readings.append(own)
-    if len(readings) == 2 and len(study.label.levels or ()) == 1:
-        return own if every == classes else readings[0]
-    return max(readings, key=recall) if len(readings) == 2 else next(iter(readings), None)
+    if len(classes) == 2 and (min(seen) < 0 or not (lone or _best_recall(own, columns, study) >= 0.6)):
+        return None
+    return None if seen.isdisjoint(classes) else own
+
+
+def _as_places(seen: set[int], classes: tuple[Any, ...]) -> Prediction | None:
+    for first in (0, 1):
+        codes = tuple(range(first, first + len(classes)))
+        if len(classes) > 1 and seen <= set(codes) and codes != classes:
+            note = f"The predictions are read as places, counted from {first}, among: {listed(classes)}."
+            return Prediction("classes", np.empty((0, 1)), classes, codes, note=note)
+    return None
+
+
+def _best_recall(coding: Prediction, columns: Sequence[np.ndarray], study: Study) -> float:
+    """The balanced accuracy of the best step."""
+    true, label = coding.places(study.label), study.label.values.astype(int)
+    right = (replace(coding, table=column[:, None]).predicted() == true for column in columns)
+    return max(np.mean(np.bincount(label, each) / np.maximum(np.bincount(label), 1)) for each in right)
 
 
 def _of_columns(step: RawStep, study: Study) -> Prediction:

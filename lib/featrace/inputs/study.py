@@ -169,9 +169,8 @@ def read_study(
     """For calls without predictions. Only a ``tested`` study may have several labels per row."""
     if labels is None:
         raise ValueError("labels must hold one value per row, but is None.")
-    return with_labels(
-        unlabelled_study(features, labels, given, groups, options), labels, task, tested=tested
-    )
+    study = unlabelled_study(features, labels, given, groups, options)
+    return with_labels(study, labels, task, tested=tested)
 
 
 def unlabelled_study(
@@ -189,9 +188,10 @@ def unlabelled_study(
     ids = None if groups is None else _group_ids(groups)
 
     inputs = {**{argument[name]: values for name, values in raw.items()}, "labels": labels, "groups": groups}
-    counts = {argument[name]: len(column.values) for name, column in columns.items()}
-    counts |= {"predictions": n, "labels": _count_labels(labels), "groups": ids and len(ids.values)}  # type: ignore[dict-item]
-    lengths = {name: count for name, count in counts.items() if count is not None}
+    lengths = {} if n is None else {"predictions": n}
+    lengths |= {argument[name]: len(column.values) for name, column in columns.items()}
+    lengths |= {} if labels is None else {"labels": _count_labels(labels)}
+    lengths |= {} if ids is None else {"groups": len(ids.values)}
     check_same_rows(inputs, lengths)
     if not (n := max(lengths.values())):
         raise ValueError(f"Nothing is left to test: {next(iter(lengths))} has no rows.")
@@ -204,13 +204,10 @@ def unlabelled_study(
     return Study(others, conditioned, Column(np.zeros(n), NO_CLASSES), ids, options, index)
 
 
-def _count_labels(labels: Any) -> int | None:
-    if labels is None:
-        return None
-    shape = getattr(labels, "shape", ())
-    return (
-        shape[0] if len(shape) else len(labels if isinstance(labels, list) else as_series(labels, "labels"))
-    )
+def _count_labels(labels: Any) -> int:
+    if shape := getattr(labels, "shape", ()):
+        return shape[0]
+    return len(labels if isinstance(labels, list | tuple) else as_series(labels, "labels"))
 
 
 def with_labels(

@@ -10,6 +10,7 @@ from featrace.independence.studies import (
     conditions_of,
 )
 from featrace.independence.variables import normal_quantiles
+from featrace.inputs.coding import single_coding
 from featrace.inputs.columns import Column
 from featrace.inputs.scores import TRUE_CLASS, output_names
 from featrace.inputs.study import Study
@@ -35,7 +36,7 @@ def of_result(data: xr.Dataset) -> xr.Dataset:
         }
         return xr.Dataset({name: (CELL, values) for name, values in kept.items()})
     study, scores = study_of(data), scores_of(data)
-    shape, names = data["verdict"].shape, np.array(output_names(study, scores.shape[2]), object)
+    shape, names = data["verdict"].shape, np.array(_speaking_for(study, scores, data), object)
     chosen = data["strongest"].values if "strongest" in data else np.zeros(shape, int)
     shift, correlation = np.full((2, *shape), np.nan)
     level, features = np.full(shape, "", object), list(study.features.values())
@@ -52,9 +53,7 @@ def of_result(data: xr.Dataset) -> xr.Dataset:
                 found = _shifts([features[i] for i in block], scores, chosen[:, block], strata, basis)
                 shift[:, block], correlation[:, block], level[:, block] = found
     effect = data["effect"].values
-    # Of many classes, a single column holds the predicted ones, whose order means nothing.
-    single = names.tolist() == [TRUE_CLASS] and (scores == np.floor(scores)).all()
-    if study.doubt or single:
+    if study.doubt or (len(study.label.levels or ()) > 2 and names.tolist() == [""]):
         shift[:], correlation[:], level[:], names[:] = np.nan, np.nan, "", ""
     shift[np.isnan(effect)] = np.nan
     clear = (data["verdict"].values == DEPENDENT) & (np.abs(correlation) > CLEAR * effect)
@@ -62,6 +61,16 @@ def of_result(data: xr.Dataset) -> xr.Dataset:
     toward = np.where(clear, np.where(shift > 0, names[chosen], _opposites(study, names)[chosen]), "")
     columns = shift, level, direction, names[chosen], toward
     return xr.Dataset({name: (CELL, values) for name, values in zip(NAMES, columns, strict=True)})
+
+
+def _speaking_for(study: Study, scores: np.ndarray, data: xr.Dataset) -> list[str]:
+    """The class that each higher score speaks for. Predicted classes have an order only if they are two."""
+    of_columns = "true_log_odds" in data and np.isfinite(data["true_log_odds"].values).any()
+    if scores.shape[2] == 1 and not (of_columns or study.multilabel or study.options.output):
+        coding = single_coding(list(scores[..., 0]), study)
+        if coding.kind == "classes":
+            return [str(coding.classes[np.argmax(coding.codes)]) if len(coding.classes) == 2 else ""]
+    return output_names(study, scores.shape[2])
 
 
 def two_levels(column: Column) -> list[int] | None:
