@@ -3,9 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from labelled_sets import write_folder
 
 torch = pytest.importorskip("torch")
 
+from featrace.accuracy.extractors import Sampling, embed_dataset  # noqa: E402
 from featrace.features import networks  # noqa: E402
 from featrace.features.networks import embed, load_network  # noqa: E402
 from featrace_book.training import mlp  # noqa: E402
@@ -134,3 +136,14 @@ def test_a_timm_transformer_sees_the_pixels_that_fill_no_patch():
     images[1, 36:] = 255
     plain, marked = embed(load_network("timm", "test_vit", pretrained=False, size=40), images)[0]
     assert not np.allclose(plain, marked)
+
+
+def test_a_data_set_is_embedded_again_when_a_folder_gets_other_weights(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    images, found = write_folder(tmp_path / "set"), []
+    transformers.ViTImageProcessor().save_pretrained(tmp_path / "model")
+    for width in (8, 6):
+        config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[width], depths=[1])
+        transformers.ResNetModel(config).save_pretrained(tmp_path / "model")
+        found += embed_dataset(images, [f"transformers:{tmp_path / 'model'}"], Sampling(size=8))[0].values()
+    assert [each.shape[1] for each in found] == [8, 6]

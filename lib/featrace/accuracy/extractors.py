@@ -17,10 +17,14 @@ import numpy as np
 from PIL import Image
 from skimage.feature import hog, local_binary_pattern
 
-from featrace.accuracy.image_sets import LabelledImages, fingerprint, load_images
+from featrace.accuracy.image_sets import LabelledImages, files_digest, fingerprint, load_images
 from featrace.base.extras import require
 from featrace.base.files import cache_folder, replacing
 
+if TYPE_CHECKING:
+    from featrace.features.networks import Network
+
+VERSION = 3  # raise it whenever the embeddings change
 _NAME = re.compile(r"(untrained:)?(timm|torchvision|transformers|descriptor):([^@\s][^@]*)(?:@(\S+))?")
 
 
@@ -37,22 +41,6 @@ class Extractor:
     def network(self) -> "Extractor":
         """What the extractors that one forward pass can serve have in common."""
         return replace(self, layer=None)
-
-    @property
-    def kind(self) -> str:
-        """``pretrained``, ``untrained``, or ``descriptor`` for a hand-crafted one."""
-        if self.library == "descriptor":
-            return "descriptor"
-        return "pretrained" if self.pretrained else "untrained"
-
-    @property
-    def family(self) -> str:
-        """The letters that begin the model's name, without a version: ``resnet``, ``mobilenet``, ``dino``."""
-        if self.library == "descriptor":
-            return "descriptor"
-        stem = self.model.rpartition("/")[2].lower()
-        letters = re.match(r"[a-z]+?(?=v\d|[^a-z]|$)", stem)
-        return letters[0] if letters else stem
 
     def __str__(self) -> str:
         prefix, suffix = "" if self.pretrained else "untrained:", f"@{self.layer}" if self.layer else ""
@@ -109,12 +97,6 @@ DESCRIPTORS: dict[str, Callable[[Image.Image], np.ndarray]] = {
     "colors": _colors,
     "lbp": _local_patterns,
 }
-
-
-if TYPE_CHECKING:
-    from featrace.features.networks import Network
-
-VERSION = 2  # raise it whenever the embeddings change
 
 
 @dataclass(frozen=True)
@@ -189,8 +171,14 @@ def contents_digest(dataset: str | Path) -> str:
 
 def cache_path(stage: str, digest: str, extractor: Extractor, sampling: Sampling, suffix: str) -> Path:
     """Where a stage's result for one pair is kept. The key holds the data's contents, never its name."""
-    key = json.dumps([VERSION, digest, str(extractor), asdict(sampling)])
+    key = json.dumps([VERSION, digest, str(extractor), _weights_digest(extractor), asdict(sampling)])
     return cache_folder() / "formula" / stage / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}{suffix}"
+
+
+def _weights_digest(extractor: Extractor) -> str | None:
+    """A folder of weights can be overwritten under the same name."""
+    folder = Path(extractor.model)
+    return files_digest(sorted(filter(Path.is_file, folder.glob("*"))), folder) if folder.is_dir() else None
 
 
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -209,13 +197,12 @@ def _compute(
     require("torch", "Embedding images with a network")
     from featrace.features.networks import best_device, embed
 
-    return embed(
-        _network(taps[0].network, sampling, str(best_device(device))), images, [tap.layer for tap in taps]
-    )
+    network = _network(taps[0].network, _weights_digest(taps[0]), sampling, str(best_device(device)))
+    return embed(network, images, [tap.layer for tap in taps])
 
 
 @lru_cache(maxsize=1)
-def _network(extractor: Extractor, sampling: Sampling, device: str) -> "Network":
+def _network(extractor: Extractor, _digest: str | None, sampling: Sampling, device: str) -> "Network":
     from featrace.features.networks import load_network
 
     options: dict[str, Any] = {"size": sampling.size, "seed": sampling.seed, "device": device}

@@ -54,9 +54,13 @@ def fingerprint(dataset: str | Path) -> str | None:
     path = _locate(dataset)
     if not path.exists():
         return None
+    return files_digest(_image_files(path) if path.is_dir() else [path], path)
+
+
+def files_digest(files: list[Path], root: Path) -> str:
     digest = hashlib.sha256()
-    for file in _image_files(path) if path.is_dir() else [path]:
-        digest.update(file.relative_to(path).as_posix().encode())
+    for file in files:
+        digest.update(file.relative_to(root).as_posix().encode())
         with file.open("rb") as stream:
             digest.update(hashlib.file_digest(stream, "sha256").digest())
     return digest.hexdigest()[:16]

@@ -1,6 +1,7 @@
 """The meta-dataset: a row for each data set under each extractor. Its rows are cached one by one."""
 
 import json
+import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -126,6 +127,18 @@ def _matching(
     }
 
 
+def kind_and_family(extractor: Extractor) -> dict[str, str]:
+    """A family is the letters that begin the model's name, without a version: ``resnet``, ``dino``."""
+    if extractor.library == "descriptor":
+        return {"kind": "descriptor", "family": "descriptor"}
+    stem = extractor.model.rpartition("/")[2].lower()
+    letters = re.match(r"[a-z]+?(?=v\d|[^a-z]|$)", stem)
+    return {
+        "kind": "pretrained" if extractor.pretrained else "untrained",
+        "family": letters[0] if letters else stem,
+    }
+
+
 def _network_rows(
     dataset: str, taps: list[Extractor], sampling: Sampling, schedule: probe.ScheduleName, reuse: bool
 ) -> list[_Row]:
@@ -140,7 +153,7 @@ def _network_rows(
             embedded = True
     rows = []
     for tap in taps:
-        row: _Row = {"dataset": dataset, "extractor": str(tap), "kind": tap.kind, "family": tap.family}
+        row: _Row = {"dataset": dataset, "extractor": str(tap), **kind_and_family(tap)}
         try:
             row |= _row(dataset, tap, sampling, schedule, reuse, reuse or embedded)
         except Exception as error:  # whatever a network or a file raises must not lose the other rows

@@ -5,7 +5,7 @@ from labelled_sets import write_folder, write_parquet
 from featrace.accuracy import probe
 from featrace.accuracy.extractors import Sampling, embed_dataset, parse_extractor
 from featrace.base.files import cache_folder
-from featrace_book.formula.meta_dataset import build_meta_dataset
+from featrace_book.formula.meta_dataset import build_meta_dataset, kind_and_family
 from featrace_book.formula.table import load_table, save_table
 
 DESCRIPTORS = ["descriptor:colors", "descriptor:hog"]
@@ -115,7 +115,7 @@ def test_damaged_embeddings_are_named(folder):
 )
 def test_extractor_names(name, kind, family):
     extractor = parse_extractor(name)
-    assert (str(extractor), extractor.kind, extractor.family) == (name, kind, family)
+    assert (str(extractor), *kind_and_family(extractor).values()) == (name, kind, family)
 
 
 @pytest.mark.parametrize("name", ["resnet18", "keras:resnet18", "timm:", "descriptor:hog@layer"])
