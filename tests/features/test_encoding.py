@@ -109,6 +109,14 @@ def test_a_timm_model_gives_what_its_classifier_receives(monkeypatch):
         assert embed(IMAGES, name, size=16) == close(expected)
 
 
+def test_a_transformers_classifier_gives_what_its_head_receives():
+    config = transformers.ViTConfig(image_size=16, patch_size=8, **TINY)
+    model = transformers.ViTForImageClassification(config).eval()
+    assert model.classifier(torch.tensor(embed(IMAGES, model))).detach().numpy() == close(
+        model(TENSOR).logits
+    )
+
+
 def test_texts_give_the_mean_of_all_their_tokens_under_the_weights_now_in_the_folder(tmp_path):
     texts = ["a dog runs", None, "dog", "a dog runs", "dog " * 6 + "tag"]
     for seed in (0, 1):
@@ -148,6 +156,10 @@ def test_a_phrase_is_scored_against_the_plain_subject(two_towers, monkeypatch):
     scores = concepts(images, {"tag": "a tag"}, subject="skin", model=folder)
     assert scores["tag"].to_numpy() == close(
         outputs.image_embeds @ (outputs.text_embeds[0] - outputs.text_embeds[1])
+    )
+    standardised = (IMAGES / 255 - 0.45) / 0.25
+    assert concepts(standardised, {"tag": "a tag"}, subject="skin", model=folder).to_numpy() == close(
+        scores.to_numpy().copy()
     )
     assert scores.index.equals(images.index)
     assert nn.functional.normalize(torch.tensor(embed(IMAGES, folder))).numpy() == close(outputs.image_embeds)

@@ -69,25 +69,25 @@ def concepts(
     17
     """
     require("torch", "Scoring concepts")
-    from featrace.features.encoders import image_encoder, load_transformer, model_to_run
+    from featrace.features import encoders
 
     pictures = _read_pictures(images, "images")
     phrases, examples = _read_concepts(concepts, pictures)
-    network = model_to_run(model, device)
-    is_own = not isinstance(network, str)
+    source = encoders.model_to_run(model, device)
+    is_own = not isinstance(source, str)
     if phrases and not is_own:
-        network = load_transformer(network, device)
-    if phrases and not hasattr(network, "get_text_features"):
-        raise ValueError("A phrase needs a model for images and texts, such as CLIP. This is none.")
+        source = encoders.load_transformer(source, device)
+    if phrases and not hasattr(source, "get_text_features"):
+        raise ValueError("A phrase needs a model for both images and texts, such as CLIP or SigLIP.")
+    network = encoders.image_network(source, None, device)
 
     def embedded(some: Pictures) -> np.ndarray:
-        encoder = image_encoder(network, some, None, device=device)
-        return _unit_rows(encoder.embeddings(is_own=is_own, quick=not is_own))
+        return _unit_rows(encoders.image_encoder(network, some, is_own).embeddings(quick=not is_own))
 
     rows = embedded(pictures)
     directions = {name: _discriminant(embedded(some), rows) for name, some in examples.items()}
     if phrases:
-        subject, described = _described(network, list(phrases.values()), subject, rows)
+        subject, described = _described(source, is_own, list(phrases.values()), subject, rows)
         directions |= dict(zip(phrases, described, strict=True))
     index = images.index if isinstance(images, pd.Series) else None
     scores = pd.DataFrame({name: rows @ directions[name] for name in concepts}, index)
@@ -117,19 +117,18 @@ def _read_concepts(concepts: Any, pictures: Pictures) -> tuple[dict[str, str], d
 
 
 def _described(
-    network: Any, phrases: list[str], subject: str | None, rows: np.ndarray
+    model: Any, is_own: bool, phrases: list[str], subject: str | None, rows: np.ndarray
 ) -> tuple[str, np.ndarray]:
     """The subject, and the direction from a photo of it to one that also has what a phrase says."""
     from transformers import AutoTokenizer
 
     from featrace.features.encoders import text_encoder
 
-    tokenizer = AutoTokenizer.from_pretrained(network.name_or_path)
+    tokenizer = AutoTokenizer.from_pretrained(model.name_or_path)
 
     def photos_of(things: Sequence[str]) -> np.ndarray:
-        return _unit_rows(
-            text_encoder(network, [f"a photo of {each}" for each in things], tokenizer).embeddings()
-        )
+        sentences = [f"a photo of {each}" for each in things]
+        return _unit_rows(text_encoder(model, sentences, is_own, tokenizer).embeddings())
 
     subject = subject or SUBJECTS[np.argmax(photos_of(SUBJECTS) @ rows.mean(axis=0))]
     photos = photos_of([subject, *(f"{subject} with {phrase}" for phrase in phrases)])

@@ -17,6 +17,7 @@ from torch import nn
 
 from featrace.devices import best_device, seeded
 from featrace.features import networks
+from featrace.features.networks import Network
 from featrace.features.passes import Encoder, device_of
 from featrace.inputs.pictures import BYTE_RANGE, OVERSHOOT, Pictures
 
@@ -47,13 +48,26 @@ def load_transformer(name: str, device: str | None) -> Any:
     return model.to(best_device(device))
 
 
+def image_network(model: Any, size: int | None, device: str | None, preprocess: Preprocess = None) -> Network:
+    """Where a user's module does not tell its size or its standardisation, those are 0 and empty."""
+    if isinstance(model, str):
+        library, name = _library_of(model)
+        if library != "transformers":
+            return networks.load_network(library, name, pretrained=True, size=size, device=device)
+        model = load_transformer(model, device)
+    if hasattr(model, "forward_head") and hasattr(model, "pretrained_cfg"):
+        return _of_timm(model, size)
+    if hasattr(model, "main_input_name"):
+        return _of_transformers(model, "" if preprocess else model.name_or_path, size)
+    return Network(model, model, size or 0, (), ())
+
+
 def image_encoder(
-    model: Any, pictures: Pictures, size: int | None, preprocess: Preprocess = None, device: str | None = None
+    network: Network, pictures: Pictures, is_own: bool, preprocess: Preprocess = None
 ) -> Encoder:
-    is_own = not isinstance(model, str)
-    network = _own_network(model, size) if is_own else _named_network(model, size, device)
     as_stored = is_own and not preprocess and _are_prepared(pictures, bool(network.mean))
-    first = next((layer for layer in network.module.modules() if isinstance(layer, nn.Conv2d)), None)
+    first = next((layer.in_channels for layer in network.module.modules() if isinstance(layer, nn.Conv2d)), 0)
+    channels = first if first in (1, 3) else len(network.mean)
 
     def input_at(row: int) -> torch.Tensor:
         if preprocess:
@@ -61,13 +75,13 @@ def image_encoder(
         image = torch.from_numpy(pictures.stored(row).astype(np.float32) if as_stored else pictures[row])[
             None
         ]
-        if first and image.shape[1] != first.in_channels and first.in_channels in (1, 3):
-            image = image.mean(1, keepdim=True).expand(-1, first.in_channels, -1, -1)
-        if network.mean and not as_stored:
+        if channels and image.shape[1] != channels:
+            image = image.mean(1, keepdim=True).expand(-1, channels, -1, -1)
+        if len(network.mean) == image.shape[1] and not as_stored:
             image = networks.standardized(image, network)
         return (networks.resized(image, network.size) if network.size else image)[0]
 
-    return Encoder(network.module, network.forward, input_at, len(pictures))
+    return Encoder(network.module, network.forward, input_at, len(pictures), is_own)
 
 
 def _library_of(name: str) -> tuple[str, str]:
@@ -80,30 +94,21 @@ def _library_of(name: str) -> tuple[str, str]:
     return "timm" if timm.is_model(name) or library == "hf-hub" else "transformers", name
 
 
-def _named_network(name: str, size: int | None, device: str | None) -> networks.Network:
-    library, rest = _library_of(name)
-    if library == "transformers":
-        return _own_network(load_transformer(name, device), size)
-    return networks.load_network(library, rest, pretrained=True, size=size, device=device)
+def _of_timm(model: Any, size: int | None) -> Network:
+    def before_head(batch: torch.Tensor) -> torch.Tensor:
+        return model.forward_head(model.forward_features(batch), pre_logits=True)
+
+    fixed = getattr(getattr(model, "patch_embed", None), "img_size", None) or [0]
+    mean, deviation = (model.pretrained_cfg.get(key, ()) for key in ("mean", "std"))
+    return Network(model, before_head, size or fixed[0], mean, deviation)
 
 
-def _own_network(model: Any, size: int | None) -> networks.Network:
-    """Where the module does not tell its size or its standardisation, those are 0 and empty."""
-    if hasattr(model, "forward_head") and hasattr(model, "pretrained_cfg"):
-        fixed = getattr(getattr(model, "patch_embed", None), "img_size", None) or [0]
-        mean, deviation = (model.pretrained_cfg.get(key, ()) for key in ("mean", "std"))
-
-        def before_head(batch: torch.Tensor) -> torch.Tensor:
-            return model.forward_head(model.forward_features(batch), pre_logits=True)
-
-        return networks.Network(model, before_head, size or fixed[0], mean, deviation)
-    if not getattr(model, "name_or_path", ""):
-        return networks.Network(model, model, size or 0, (), ())
+def _of_transformers(model: Any, processor: str, size: int | None) -> Network:
     if model.main_input_name == "input_ids" and not hasattr(model, "vision_model"):
-        raise ValueError(f"The inputs are images, but {model.name_or_path} reads texts.")
-    network = networks.transformer_network(model.base_model, model.name_or_path, size)
+        raise ValueError(f"The inputs are images, but {type(model).__name__} reads texts.")
+    network = networks.transformer_network(model.base_model, processor, size)
     if not hasattr(model, "get_text_features"):
-        return network
+        return replace(network, module=model)
 
     def projected(batch: torch.Tensor) -> torch.Tensor:
         return model.get_image_features(batch, interpolate_pos_encoding=size is not None).pooler_output
@@ -126,10 +131,7 @@ def _tower(model: nn.Module, without: str) -> nn.Module:
     return nn.ModuleDict({name: child for name, child in model.named_children() if name != without})
 
 
-def text_encoder(
-    model: Any, texts: list[str], preprocess: Preprocess = None, device: str | None = None
-) -> Encoder:
-    model = load_transformer(model, device) if isinstance(model, str) else model
+def text_encoder(model: Any, texts: list[str], is_own: bool, preprocess: Preprocess = None) -> Encoder:
     tokenizer: Any = preprocess if hasattr(preprocess, "pad_token") else None
     if preprocess is None and getattr(model, "name_or_path", ""):
         from transformers import AutoTokenizer
@@ -139,10 +141,12 @@ def text_encoder(
         tokenizer = AutoTokenizer.from_pretrained(model.name_or_path)
     if tokenizer is None:
         prepared = [torch.as_tensor(preprocess(text)) for text in texts] if preprocess else texts
-        return Encoder(model, model, prepared.__getitem__, len(texts))
+        return Encoder(model, model, prepared.__getitem__, len(texts), is_own)
     windows, shares = _windows(texts, tokenizer, getattr(model, "config", None))
     module, forward, pooling = _text_forward(model)
-    return Encoder(module, forward, lambda at: torch.tensor(windows[at]), len(windows), shares, pooling)
+    return Encoder(
+        module, forward, lambda at: torch.tensor(windows[at]), len(windows), is_own, shares, pooling
+    )
 
 
 def _windows(texts: list[str], tokenizer: Any, config: Any) -> tuple[list[list[int]], sparse.csr_array]:

@@ -71,8 +71,11 @@ def embed(
             f"size must be a positive whole number, for images without preprocess=. It is {size!r}."
         )
     source = encoders.model_to_run(model, device)
+    is_own = not isinstance(source, str)
     if isinstance(rows, list):
-        encoder = encoders.text_encoder(source, rows, preprocess, device)
+        reader = source if is_own else encoders.load_transformer(source, device)
+        encoder = encoders.text_encoder(reader, rows, is_own, preprocess)
     else:
-        encoder = encoders.image_encoder(source, rows, size, preprocess, device)
-    return encoder.embeddings(layer=layer, cache=cache, is_own=not isinstance(source, str))
+        network = encoders.image_network(source, size, device, preprocess)
+        encoder = encoders.image_encoder(network, rows, is_own, preprocess)
+    return encoder.embeddings(layer=layer, cache=cache)

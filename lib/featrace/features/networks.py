@@ -209,7 +209,7 @@ def _transformers(name: str, pretrained: bool, size: int | None) -> Network:
 
 
 def transformer_network(model: Any, name: str, size: int | None) -> Network:
-    """A transformers model, whose image processor is stored under ``name``."""
+    """A transformers model, whose image processor is stored under ``name``, unless that is empty."""
     config, model = model.config, getattr(model, "vision_model", model)  # CLIP has a text tower too
     parameters = inspect.signature(model.forward).parameters
     flexible = "interpolate_pos_encoding" in parameters or config.model_type.startswith(("clip", "siglip"))
@@ -221,8 +221,9 @@ def transformer_network(model: Any, name: str, size: int | None) -> Network:
             return outputs.pooler_output
         return outputs.last_hidden_state[:, 0] if class_token else outputs.last_hidden_state
 
-    mean, deviation, blue_first, own_size = _pixel_steps(name)
-    return Network(model, forward, _whole_patches(size or own_size, model), mean, deviation, blue_first)
+    mean, deviation, blue_first, own_size = _pixel_steps(name) if name else ([], [], False, 0)
+    side = size or own_size
+    return Network(model, forward, side and _whole_patches(side, model), mean, deviation, blue_first)
 
 
 def _pixel_steps(name: str) -> tuple[list[float], list[float], bool, int]:

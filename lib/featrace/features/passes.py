@@ -37,12 +37,11 @@ class Encoder:
     forward: Callable[[Any], Any]
     input_at: Callable[[int], Input]
     count: int
+    is_own: bool
     shares: Any = None
     settings: str = ""
 
-    def embeddings(
-        self, *, layer: str | None = None, cache: bool = True, is_own: bool = False, quick: bool = False
-    ) -> np.ndarray:
+    def embeddings(self, *, layer: str | None = None, cache: bool = True, quick: bool = False) -> np.ndarray:
         """(rows, dim). A ``quick`` pass runs in bfloat16 where that is fast."""
         device = device_of(self.module)
         quick = quick and has_fast_bfloat16(device)
@@ -52,7 +51,7 @@ class Encoder:
         keys: list[bytes] = []
         with _evaluating(self.module), torch.autocast(device.type, torch.bfloat16, enabled=quick):
             # A user's own code can change while the weights stay. Its first outputs show that.
-            probed = range(min(self.count, PROBED_ROWS) if is_own and cache else 0)
+            probed = range(min(self.count, PROBED_ROWS) if self.is_own and cache else 0)
             outputs = [self._pass([self.input_at(at)], layer).tolist() for at in probed]
             name = (
                 _model_digest(self.module, [VERSION, self.settings, layer, quick, outputs]) if cache else None
@@ -142,10 +141,10 @@ def _digest(item: Input) -> bytes:
 
 
 def _model_digest(module: nn.Module, more: object) -> str:
-    """Of the weights, the layers and their settings."""
+    """Of the weights, the layers and their settings. Whole numbers are left out: many only count calls."""
     digest = hashlib.sha256(repr([module, more]).encode())
     for each in module.modules():
-        for name, value in (vars(each) | each._parameters | each._buffers).items():
+        for name, value in chain(vars(each).items(), each._parameters.items(), each._buffers.items()):
             if isinstance(value, torch.Tensor):
                 digest.update(_digest(value.to_dense()))
             elif isinstance(value, float | bool | str) or name == "config":
