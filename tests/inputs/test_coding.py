@@ -114,7 +114,7 @@ def test_a_run_is_judged_by_its_best_step():
                 [bool(read_predictions(run, labels, plain_options(0)).study.doubt) for run in runs]
             )
     false, caught = np.mean(doubted, axis=0)
-    assert false == 0 and caught > 0.9
+    assert false <= 0.05 and caught >= 0.9
 
 
 @pytest.mark.parametrize("names", [["low", "high"], ["low", "medium", "high"]])

@@ -42,7 +42,7 @@ CALLS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore::featrace.OutOfRangeWarning")
+@pytest.mark.filterwarnings("ignore::featrace.OutOfRangeWarning", "ignore::featrace.OverlapWarning")
 @pytest.mark.parametrize("name", CALLS)
 def test_rows_without_a_label_are_left_out_and_a_stray_spelling_joins_its_class(name):
     call, names = CALLS[name], np.array(["benign", "malignant", "unclear"], object)[Y]

@@ -22,7 +22,7 @@ MOST_CLASSES, MOST_ROWS = 2_000, 5_000
 CLEAR = 3.5  # standard errors
 FAIR_AUC, GOOD_AUC, SURE_AUC = 0.6, 0.75, 0.97
 GOOD_RECALL, GOOD_CORRELATION = 0.7, 0.3
-OTHER_ORDER = 0.8  # so a step that is about as good in the given order settles the matter
+OTHER_ORDER = 0.98  # so a step that is just as good in the given order settles the matter
 WITHHELD = "No direction or cost is given until classes= states the order."
 
 

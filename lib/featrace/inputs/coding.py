@@ -21,6 +21,8 @@ LARGEST_LOGIT = 30
 
 def decoded(steps: Sequence[RawStep], study: Study) -> list[Prediction]:
     """The predictions of some steps in one coding, for the study's rows."""
+    if not study.multilabel and steps[0].values.shape[1] == 1:
+        _check_named(study)
     rows = None if study.kept is None else study.positions
     texts = [step for step in steps if step.values.dtype == object]
     singles = [step for step in steps if step.values.shape[1] == 1 and step.values.dtype != object]
@@ -39,7 +41,6 @@ def _check_named(study: Study) -> None:
 
 def _known_classes(study: Study) -> tuple[Any, ...]:
     """In order. Where all rows have one label, the other class may be known all the same."""
-    _check_named(study)
     order = study.class_order if study.labelled else ()
     if len(order) == 1:
         order = study.options.declared or ((0, 1) if order[0] in (0, 1) else order)
@@ -76,7 +77,8 @@ def single_coding(columns: Sequence[np.ndarray], study: Study) -> Prediction:
     """
     empty, classes, output = np.empty((0, 1)), _known_classes(study), study.options.output
     columns = [column for column in columns if not np.isnan(column).all()]
-    if not study.label.categorical or not columns:
+    unnamed = study.labelled and not set(study.label.levels or ()) <= set(classes)
+    if not study.label.categorical or not columns or unnamed:
         return Prediction("amounts", empty)
     if coding := _of_whole_numbers(columns, classes, study):
         return coding
