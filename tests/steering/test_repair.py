@@ -107,6 +107,7 @@ def test_a_table_with_text_gaps_named_classes_and_a_class_of_one_row():
     x, y, stamp = rows("category", 2, 0)
     table = pd.DataFrame(x[:, :CONTENT]).add_prefix("x").assign(site=np.where(stamp == "1", "north", "south"))
     table.loc[::7, "x0"] = np.nan
+    table = table.assign(ward=np.where(x[:, 1] > 0, "a", None)).convert_dtypes()
     labels = pd.Series(np.array(["well", "ill"])[y]).mask(table.index == 5, "odd")
     model = ft.repair(table, labels, table[["site"]], groups=np.arange(2000) // 4)
     assert model.classes_.tolist() == ["ill", "odd", "well"] and "site_north" in model.coef_names_
@@ -114,6 +115,14 @@ def test_a_table_with_text_gaps_named_classes_and_a_class_of_one_row():
     assert np.mean(north != south) < 0.1 and np.mean(unseen == labels) > 0.75
     with pytest.raises(ValueError, match="feature names"):
         model.predict(table.drop(columns="x1"))
+
+
+def test_sites_that_are_numbered_are_categories():
+    rng = np.random.default_rng(0)
+    site = rng.integers(20, size=4000)
+    y = 1 * (rng.random(4000) < rng.permutation(np.repeat([0.2, 0.8], 10))[site])
+    coef = ft.repair(np.column_stack([rng.normal(2 * y), np.eye(20)[site]]), y, {"site": site}).coef_[0]
+    assert coef[1:].std() < coef[0] / 8
 
 
 def test_rows_without_a_label_are_left_out():

@@ -73,12 +73,12 @@ def test_poor_overlap_is_warned_of():
         assert np.isfinite(ft.balancing_weights({"leak": y + row / 4000}, y)).all()
 
 
-@pytest.mark.parametrize(
-    "call", [ft.balancing_weights, ft.DependencePenalty, lambda x, y: ft.reliance(x, y, y)]
-)
-def test_whole_prices_are_not_taken_for_classes(call):
-    with pytest.raises(ValueError, match="task='regression'"):
-        call({"x": np.arange(3000) % 2}, np.random.default_rng(0).integers(300, 5000, 3000))
+def test_whole_prices_are_not_taken_for_classes():
+    prices = np.random.default_rng(0).integers(300, 5000, 3000)
+    features = {"x": np.random.default_rng(1).normal(prices, 2000)}
+    as_amounts = ft.balancing_weights(features, prices, task="regression")
+    np.testing.assert_array_equal(ft.balancing_weights(features, prices), as_amounts)
+    assert not hasattr(ft.repair(pd.DataFrame(features), prices, features), "classes_")
 
 
 @pytest.mark.parametrize("found", [0, 2])

@@ -4,7 +4,9 @@ A *gap* is how much more often the model is right at one level of a feature than
 class. A remedy overshoots where it takes a gap past zero, or widens one.
 """
 
+from dataclasses import replace
 from itertools import pairwise
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -15,19 +17,29 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.utils import _safe_indexing, check_array
 
 from featrace.base.arguments import stream
 from featrace.costs.reweighting import Target
 from featrace.inputs.columns import Column, check_same_rows, from_polars, from_tensor
-from featrace.inputs.study import Study
+from featrace.inputs.study import Study, plain_options, read_study
 from featrace.steering.basis import MOST_LEVELS, beyond_label, trend_and_curves
+from featrace.typing import Features, Task, Values
 
 FOLDS = 3
 LOGIT_VARIANCE = 1.5  # of the default model's prior, whatever the number of inputs
 SMALLEST_CHANCE = 0.005  # a forest gives exact zeros, which have no logit
 OVERSHOOT_WEIGHT = 10  # a gap past zero counts this many times as much as one that is left
+
+
+def read_target(
+    features: Features, labels: Values, given: Any, groups: Any, classes: Any, task: Task, seed: int
+) -> Target:
+    """The training rows. Features whose numbers only name things, such as sites, become categories."""
+    study = read_study(features, labels, given, groups, task, plain_options(seed, classes), tested=False)
+    typed = Target(study).typed
+    return Target(replace(study, features={name: typed(each) for name, each in study.features.items()}))
 
 
 def as_table(inputs: Any) -> pd.DataFrame | np.ndarray:
@@ -53,7 +65,8 @@ def encoder_for(table: pd.DataFrame | np.ndarray) -> Pipeline:
     if isinstance(table, pd.DataFrame):
         numeric = np.array([pd.api.types.is_numeric_dtype(kind) for kind in table.infer_objects().dtypes])
         indicators = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_LEVELS, sparse_output=False)
-        steps = [("numbers", encoder, numeric), ("categories", indicators, ~numeric)]
+        as_text = FunctionTransformer(methodcaller("astype", str), feature_names_out="one-to-one")
+        steps = [("numbers", encoder, numeric), ("text", make_pipeline(as_text, indicators), ~numeric)]
         encoder = ColumnTransformer(steps, verbose_feature_names_out=False)
     return make_pipeline(encoder, StandardScaler())
 

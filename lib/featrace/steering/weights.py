@@ -13,7 +13,6 @@ from featrace.costs.levels import Levels, described, is_discrete, levels_of
 from featrace.costs.propensity import class_counts
 from featrace.costs.reweighting import Target
 from featrace.inputs.columns import Column
-from featrace.inputs.study import plain_options, read_study
 from featrace.steering import held_out
 from featrace.steering.basis import OverlapWarning, trend_and_curves
 from featrace.typing import Embeddings, Features, Name, Names, Task, Values
@@ -83,8 +82,8 @@ def balancing_weights(
     """
     if inputs is None and estimator is not None:
         raise ValueError("estimator serves to try the weights, which takes inputs too.")
-    study = read_study(features, labels, given, groups, task, plain_options(seed, classes), tested=False)
-    target, columns = Target(study), list(study.features.values())
+    target = held_out.read_target(features, labels, given, groups, classes, task, seed)
+    study, columns = target.study, list(target.study.features.values())
     levels = target.levels(columns)
     weights, damping = _ratios(columns, levels, target)
     absent, problems = zip(*(_absent(*feature, target) for feature in study.features.items()), strict=True)
