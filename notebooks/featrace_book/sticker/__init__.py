@@ -1,0 +1,1 @@
+"""The chapter on stickers, and the comparison of remedies on real shortcuts."""
