@@ -14,7 +14,7 @@ from featrace.tables.table import Table
 from featrace.tables.values import typed_columns
 
 STRUCTURES = ("pigment_network", "negative_network", "streaks", "milia_like_cyst", "globules")
-MARKS = ("patches", "dark_corner")
+MARKS = ("patches", "dark_corner", "ruler")
 
 # The names under which each column is published. The first one that a file has is taken.
 _IDS = ("isic_id", "image_id", "image_name", "image", "name")
@@ -51,8 +51,8 @@ def read_metadata(*paths: str | Path) -> pd.DataFrame:
 
     The columns are ``diagnosis`` (``"melanoma"``, ``"nevus"`` or ``"other"``), ``age``, ``sex``,
     ``lesion_id``, ``collection``, ``source`` (the clinic or device within HAM10000), ``image_type``,
-    ``license``, ``patches``, ``dark_corner``, the five dermoscopic structures (1 or 0) and their sum
-    ``structures``. What no file states is missing. So is a diagnosis on which rows disagree. Where they
+    ``license``, ``patches``, ``dark_corner``, ``ruler``, the five dermoscopic structures (1 or 0) and their
+    sum ``structures``. What no file states is missing. So is a diagnosis on which rows disagree. Where they
     disagree on anything else, the first one holds. Both come with a warning.
 
     Parameters
