@@ -152,20 +152,26 @@ def text_encoder(model: Any, texts: list[str], is_own: bool, preprocess: Preproc
 def _windows(texts: list[str], tokenizer: Any, config: Any) -> tuple[list[list[int]], sparse.csr_array]:
     """The tokens of each stretch that fits the model, and each one's share of its text."""
     positions = getattr(getattr(config, "text_config", config), "max_position_embeddings", USUAL_TOKENS)
+    longest = min(tokenizer.model_max_length, positions)
     is_siglip = getattr(config, "model_type", "").startswith("siglip")  # trained on padded lower-case text
-    tokens = tokenizer(
-        [(text.lower() if is_siglip else text) or " " for text in texts],
-        max_length=min(tokenizer.model_max_length, positions),
-        padding="max_length" if is_siglip else False,
-        truncation=True,
-        return_overflowing_tokens=True,
-    )
-    windows = tokens["input_ids"]
-    rows = np.array(tokens.get("overflow_to_sample_mapping", range(len(texts))))
-    lengths = np.array([len(window) - is_siglip * window.count(tokenizer.pad_token_id) for window in windows])
-    return windows, sparse.csr_array(
-        (lengths / np.bincount(rows, lengths)[rows], (rows, np.arange(len(rows))))
-    )
+    texts = [(text.lower() if is_siglip else text) or " " for text in texts]
+    tokens = tokenizer(texts, return_special_tokens_mask=True, verbose=False)
+    windows, rows = [], []
+    for row, (ids, is_special) in enumerate(
+        zip(tokens["input_ids"], tokens["special_tokens_mask"], strict=True)
+    ):
+        start = is_special.index(0) if 0 in is_special else 0
+        stop = start + is_special.count(0)
+        head, words, tail = ids[:start], ids[start:stop], ids[stop:]
+        room = longest - len(head) - len(tail)
+        for at in range(0, len(words) or 1, room):
+            windows.append(head + words[at : at + room] + tail)
+            rows.append(row)
+    lengths = np.array([len(window) for window in windows])
+    shares = sparse.csr_array((lengths / np.bincount(rows, lengths)[rows], (rows, np.arange(len(rows)))))
+    if is_siglip:
+        windows = [window + [tokenizer.pad_token_id] * (longest - len(window)) for window in windows]
+    return windows, shares
 
 
 def _text_forward(model: Any) -> tuple[nn.Module, Callable[[torch.Tensor], Any], str]:
