@@ -96,7 +96,8 @@ class Pictures(Sequence[np.ndarray]):
 
     def image(self, row: int) -> Image.Image:
         """One image in RGB, with 8 bits."""
-        return _as_image(self[row]).convert("RGB")
+        stored = self.stored(row)
+        return _as_image(stored if stored.dtype == np.uint8 and len(stored) < 4 else self[row]).convert("RGB")
 
     def stored(self, row: int) -> np.ndarray:
         """One image as (channels, height, width), with its values as they are stored."""
@@ -229,7 +230,8 @@ def mask_values(mask: Any) -> np.ndarray:
 
 
 def _as_image(planes: np.ndarray) -> Image.Image:
-    return Image.fromarray(np.moveaxis(np.round(255 * planes).astype(np.uint8), 0, 2).squeeze())
+    pixels = planes if planes.dtype == np.uint8 else np.round(255 * planes).astype(np.uint8)
+    return Image.fromarray(np.moveaxis(pixels, 0, 2).squeeze())
 
 
 def thumbnail(planes: np.ndarray, side: int) -> bytes:
