@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import entr
 
 from featrace.base.messages import listed
@@ -60,11 +59,7 @@ def skill_of(prediction: Prediction, study: Study) -> float:
         now = 2 * _auc(prediction, study)[0] - 1
         best = abs(now)
     else:
-        hits = _hits(prediction, study)
-        weights = 1 / np.maximum(hits.sum(axis=0), 1) / len(study.label.levels or ())
-        recalls = np.zeros(len(weights))  # a column that is the commonest for several classes counts once
-        np.maximum.at(recalls, hits.argmax(axis=0), hits.max(axis=0).toarray() * weights)
-        now, best = hits.diagonal() @ weights, recalls.sum()
+        now, best = _recalls(prediction, study)
     return float(max(now, OTHER_ORDER * best))
 
 
@@ -140,26 +135,35 @@ def _looks_trained(prediction: Prediction, study: Study, auc: float) -> bool:
     return auc >= (FAIR_AUC if beats_the_shares else GOOD_AUC if plausible else SURE_AUC)
 
 
-def _hits(prediction: Prediction, study: Study) -> sparse.csc_array:
-    """How many rows there are of each (predicted, true) class."""
-    places, count = (prediction.predicted(), prediction.places(study.label)), len(prediction.classes)
-    return sparse.csc_array((np.ones(study.n), places), (count, count))
+def _recalls(prediction: Prediction, study: Study) -> tuple[float, float]:
+    """The balanced accuracy, and about what the best matching would give. Neither needs a square table."""
+    true, count = prediction.places(study.label), len(prediction.classes)
+    cells, hits = np.unique(true * count + prediction.predicted(), return_counts=True)
+    classes, columns = np.divmod(cells, count)
+    recalls = hits / np.bincount(true)[classes] / len(study.label.levels or ())
+    by_class, by_column = np.zeros((2, count))
+    np.maximum.at(by_class, classes, recalls)
+    np.maximum.at(by_column, columns, recalls)
+    return recalls[classes == columns].sum(), min(by_class.sum(), by_column.sum())
 
 
 def _best_matching(fits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The class that each column fits best, and the ring of columns with which it trades places."""
     from scipy.optimize import linear_sum_assignment  # slow to load, and seldom needed
-    from scipy.sparse.csgraph import connected_components
+    from scipy.sparse import csgraph, eye_array
 
     best = linear_sum_assignment(fits + 1e-9 * np.eye(len(fits)), maximize=True)[1]
-    return best, connected_components(sparse.eye_array(len(fits), format="csr")[best], directed=False)[1]
+    return best, csgraph.connected_components(eye_array(len(fits), format="csr")[best], directed=False)[1]
 
 
 def _doubt_on_many(prediction: Prediction, study: Study) -> str:
-    names, count, few_hits = prediction.classes, len(prediction.classes), _hits(prediction, study)
-    if count > MOST_CLASSES or (few_hits.diagonal() == few_hits.max(axis=0).toarray()).all():
+    names, count = prediction.classes, len(prediction.classes)
+    if count > MOST_CLASSES:
         return ""
-    hits, columns = few_hits.toarray(), np.arange(count)
+    cells, columns = prediction.predicted() * count + prediction.places(study.label), np.arange(count)
+    hits = np.bincount(cells, minlength=count**2).reshape(count, count)
+    if (hits.diagonal() == hits.max(axis=0)).all():  # the usual case, which needs no search
+        return ""
     sizes = hits.sum(axis=0)
     recalls = hits / np.maximum(sizes, 1)
     # Each ring is judged alone, so that two swapped classes among many show.

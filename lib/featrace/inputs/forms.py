@@ -30,10 +30,6 @@ class RawStep:
     names: tuple[Any, ...]
     where: str
 
-    @property
-    def missing(self) -> np.ndarray:
-        return pd.isna(self.values).any(axis=1)
-
 
 def raw_step(outputs: Any, n: int, index: pd.Index | None, where: str) -> RawStep:
     """For ``n`` rows, which may have a pandas ``index``. An array of floats is not copied."""

@@ -44,7 +44,8 @@ def read_labels(
     series = as_series(labels, "labels")
     column, remarks = as_categories(series, "labels"), []
     check_complete(column.missing, "labels")
-    if respelled := _stray_spellings(column, classes or ()):
+    respelled = {} if types.is_numeric_dtype(series) else _stray_spellings(column, classes or ())
+    if respelled:
         series = series.astype(object).replace(respelled)
         column = as_categories(series, "labels")
         pairs = "; ".join(f"{stray!r} is read as {usual!r}" for stray, usual in list(respelled.items())[:5])
@@ -58,11 +59,12 @@ def read_labels(
         if not kept.any():
             raise ValueError(f"Every label is {listed(marks)}, which marks a row without one.")
         series, outputs = series[kept], None if outputs is None else outputs[kept]
+        column = as_categories(series, "labels")
         why = f"{(~kept).sum():,} rows are left out: their label is {listed(marks)}, which means none."
         remarks.append((why, "rows left out"))
-    if task == "auto" and classes is not None and set(column.levels or ()) - set(marks) <= set(classes):
+    if task == "auto" and classes is not None and set(column.levels or ()) <= set(classes):
         task = "classification"
-    label = as_label(series, "labels", task, outputs)
+    label = _for_task(series, column, "labels", task, outputs)
     declared = _declared_order(labels, {*marks, IGNORED, *respelled}) if label.categorical else None
     return Labels(label, kept, marks, declared, tuple(remarks))
 
@@ -150,11 +152,17 @@ def _declared_order(labels: Any, no_classes: set[Any]) -> tuple[Any, ...] | None
     return None
 
 
-def as_label(values: Any, argument: str, task: str = "auto", outputs: np.ndarray | None = None) -> Column:
-    """Classes, or amounts for a regression."""
+def as_label(values: Any, argument: str) -> Column:
+    """A condition of any kind, in which every value counts: classes, or amounts."""
     series = as_series(values, argument)
     classes = as_categories(series, argument)
     check_complete(classes.missing, argument)
+    return _for_task(series, classes, argument, "auto", None)
+
+
+def _for_task(
+    series: pd.Series, classes: Column, argument: str, task: str, outputs: np.ndarray | None
+) -> Column:
     if task == "classification" or (task == "auto" and not _are_amounts(series, classes, outputs)):
         return classes
     numbers = as_column(series, argument)

@@ -51,7 +51,7 @@ class Prediction:
     @property
     def missing(self) -> np.ndarray:
         """(n,): the rows that hold a NaN."""
-        missing = np.isnan(self.table.max(axis=1))
+        missing = missing_rows(self.table)
         return missing if self.rows is None else missing[self.rows]
 
     def take(self, rows: np.ndarray) -> "Prediction":
@@ -112,6 +112,11 @@ class Prediction:
     @np.errstate(divide="ignore")
     def _logits(self) -> np.ndarray:
         return np.log(self.values) if self.kind == "probabilities" else self.values
+
+
+def missing_rows(table: np.ndarray) -> np.ndarray:
+    gaps = pd.isna(table)
+    return gaps.any(axis=1) if gaps.any() else np.zeros(len(table), bool)  # the second is far quicker
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")

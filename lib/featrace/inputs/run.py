@@ -19,7 +19,7 @@ from featrace.inputs.class_order import (
 from featrace.inputs.coding import decoded
 from featrace.inputs.forms import RawStep, count_rows, one_step, raw_step, split_steps
 from featrace.inputs.labels import sorted_classes
-from featrace.inputs.predictions import Prediction, as_numbers
+from featrace.inputs.predictions import Prediction, as_numbers, missing_rows
 from featrace.inputs.study import Options, Study, unlabelled_study, with_labels
 from featrace.typing import Features, Names, Outputs, Predictions, Step, Task, Values
 
@@ -102,7 +102,7 @@ def _with_predicted_rows(study: Study, names: np.ndarray, raw: Sequence[RawStep]
     """Less the rows that lack a prediction. A step that lacks most has diverged, and takes no rows away."""
     missing, sound, first_gap = np.zeros(study.n, bool), False, None
     for name, step in zip(names.tolist(), raw, strict=True):
-        if (gaps := step.missing[study.positions]).mean() <= 0.5:
+        if (gaps := missing_rows(step.values)[study.positions]).mean() <= 0.5:
             missing, sound = missing | gaps, True
             first_gap = name if first_gap is None and gaps.any() else first_gap
     if not sound or missing.mean() > 0.5:
