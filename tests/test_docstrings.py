@@ -18,6 +18,7 @@ RECORDS = {
     "AccuracyEstimate",
     "Discovery",
     "IndependenceResult",
+    "Intervention",
     "Reliance",
 }  # the calls that return them have the examples
 CALLS = [name for name in PUBLIC if name not in RECORDS and not name.endswith("Warning")]

@@ -170,12 +170,9 @@ def _by_class(
     study: Study, values: np.ndarray, outputs: np.ndarray, largest: float | None = None
 ) -> list[Subset]:
     """The rows of each true class."""
-    members, codes = (
-        pd.Series(study.label.values).groupby(study.label.values).indices,
-        study.label.levels or (),
-    )
-    rows_of = {name: members[code] for code, name in enumerate(codes) if code in members}
-    in_order = [(name, rows_of[name]) for name in study.class_order if name in rows_of]
+    members = pd.Series(study.label.values).groupby(study.label.values).indices
+    rows_of = {name: members.get(code) for code, name in enumerate(study.label.levels or ())}
+    in_order = [(name, rows) for name in study.class_order if (rows := rows_of[name]) is not None]
     return [Subset(name, rows, values[rows], outputs[rows], largest) for name, rows in in_order]
 
 
@@ -183,9 +180,7 @@ def _by_metric(run: Run, metric: Metric) -> Iterator[Subset]:
     """Each true class, and then all rows."""
     label, answers, steps = run.study.label, answers_of_run(run), np.arange(len(run.steps))
     for step, argument in enumerate(run.steps):
-        if reason := answers.why_withheld(metric) or (
-            "" if answers.ranks else why_unknown(metric, answers, step)
-        ):
+        if reason := why_unknown(metric, answers, step):
             raise ValueError(f"{argument} cannot be scored: {reason.rstrip('.')}.")
     values, everyone = per_row(metric, answers, steps), np.arange(run.study.n)
     classes, largest = classes_of(label, 1), None if metric in LOSSES else 1.0
