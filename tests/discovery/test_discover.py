@@ -9,9 +9,11 @@ from scipy.special import expit
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
 
 import featrace as ft
 from featrace.cli import main
+from featrace.discovery import naming
 from featrace_book.snli import data as snli
 
 DIGITS = load_digits()
@@ -114,6 +116,11 @@ def test_a_result_without_findings_still_works(tmp_path):
     assert found.together["cost"] == 0
     found.save_report(tmp_path / "report.html")
     assert "No finding" in (tmp_path / "report.html").read_text() and "No finding" in repr(found)
+    found.save_report(tmp_path / "report.html")
+    (tmp_path / "mine.html").write_text("mine")
+    with pytest.raises(FileExistsError, match=r"mine\.html"):
+        found.save_report(tmp_path / "mine.html")
+    assert (tmp_path / "mine.html").read_text() == "mine"
 
 
 def test_many_cheap_findings_cost_more_together():
@@ -122,7 +129,7 @@ def test_many_cheap_findings_cost_more_together():
     flags = rng.random((4000, 8)) < np.where(labels, 0.25, 0.1)[:, None]
     found = ft.discover(flags, flags.sum(axis=1) - 1.4 + rng.standard_normal(4000) / 2, labels)
     table = found.to_frame()
-    assert len(table) == 8 and table["lift"].is_monotonic_decreasing
+    assert len(table) == 8 and table["harm_low"].is_monotonic_decreasing
     assert found.together["cost"] > 3 * table["cost"].max()
     assert found.together["score_without"] == pytest.approx(0.5, abs=0.04)
 
@@ -170,6 +177,147 @@ def test_embeddings_show_what_no_measure_names():
     assert "Row " in found._repr_html_()
 
 
+def marks_of_three_kinds(rng, n=1200):
+    """Marked rows share one direction of the embeddings, and each kind of mark has its own too."""
+    labels, marked, kinds = rng.integers(2, size=n), rng.random(n) < 0.12, rng.integers(3, size=n)
+    embeddings = rng.standard_normal((n, 60)) * np.r_[np.full(12, 3), np.ones(48)]
+    embeddings[:, 12:24] += 2 * marked[:, None]
+    embeddings[np.flatnonzero(marked), 30 + kinds[marked]] += 14
+    return embeddings, 2.0 * labels - 1 - 2 * marked + rng.standard_normal(n), labels, marked
+
+
+def test_a_mark_of_several_kinds_is_one_whole_finding():
+    whole = []
+    for seed in range(8):
+        embeddings, logits, labels, marked = marks_of_three_kinds(np.random.default_rng(seed))
+        found = ft.discover(None, logits, labels, embeddings=embeddings)
+        whole.append(f1_score(marked, found.features.iloc[:, 0]) > 0.9)
+        assert found.features_of(None, embeddings=embeddings[:50]).equals(found.features[:50])
+    assert sum(whole) >= 7
+
+
+def test_a_model_embeds_the_inputs_now_and_later():
+    torch = pytest.importorskip("torch")
+    images, labels, marked = (each[:400] for each in marked_digits(np.random.default_rng(0), "tag"))
+    logits = 4.0 * marked - 2 + np.random.default_rng(0).standard_normal(400)
+    found = ft.discover(images, logits, labels, embeddings=torch.nn.Flatten())
+    assert found.searched > ft.discover(images, logits, labels).searched
+    assert found.features_of(images[:20]).equals(found.features[:20])
+
+
+@pytest.mark.parametrize(("noise", "named"), [(0.1, True), (3, False)])
+def test_a_finding_is_named_only_by_a_phrase_that_fits_closely(monkeypatch, noise, named):
+    rng = np.random.default_rng(0)
+    images, labels, marked = (each[:400] for each in marked_digits(rng, "tag"))
+
+    def concepts(sample, phrases):
+        tags = [image[0, 0, -1] for image in sample]
+        return pd.DataFrame({"a tag": rng.normal(tags, noise), "a cat": rng.random(len(tags))})[list(phrases)]
+
+    monkeypatch.setattr(naming, "concepts", concepts)
+    found = ft.discover(
+        images, 4.0 * marked - 2 + rng.standard_normal(400), labels, phrases=["a cat", "a tag"]
+    )
+    name = found.features.columns[0]
+    assert (
+        bool(re.match(r"(without )?a tag \(", name)) == named and ("No phrase fits" in repr(found)) != named
+    )
+    assert repr(name) in repr(found) and name in found.proposals["feature"].tolist() and found.examples(name)
+    assert found.features_of(images[:5]).equals(found.features[:5])
+
+
+def test_eight_findings_are_shown_and_harm_leads():
+    rng = np.random.default_rng(0)
+    labels, flags = rng.integers(2, size=6000), rng.random((6000, 12)) < 0.08
+    found = ft.discover(
+        flags, 2.0 * labels - 2 + flags @ np.linspace(1, 3, 12) + rng.normal(0, 0.5, 6000), labels
+    )
+    assert len(found.to_frame()) == len(found) == 12 and found.summary().shape == (8, 9)
+    assert found.features.columns.tolist() == found.to_frame()["feature"].tolist()
+    assert found.summary()["harm_low"].is_monotonic_decreasing
+    assert repr(found).count("\n- ") == found._repr_html_().count("<li") == 8 and "4 more" in repr(found)
+
+
+@pytest.mark.parametrize("kind", ["numbers", "categories"])
+def test_two_columns_that_act_only_together_are_one_finding(kind):
+    hits = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        labels, table = (
+            rng.integers(2, size=1000),
+            pd.DataFrame(rng.normal(size=(1000, 8)), columns=list("abcdefgh")),
+        )
+        agree = table["c"] * table["f"] > 0
+        if kind == "categories":
+            table = table.assign(c=np.where(table["c"] > 0, "north", "south"), f=table["f"] > 0)
+        found = ft.discover(table, 2.0 * labels - 2 + 2 * agree + rng.standard_normal(1000), labels)
+        hits.append(len(found) == 1 and abs(found.features.iloc[:, 0].corr(agree)) > 0.8)
+        assert found.features_of(table[:9]).equals(found.features[:9])
+    assert sum(hits) >= 7
+
+
+def test_columns_that_act_alone_make_no_pair():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        labels, table = rng.integers(2, size=1000), rng.normal(size=(1000, 8))
+        found = ft.discover(table, labels + table[:, :3].sum(axis=1), labels)
+        assert not found.features.columns.str.contains(" and ").any()
+
+
+@pytest.mark.parametrize("form", ["logits", "columns", "classes"])
+def test_without_labels_it_says_that_a_finding_may_be_the_task(form):
+    texts, logits, _, marked = with_word(np.random.default_rng(0), 2000)
+    columns = np.c_[-logits, 0 * logits + 0.2, logits]
+    forms = {
+        "logits": logits,
+        "columns": columns,
+        "classes": np.array(["a", "b", "c"])[columns.argmax(axis=1)],
+    }
+    found = ft.discover(texts, forms[form])
+    assert (found.features.iloc[:, 0] == marked).all() and found.to_frame()["harm"].isna().all()
+    assert found.summary()["toward"][0] == {"logits": "higher", "columns": 2, "classes": "c"}[form]
+    assert "may be the task itself" in repr(found) and "may be the task itself" in found._repr_html_()
+
+
+def test_the_models_own_predictions_are_refused_as_labels():
+    texts, logits, labels, marked = with_word(np.random.default_rng(0))
+    columns = np.c_[-logits, 0 * logits + 0.2, logits]
+    for predictions, own in [
+        (logits, logits > 0),
+        (logits > 0, logits > 0),
+        (columns, columns.argmax(axis=1)),
+        (logits, expit(logits)),
+    ]:
+        with pytest.raises(ValueError, match=r"own predictions.*labels=None"):
+            ft.discover(texts, predictions, own)
+    perfect = ft.discover(texts, logits + np.where(labels == "yes", 9, -9), labels)
+    assert (perfect.features.iloc[:, 0] == marked).all() and "right on every row" in repr(perfect)
+
+
+def test_of_many_texts_each_is_compared_with_all_others_at_once():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({name: [" ".join(row) for row in rng.choice(WORDS, (600, 4))] for name in "abcdef"})
+    copied, labels = rng.random(600) < 0.3, np.arange(600) % 2
+    table["b"] = table["b"].mask(copied, table["e"])
+    found = ft.discover(table, labels - 1 + 2.0 * copied + rng.standard_normal(600), labels)
+    assert "overlap with the other texts" in found.features.columns[0]
+    assert found.features.iloc[:, 0].corr(pd.Series(copied)) > 0.95
+
+
+def test_paths_as_strings_chinese_columns_and_a_missing_first_text(tmp_path):
+    rng = np.random.default_rng(0)
+    images, labels, marked = (each[:300] for each in marked_digits(rng, "tag"))
+    logits = 4.0 * marked - 2 + rng.standard_normal(300)
+    paths = [str(tmp_path / f"{row}.{'png' if row else 'jfif'}") for row in range(300)]
+    for path, image in zip(paths, images, strict=True):
+        Image.fromarray((255 * image).astype(np.uint8)).save(path)
+    signs = rng.choice(list("天地人山水日月花草木"), (300, 12))
+    chinese = ["".join(row) + "猫" * int(mark) for row, mark in zip(signs, marked, strict=True)]
+    english = [np.nan, *np.where(marked, "a cat", "a dog")[1:]]
+    for inputs in (paths, pd.DataFrame({"note": chinese}), english):
+        assert abs(np.corrcoef(ft.discover(inputs, logits, labels).features.iloc[:, 0], marked)[0, 1]) > 0.95
+
+
 def test_a_regression_has_its_lift_in_the_labels_units():
     rng = np.random.default_rng(0)
     target, night = rng.lognormal(5, 0.5, 1000), rng.random(1000) < 0.2
@@ -190,9 +338,11 @@ def test_findings_go_into_the_tracker_and_into_steering():
     [
         ({"inputs": None}, "needs inputs, or else embeddings"),
         ({"inputs": ["a"] * 5}, "inputs has 5 rows, but labels has 40"),
-        ({"inputs": "photos"}, "pass the list of its files"),
+        ({"inputs": "photos"}, "For a folder, list its files"),
         ({"predictions": np.r_[np.full(30, np.nan), np.ones(10)]}, "NaN.* more than half"),
         ({"labels": np.arange(40) % 4}, "needs a column per class"),
+        ({"phrases": True}, "inputs holds none"),
+        ({"inputs": np.zeros((40, 2)), "embeddings": "resnet18"}, "must hold images or texts"),
         ({"embeddings": np.zeros((9, 2))}, "embeddings has 9"),
     ],
 )
@@ -210,9 +360,11 @@ def test_on_snli_cues_lead_and_hidden_words_stay_out():
         words.fit_transform(parts["train"]["hypothesis"]), parts["train"]["label"]
     )
     texts, labels = parts["dev"]["hypothesis"], parts["dev"]["label"]
-    names = ft.discover(texts, model.decision_function(words.transform(texts)), labels).features.columns[:30]
-    assert {"word: nobody", "word: sleeping", "word: outdoors"} <= set(names)
-    assert not {f"word: {word}" for word in [*hidden, "the", "a"]} & set(names)
+    table = ft.discover(texts, model.decision_function(words.transform(texts)), labels).to_frame()
+    by_harm, by_lift = set(table["feature"][:30]), set(table.nlargest(30, "lift")["feature"])
+    assert {"word: nobody", "word: sleeping"} <= set(table["feature"][:8]) and "word: outdoors" in by_lift
+    assert not {f"word: {word}" for word in hidden} & (by_harm | by_lift)
+    assert not {"word: the", "word: a"} & by_lift
 
 
 def search(folder, table, *options):

@@ -1,68 +1,24 @@
-"""How a flag goes with the predictions at a fixed label, on one part of the rows."""
+"""How a flag goes with the predictions at a fixed label, on one half of the rows."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, ndtri
+from scipy.special import ndtri
 
 from featrace.base.arguments import stream
 from featrace.costs.estimate import sums
 from featrace.costs.levels import classes_of
+from featrace.discovery.pushes import Pushes
 from featrace.independence.grid import Rows
 from featrace.independence.strata import stratify
-from featrace.independence.studies import (
-    conditions_of,
-)
+from featrace.independence.studies import conditions_of
 from featrace.inputs.columns import Column
-from featrace.inputs.predictions import as_numbers, output_names, scores
 from featrace.inputs.study import Study
 
 LABEL_RANGES = 20
 Matrix = Any  # (rows, flags), dense or sparse
-
-
-@dataclass(frozen=True)
-class Pushes:
-    """The ways in which a flag could push. Each has a column of ``scores`` to rank, and of ``amounts`` to
-    average: the probability of its class, or for a regression the error.
-    """
-
-    scores: np.ndarray
-    amounts: np.ndarray
-    toward: list[object]
-
-
-def read_pushes(predictions: Any, study: Study) -> Pushes:
-    tested, levels = scores(predictions, study), study.label.levels
-    if np.isnan(tested).any():
-        raise ValueError(f"predictions holds NaN, first in row {np.isnan(tested).any(axis=1).argmax()}.")
-    if levels is None:
-        errors = tested - study.label.values[:, None]
-        return Pushes(tested * [1, -1], errors * [1, -1], ["higher", "lower"])
-    values, are_codes = as_numbers(predictions, study, "predictions")
-    numbered = all(isinstance(level, int | float) for level in levels)
-    if values.shape[1] == 1 and (are_codes or (numbered and np.isin(values, levels).all())):
-        chosen = 1.0 * (values == (np.arange(len(levels)) if are_codes else np.array(levels)))
-        return Pushes(chosen, chosen, list(levels))
-    if len(levels) > 2 and values.shape[1] == 1:
-        raise ValueError(
-            f"With {len(levels)} classes, predictions needs a column per class, or the predicted classes. "
-            "If the labels are amounts, pass task='regression'."
-        )
-    chances = tested if values.shape[1] == 1 and 0 <= values.min() <= values.max() <= 1 else expit(tested)
-    if values.shape[1] <= 2:
-        second = next(
-            (level for level in levels if [str(level)] == output_names(study, 1)), "the second class"
-        )
-        first = next((level for level in levels if level != second), "the first class")
-        return Pushes(tested * [1, -1], chances * [1, -1], [second, first])
-    if tested.shape[1] == 1:  # too many classes for a column each
-        return Pushes(tested * [1, -1], chances * [1, -1], ["the true class", "wrong classes"])
-    signs = np.r_[-1, np.ones(len(levels))]
-    return Pushes(tested * signs, chances * signs, ["wrong classes", *levels])
 
 
 def halves(study: Study) -> tuple[np.ndarray, np.ndarray]:

@@ -9,17 +9,18 @@ import jinja2
 import pandas as pd
 
 from featrace.base.messages import shortened
-from featrace.discovery.candidates import Inputs, Rule
+from featrace.discovery.candidates import Inputs
+from featrace.discovery.rules import Rule
 from featrace.inputs.pictures import thumbnail
 
+MARK = b'class="tex2jax_ignore mathjax_ignore" style="overflow-wrap'  # every page of findings has it
 THUMBNAIL_SIDE, LONGEST_TEXT, MOST_TEXTS, MOST_COLUMNS, MOST_SIMILAR = 96, 200, 3, 6, 6
-MOST_WITH_PICTURES = 40
 
 
 def findings_page(
     opening: str,
     findings: list[tuple[Any, str, Rule, list[int]]],
-    left_out: int,
+    closing: list[str],
     inputs: Inputs,
     title: str | None,
 ) -> str:
@@ -27,10 +28,10 @@ def findings_page(
     page.
     """
     shown = []
-    for place, (row, sentence, rule, examples) in enumerate(findings):
+    for row, sentence, rule, examples in findings:
         similar = row.similar.split("; ") if row.similar else []
         more = [f"{len(similar) - MOST_SIMILAR} more"] * (len(similar) > MOST_SIMILAR)
-        pictures = [] if inputs.pictures is None or place >= MOST_WITH_PICTURES else examples
+        pictures = [] if inputs.pictures is None else examples
         shown.append(
             {
                 "row": row,
@@ -44,8 +45,7 @@ def findings_page(
         )
     source = resources.files(__package__).joinpath("findings.html.jinja").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
-    widest = max((row.lift for row, *_ in findings), default=1)
-    return template.render(title=title, opening=opening, findings=shown, left_out=left_out, widest=widest)
+    return template.render(title=title, opening=opening, findings=shown, closing=closing)
 
 
 def _picture(inputs: Inputs, row: int) -> str:
@@ -64,7 +64,9 @@ def _text(inputs: Inputs, rule: Rule, row: int) -> tuple[str, str, str]:
 
     own = max((name for name in inputs.table if rule.source.startswith(name)), key=len, default=None)
     if own not in inputs.texts:
-        names = sorted(inputs.table, key=lambda name: name != own)[:MOST_COLUMNS]
+        names = sorted(
+            inputs.table, key=lambda name: not any(each.startswith(name) for each in rule.sources)
+        )[:MOST_COLUMNS]
         return "; ".join([f"Row {row}", *(f"{name}: {shortened(value(name), 60)}" for name in names)]), "", ""
     text = " ".join(str(value(own)).split())
     pattern = r"\W*".join(map(re.escape, rule.words.split()))

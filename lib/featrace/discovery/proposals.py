@@ -1,21 +1,30 @@
 """Choosing the flags that are worth a test, and merging those that say the same thing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy import sparse
 
-from featrace.discovery.candidates import Measures, Rule, flags_of
+from featrace.discovery.candidates import Measures
 from featrace.discovery.evidence import Evidence
+from featrace.discovery.interactions import interactions
+from featrace.discovery.look_alikes import grow
+from featrace.discovery.rules import LookAlikes, Rule, flags_of, round_between
 
 LEAST_STRENGTH = 2.5
-MOST_CONSIDERED, MOST_PROPOSED = 600, 150
+MOST_CONSIDERED, MOST_GROWN, MOST_PROPOSED = 600, 60, 150
 FEWEST_ROWS, SMALLEST_SHARE = 4, 0.005  # on either side of a flag, and of a cut
 # A flag joins a stronger one with which it correlates so closely, or which explains so much of its push.
 ALIKE, EXPLAINED = 0.5, 0.6
+# Look-alikes that are so far apart from the other rows are a whole, of which other flags catch only pieces.
+# They lead their family, but leave its name to a plain flag with which they correlate so closely.
+WHOLE, SAME = 6, 0.93
 ROWS_PER_SLOPE = 4
 # The plainest flag stands for its family unless another is clearly stronger: a word before a pair, a whole
 # image before a region, and a cut through a gap, as a tag leaves one, before a cut through a crowd.
 HANDICAP, GAP_BONUS, WORD_BONUS = 0.8, 0.6, 0.1
+NAMELESS_HANDICAP = 0.6  # of other look-alikes, and of slices of the embeddings
 NO_GAP = 0.75  # the share of an even spread's variance that a cut explains
 
 
@@ -30,30 +39,59 @@ class Proposal:
     similar: list[str] = field(default_factory=list)
 
 
-def propose(measures: Measures, evidence: Evidence) -> list[Proposal]:
+def propose(measures: Measures, evidence: Evidence, seed: int) -> list[Proposal]:
     """One proposal for each family of flags, the strongest first."""
     cuts = (_best_cut(name, values[evidence.rows], evidence) for name, values in measures.numbers.items())
     found = [
         replace(cut, rule=replace(cut.rule, dated=cut.rule.source in measures.dated)) for cut in cuts if cut
     ]
-    found = [each for each in found + _best_flags(measures, evidence) if each.strength > LEAST_STRENGTH]
-    found.sort(key=lambda each: -each.strength * each.bonus * (HANDICAP if each.rule.is_detail else 1))
-    return _merged(found[:MOST_CONSIDERED], measures, evidence)[:MOST_PROPOSED]
+    found += _best_flags(measures.names, measures.flags, evidence)
+    found = [each for each in found if each.strength > LEAST_STRENGTH]
+
+    made = interactions(measures, evidence)
+    if measures.points.size:
+        fragments = sorted(found, key=lambda each: -each.strength * each.bonus)[:MOST_GROWN]
+        rules = [each.rule for each in fragments] + [
+            Rule(name) for name in sorted(measures.slices - {*measures.numbers})
+        ]
+        made += grow(flags_of(rules, measures), measures.points, seed)
+    found += _best_flags(made, sparse.csc_array(flags_of(made, measures)), evidence)
+
+    found.sort(key=lambda each: -each.strength * each.bonus * _plainness(each.rule, measures))
+    heads = _merged(found[:MOST_CONSIDERED], measures, evidence)[:MOST_PROPOSED]
+    for number, each in enumerate((each for each in heads if isinstance(each.rule, LookAlikes)), 1):
+        each.rule = replace(each.rule, source=f"{each.rule.source} {number}")
+    return heads
 
 
-def _best_flags(measures: Measures, evidence: Evidence) -> list[Proposal]:
-    flags = measures.flags.tocsr()[evidence.rows].astype(float).tocsc()
+def _plainness(rule: Rule, measures: Measures) -> float:
+    if _is_nameless(rule, measures) and not _is_whole(rule):
+        return NAMELESS_HANDICAP
+    return HANDICAP if rule.is_detail else 1
+
+
+def _is_nameless(rule: Rule, measures: Measures) -> bool:
+    return isinstance(rule, LookAlikes) or rule.source in measures.slices
+
+
+def _is_whole(rule: Rule) -> bool:
+    return isinstance(rule, LookAlikes) and rule.apart > WHOLE
+
+
+def _best_flags(rules: Sequence[Rule | str], flags: sparse.csc_array, evidence: Evidence) -> list[Proposal]:
+    """``flags`` has a column for each of ``rules``, which may be given by name."""
+    flags = flags.tocsr()[evidence.rows].astype(float).tocsc()
     counts, strengths = flags.sum(axis=0), evidence.strengths(flags)
     best = strengths.max(axis=1) * (np.minimum(counts, len(evidence.rows) - counts) >= FEWEST_ROWS)
-    return [
-        Proposal(
-            Rule(measures.names[at]),
-            int(strengths[at].argmax()),
-            best[at],
-            1 + GAP_BONUS + WORD_BONUS * Rule(measures.names[at]).is_word,
+    found = []
+    for at in np.argsort(-best, kind="stable")[
+        : min(MOST_CONSIDERED, np.count_nonzero(best > LEAST_STRENGTH))
+    ]:
+        rule = Rule(name) if isinstance(name := rules[at], str) else name
+        found.append(
+            Proposal(rule, int(strengths[at].argmax()), best[at], 1 + GAP_BONUS + WORD_BONUS * rule.is_word)
         )
-        for at in np.argsort(-best, kind="stable")[:MOST_CONSIDERED]
-    ]
+    return found
 
 
 def _best_cut(name: str, values: np.ndarray, evidence: Evidence) -> Proposal | None:
@@ -78,7 +116,7 @@ def _best_cut(name: str, values: np.ndarray, evidence: Evidence) -> Proposal | N
         worth = strengths * bonus[:, None]
         if worth.max(initial=0) > (1.001 * best.strength * best.bonus if best else 0):
             last, push = np.unravel_index(worth.argmax(), worth.shape)
-            rule = Rule(name, _round_between(*sorted(ordered[last : last + 2])), sign > 0)
+            rule = Rule(name, round_between(*sorted(ordered[last : last + 2])), sign > 0)
             best = Proposal(rule, int(push), strengths[last, push], bonus[last])
     return best
 
@@ -94,12 +132,6 @@ def _parting(ordered: np.ndarray, known: np.ndarray) -> np.ndarray:
     return np.maximum((explained - NO_GAP) / (1 - NO_GAP), (gaps > 0.1) & (gaps * taken > 15))
 
 
-def _round_between(low: float, high: float) -> float:
-    """The middle, with as few digits as keep it between the two."""
-    roundings = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 18))
-    return next((value for value in roundings if low < value < high), (low + high) / 2)
-
-
 def _merged(found: list[Proposal], measures: Measures, evidence: Evidence) -> list[Proposal]:
     flags = evidence.centred(1.0 * flags_of([each.rule for each in found], measures)[evidence.rows])
     flags /= np.maximum(np.linalg.norm(flags, axis=0), 1e-12)
@@ -110,10 +142,19 @@ def _merged(found: list[Proposal], measures: Measures, evidence: Evidence) -> li
         explained = correlations[at, heads] * strengths[heads, each.push] / strengths[at, each.push]
         closeness = np.maximum(np.abs(correlations[at, heads]) / ALIKE, explained / EXPLAINED)
         closeness[words[at] & manners[heads]] = 0  # "nobody" says more than "negation" does
-        if closeness.max(initial=0) > 1:
-            found[heads[closeness.argmax()]].similar.append(each.rule.name)
-        else:
+        if _is_whole(each.rule):  # a broad flag that holds it says less
+            closeness = np.abs(correlations[at, heads]) / [
+                ALIKE if _is_whole(found[h].rule) else SAME for h in heads
+            ]
+        if closeness.max(initial=0) <= 1:
             heads.append(at)
+            continue
+        head = found[heads[place := closeness.argmax()]]
+        says_the_same = abs(correlations[at, heads[place]]) > SAME
+        if isinstance(head.rule, LookAlikes) and says_the_same and not _is_nameless(each.rule, measures):
+            heads[place], each.similar = at, head.similar
+        elif not isinstance(each.rule, LookAlikes):
+            head.similar.append(each.rule.name)
     heads = heads[: len(flags) // ROWS_PER_SLOPE]
     return _without_proxies([found[at] for at in heads], correlations[np.ix_(heads, heads)], strengths[heads])
 

@@ -8,127 +8,98 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featrace.base.files import replacing
-from featrace.base.machine import single_threaded_blas
+from featrace.base.files import check_replaceable, replacing
 from featrace.base.messages import listed, nearest
-from featrace.costs.answers import Answers
-from featrace.costs.metrics import TITLES, metric_for
-from featrace.costs.pricing import Pricing
-from featrace.costs.result import Reliance
-from featrace.discovery.candidates import Inputs, Rule, flags_of, measure, read_inputs
-from featrace.discovery.page import findings_page
+from featrace.costs.metrics import TITLES
+from featrace.costs.sentences import on_cost, on_harm
+from featrace.discovery.candidates import Inputs, measure, read_inputs, with_embeddings
+from featrace.discovery.confirming import ALL, COST, HARM, Confirming
+from featrace.discovery.page import MARK, findings_page
+from featrace.discovery.pushes import WRONG
+from featrace.discovery.rules import Rule, flags_of
 from featrace.features.slices import Slicer
-from featrace.independence.studies import (
-    grid_of,
-)
-from featrace.inputs.columns import Column
-from featrace.inputs.study import Study
-from featrace.typing import Embeddings, Features, FilePath, Images, Metric, Texts
-from featrace.usage.verdicts import DEPENDENT
+from featrace.typing import Embeddings, Features, FilePath, Images, Texts
 
-ALL = "all findings"
-COSTS = ["cost", "cost_low", "cost_high", "reason"]
-MOST_SHOWN = 10
+MOST_SHOWN = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """``examples`` are positions of rows. ``score`` is the one that it pushes, on the confirming rows."""
+
+    rule: Rule
+    examples: np.ndarray
+    score: np.ndarray
 
 
 @dataclass(frozen=True)
-class Confirming:
-    """The half of the rows that confirmed the findings, which are the features of its ``study``.
-
-    ``scores`` has a column for each: the score of the class that it pushes toward.
+class Searched:
+    """The ``inputs``, the ``model`` that embedded them, if any, and the ``count`` of their candidates.
+    ``quantity`` is what the lifts are in.
     """
 
-    study: Study
-    answers: Answers
-    scores: np.ndarray
-    metric: Metric | None
-
-    def effects(self) -> list[float]:
-        with single_threaded_blas():
-            grids = (
-                grid_of(replace(self.study, features={name: each}))
-                for name, each in self.study.features.items()
-            )
-            return [
-                grid.evaluate(Column(score)).effect[0, 0]
-                for grid, score in zip(grids, self.scores.T, strict=True)
-            ]
-
-    def costs(self, *, jointly: bool) -> Reliance:
-        pricing = Pricing(self.study)
-        if jointly:
-            pricing.sets = {ALL: dict(self.study.features)}
-        return Reliance(pricing, np.zeros(1, int), self.answers, self.metric)
-
-
-def with_slices(inputs: Inputs, slicer: Slicer | None, embeddings: Embeddings | None) -> Inputs:
-    if slicer is None or embeddings is None:
-        return inputs
-    slices = slicer.columns(embeddings)
-    if len(slices) != inputs.n:
-        raise ValueError(f"inputs has {inputs.n} rows, but embeddings has {len(slices)}.")
-    if taken := [name for name in slices if name in inputs.table]:
-        raise ValueError(f"inputs has a column {taken[0]!r}, which is the name of a slice of the embeddings.")
-    return replace(inputs, table=inputs.table | {name: values.to_numpy() for name, values in slices.items()})
+    inputs: Inputs
+    model: Any
+    slicer: Slicer | None
+    count: int
+    quantity: str
 
 
 class Discovery:
-    """The findings of :func:`discover`. A notebook shows them with their examples.
+    """The findings of :func:`discover`. A notebook shows the first eight with their examples.
 
     Attributes
     ----------
     features : DataFrame
         A column of flags for each finding, on all rows. Pass it to :class:`Tracker` or :func:`feature_usage`.
     proposals : DataFrame
-        Like :meth:`to_frame` without effects and costs, and with the proposals that were not confirmed.
+        Like :meth:`to_frame` without harms and costs, and with the proposals that were not confirmed.
     searched : int
         The number of candidates.
     notes : list of str
-        On rows that were left out, and on the order of the classes.
+        On rows that were left out, on the names, and on what a search without labels can tell.
     """
 
     def __init__(
         self,
         proposals: pd.DataFrame,
         features: pd.DataFrame,
-        rules: list[Rule],
-        examples: dict[str, list[int]],
+        findings: dict[str, Finding],
+        searched: Searched,
         confirming: Confirming,
-        inputs: Inputs,
-        slicer: Slicer | None,
-        searched: int,
+        notes: list[str],
     ) -> None:
-        self.proposals, self.features, self.searched = proposals, features, searched
-        self._rules, self._examples, self._confirming, self._inputs, self._slicer = (
-            rules,
-            examples,
-            confirming,
-            inputs,
-            slicer,
-        )
-        self.notes = [text for text, _ in confirming.study.remarks]
-        self.metric = metric_for(confirming.metric, regression=not confirming.study.label.categorical)
+        self._table = confirming.ranked(features, proposals).rename_axis("feature").reset_index()
+        self._findings = {name: findings[name] for name in self._table["feature"]}
+        self._searched, self._confirming = searched, confirming
+        self.proposals, self.features = proposals, features[list(self._findings)]
+        self.searched, self.notes = searched.count, notes
+
+    def summary(self) -> pd.DataFrame:
+        """The first eight findings, with a few columns of :meth:`to_frame` and a ``sentence``."""
+        table = self._table[["feature", *HARM, "lift", "toward", "share", "cost"]]
+        return table.assign(sentence=self.sentences())[:MOST_SHOWN]
 
     def to_frame(self) -> pd.DataFrame:
-        """A row per confirmed finding, by falling ``lift``.
+        """A row per confirmed finding, ranked by harm as :meth:`Reliance.summary` is.
 
-        The lift is how much more probability the model gives the class ``toward`` on rows with the feature
-        than on rows of the same label without it. For a regression it is in the label's units. ``share`` is
-        the part of the rows that have the feature, ``pvalue`` allows for all proposals, and ``similar`` names
-        the candidates that were merged into it. ``effect`` is as in :func:`feature_usage`, and the cost as in
-        :func:`reliance`: NaN with a ``reason`` where the data give only its bounds.
+        The ``lift`` is how much more probability the model gives the class ``toward`` on rows with the
+        feature than on rows of the same label without it. For a regression it is in the label's units.
+        ``share`` is the part of the rows that have the feature, ``pvalue`` allows for all proposals, and
+        ``similar`` names the candidates that were merged into it. ``effect`` is as in :func:`feature_usage`,
+        and the other columns are those of :meth:`Reliance.to_frame`.
         """
-        return self._table.copy()
+        table = self._table.assign(effect=np.array(self._effects))
+        leading = ["feature", *HARM, "harm_group", "lift", "toward", "share", "effect", *COST, "similar"]
+        return table[leading + [name for name in table if name not in leading]]
 
     @property
     def together(self) -> pd.Series:
-        """What it would cost if all findings stopped following the label at once, as a row of
-        :meth:`Reliance.summary`.
-        """
-        if not self._rules:
-            return pd.Series(
-                {**dict.fromkeys(COSTS[:3], 0.0), "reason": "", "sentence": "Nothing was found."}
-            )
+        """The cost of all findings at once, as a row of :meth:`Reliance.to_frame` with a ``sentence``."""
+        if not self._findings:
+            return pd.Series({**dict.fromkeys(COST, 0.0), "reason": "", "sentence": "Nothing was found."})
+        if not self._confirming.run.study.labelled:
+            return pd.Series({**dict.fromkeys(COST, np.nan), "reason": "there are no labels", "sentence": ""})
         return self._together.copy()
 
     def features_of(
@@ -141,23 +112,26 @@ class Discovery:
         inputs : images, texts or a table
             Of the kind that was searched.
         embeddings : (n, dim), optional
-            Of the same rows. They are needed if the search had some.
+            Of the same rows. They are needed if the search was given an array of them.
         """
-        if (self._slicer is None) != (embeddings is None):
+        old, model = self._searched.inputs, self._searched.model
+        embeddings = model if embeddings is None else embeddings
+        if (old.embeddings is None) != (embeddings is None):
             raise ValueError("features_of needs embeddings if discover had them, and takes none otherwise.")
-        old = self._inputs
         new = (
-            Inputs(np.shape(embeddings)[0])
-            if inputs is None and embeddings is not None
-            else read_inputs(inputs, [name for name in old.texts if name])
+            None
+            if inputs is None
+            else read_inputs(inputs, [name for name in old.texts if name], old.pictures)
         )
+        new = with_embeddings(new, embeddings)
         if (old.pictures is None, "" in old.table) != (new.pictures is None, "" in new.table):
             raise ValueError("inputs must be of the kind that discover had: images, texts or a table.")
         if absent := [name for name in old.table if name not in new.table]:
             raise ValueError(f"inputs lacks the columns {listed(absent)}, which discover had.")
         new = replace(new, table={name: new.table[name] for name in old.table})
-        measures = measure(with_slices(new, self._slicer, embeddings), [rule.source for rule in self._rules])
-        return pd.DataFrame(flags_of(self._rules, measures), new.index, self.features.columns)
+        rules = [each.rule for each in self._findings.values()]
+        measures = measure(new, self._searched.slicer, [source for rule in rules for source in rule.sources])
+        return pd.DataFrame(flags_of(rules, measures), new.index, self.features.columns)
 
     def examples(self, feature: str) -> list[int]:
         """The positions of a few rows that show a finding most clearly.
@@ -167,85 +141,87 @@ class Discovery:
         feature : str
             The finding's name.
         """
-        if feature not in self._examples:
-            raise ValueError(f"{feature!r} is no finding. {nearest(feature, self._examples)}")
-        return list(self._examples[feature])
+        if feature not in self._findings:
+            raise ValueError(f"{feature!r} is no finding. {nearest(feature, self._findings)}")
+        return self._findings[feature].examples.tolist()
 
     def sentences(self) -> list[str]:
-        """Each finding in words."""
-        regression = not self._confirming.study.label.categorical
-        return [_sentence(row, TITLES[self.metric], regression) for row in self._table.itertuples()]
+        """Each finding in words: whom it harms, how far it moves the predictions, and what it costs."""
+        others = "other rows of the same label" if self._confirming.run.study.labelled else "other rows"
+        return [_in_words(row, self._searched.quantity, others) for row in self._table.itertuples()]
 
-    def save_report(self, path: FilePath, *, title: str = "Findings") -> None:
+    def save_report(self, path: FilePath, *, title: str = "Findings", most: int = MOST_SHOWN) -> None:
         """Write one HTML page that works offline. It holds the examples, which are rows of your data.
 
         Parameters
         ----------
         path : path
-            The HTML file.
+            The HTML file. Only an earlier page of findings is replaced.
         title : str
             The page's heading.
+        most : int
+            How many findings to show.
         """
-        with replacing(Path(path).expanduser()) as scratch:
-            scratch.write_text(self._page(len(self._rules), title), encoding="utf-8")
+        path = Path(path).expanduser()
+        check_replaceable(path, lambda old: MARK in old.read_bytes(), "page of findings")
+        with replacing(path) as scratch:
+            scratch.write_text(self._page(most, title), encoding="utf-8")
 
     def __len__(self) -> int:
-        return len(self._rules)
+        return len(self._findings)
 
     @cached_property
-    def _table(self) -> pd.DataFrame:
-        table = self.proposals[self.proposals["verdict"] == DEPENDENT].reset_index(drop=True)
-        costs = self._confirming.costs(jointly=False).to_frame() if len(self) else pd.DataFrame(columns=COSTS)
-        table = table.assign(
-            effect=np.array(self._confirming.effects()), **{name: costs[name] for name in COSTS}
-        )
-        leading = ["feature", "lift", "toward", "effect", *COSTS[:3], "similar"]
-        return table[leading + [name for name in table if name not in leading]]
+    def _effects(self) -> list[float]:
+        return [
+            self._confirming.effect(self.features[name], each.score) for name, each in self._findings.items()
+        ]
 
     @cached_property
     def _together(self) -> pd.Series:
-        row = self._confirming.costs(jointly=True).summary().iloc[0]
-        row["sentence"] = row["sentence"].replace(repr(ALL), ALL if len(self) > 1 else "it")
-        return row.drop(["step", "worst_group", "worst_group_score", "worst_group_low", "worst_group_high"])
+        table = self._confirming.reliance(self.features, jointly=True).to_frame()
+        table["sentence"] = on_cost(
+            next(table.itertuples()), table["metric"][0], ALL if len(self) > 1 else "it"
+        )
+        return table.iloc[0].filter(regex="^(?!step|harm)")
 
     def _opening(self) -> str:
         count = f"{len(self)} finding{'s' * (len(self) != 1)}" if len(self) else "No finding"
-        opening = (
-            f"{count} among {self.searched:,} candidates, confirmed on {self._confirming.study.n:,} rows."
-        )
-        return f"{opening} {self.together['sentence']}" if len(self) else opening
+        rows = self._confirming.run.study.n
+        return f"{count} among {self.searched:,} candidates, confirmed on {rows:,} rows."
+
+    def _closing(self, most: int) -> list[str]:
+        lines = [f"{len(self) - most} more rank below these. to_frame() has them all."] * (len(self) > most)
+        if len(self) > 1 and not np.isnan(self.together["cost"]):
+            lines.append(self.together["sentence"])
+        return [*lines, *(f"Note: {note}" for note in self.notes)]
 
     def _page(self, most: int, title: str | None) -> str:
-        findings = zip(self._table[:most].itertuples(), self.sentences(), self._rules, strict=False)
-        shown = [(row, sentence, rule, self._examples[rule.name]) for row, sentence, rule in findings]
-        return findings_page(self._opening(), shown, len(self) - len(shown), self._inputs, title)
+        found = zip(self._findings.values(), self._table[:most].itertuples(), self.sentences(), strict=False)
+        shown = [(row, sentence, each.rule, each.examples.tolist()) for each, row, sentence in found]
+        return findings_page(self._opening(), shown, self._closing(most), self._searched.inputs, title)
 
     def _repr_html_(self) -> str:
         return self._page(MOST_SHOWN, None)
 
     def __repr__(self) -> str:
         lines = [
-            f"- {name!r}: {text}"
-            for name, text in zip(self.features, self.sentences()[:MOST_SHOWN], strict=False)
+            f"- {name!r}: {sentence} See the rows {', '.join(map(str, self.examples(name)[:3]))}."
+            for name, sentence in self.summary()[["feature", "sentence"]].to_numpy()
         ]
-        return "\n".join(
-            [
-                self._opening(),
-                *lines,
-                *[f"{len(self) - MOST_SHOWN} more rank below these."] * (len(self) > MOST_SHOWN),
-            ]
-        )
+        return "\n".join([self._opening(), *lines, *self._closing(MOST_SHOWN)])
 
 
-def _sentence(row: Any, metric: str, regression: bool) -> str:
-    where = f"In the {float(f'{100 * row.share:.2g}'):g}% of rows that have it"
-    of_class = row.toward if row.toward in ("the true class", "wrong classes") else f"class {row.toward}"
-    does = f"the probability of {of_class} is {row.lift:.2f} higher"
-    does = f"the prediction is {row.lift:.3g} {row.toward}" if regression else does
-    push = f"{where}, {does} than on other rows of the same label."
-    bounds = f"{row.cost_low:z.3f} to {row.cost_high:z.3f}"
-    if np.isnan(row.cost):
-        return f"{push} The data cannot price it: {row.reason}." + f" Its cost lies within {bounds}." * bool(
-            pd.notna(row.cost_low)
-        )
-    return f"{push} Its cost in {metric} is {row.cost:z.3f} ({bounds})."
+def _in_words(row: Any, quantity: str, others: str) -> str:
+    if quantity == "prediction":
+        moves = f"the prediction is {row.lift:.3g} {row.toward}"
+    else:
+        whose = row.toward if row.toward in ("the true class", WRONG) else f"class {row.toward}"
+        moves = f"the {quantity} of {'one class' if row.toward is None else whose} is {row.lift:.2f} higher"
+    sentences = [] if np.isnan(row.harm) else [on_harm(row, row.metric)]
+    sentences.append(
+        f"In the {float(f'{100 * row.share:.2g}'):g}% of rows that have it, {moves} than on {others}."
+    )
+    if not np.isnan(row.cost):
+        bounds = f"{row.cost_low:z.3f} to {row.cost_high:z.3f}"
+        sentences.append(f"Its cost in {TITLES[row.metric]} is {row.cost:z.3f} ({bounds}).")
+    return " ".join(sentences)

@@ -1,38 +1,43 @@
 """The search as a whole: :func:`discover`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from os import PathLike
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
+from featrace.base.arguments import as_tuple
 from featrace.base.machine import single_threaded_blas
-from featrace.costs.answers import graded, read_answers, stacked
-from featrace.discovery.candidates import Inputs, flags_of, measure, read_inputs
-from featrace.discovery.evidence import Evidence, halves, read_pushes
-from featrace.discovery.proposals import propose
-from featrace.discovery.result import Confirming, Discovery, with_slices
+from featrace.costs.metrics import read_metric
+from featrace.discovery.candidates import Measures, is_model, measure, read_inputs, with_embeddings
+from featrace.discovery.confirming import Confirming, confirm
+from featrace.discovery.evidence import Evidence, halves
+from featrace.discovery.naming import NO_FIT, NO_WORDS, PHRASES, WORDS, worded
+from featrace.discovery.proposals import Proposal, propose
+from featrace.discovery.pushes import Pushes, check_true_labels, read_pushes
+from featrace.discovery.result import MOST_SHOWN, Discovery, Finding, Searched
+from featrace.discovery.rules import LookAlikes, flags_of
 from featrace.features.slices import Slicer
-from featrace.independence.effect import Z_95
 from featrace.independence.studies import read_options
-from featrace.inputs.columns import Column, check_same_rows
-from featrace.inputs.predictions import scores
-from featrace.inputs.run import read_run
-from featrace.inputs.study import read_study
+from featrace.inputs.columns import check_same_rows
+from featrace.inputs.run import read_predictions
 from featrace.typing import Embeddings, Features, Images, Metric, Predictions, Task, Texts, Values
-from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED
+from featrace.usage.verdicts import DEPENDENT
 
 DIRECTIONS, CLUSTERS, EXAMPLES = 16, 24, 6
+NO_LABELS = (
+    "Without labels, a finding may be the task itself, and no harm can be measured. Pass the true labels to "
+    "tell the two apart."
+)
 
 
 def discover(
     inputs: Images | Texts | Features | None,
     predictions: Predictions,
-    labels: Values,
+    labels: Values | None = None,
     *,
-    embeddings: Embeddings | None = None,
+    embeddings: Embeddings | str | PathLike[str] | None = None,
+    phrases: bool | Sequence[str] = False,
     groups: Values | None = None,
     seed: int = 0,
     texts: Sequence[str] | None = None,
@@ -43,10 +48,10 @@ def discover(
 ) -> Discovery:
     """Find what the predictions lean on, without naming any feature.
 
-    The candidates are the :mod:`~featrace.features` of images or texts, the columns of a table, and slices of
-    the embeddings. One half of the rows proposes some, and merges those that say the same. The other half
-    confirms, measures and prices them, so no figure is flattered by the search. Use rows that the model was
-    not trained on.
+    The candidates are the :mod:`~featrace.features` of images or texts, the columns of a table and pairs of
+    them, slices of the embeddings, and sets of rows that look alike. One half of the rows proposes some, and
+    merges those that say the same. The other half confirms them and measures their harm, so no figure is
+    flattered by the search. Use rows that the model was not trained on.
 
     Parameters
     ----------
@@ -55,9 +60,15 @@ def discover(
         :func:`~featrace.features.text_features`. A table may have columns of running text. With None, only
         the embeddings are searched.
     predictions, labels, groups, classes, task
-        As for :func:`feature_usage`. Of several steps, the last is searched.
-    embeddings : (n, dimensions), optional
-        From any network, such as the model's own last hidden layer.
+        As for :func:`feature_usage`. Of several steps, the last is searched. Without labels, all rows are
+        compared with each other, so a finding may be the task itself.
+    embeddings : (n, dimensions), or a model, optional
+        From any network, such as the model's own last hidden layer. Or else a model for
+        :func:`~featrace.features.embed` to run on the inputs, such as ``"resnet18.a1_in1k"``.
+    phrases : bool, or a list of phrases
+        Name the first findings among images by :func:`~featrace.features.concepts`, where a phrase fits
+        closely. True tries about 50 common marks and backgrounds. This downloads a model of 1.5 GB once, and
+        runs it on a few hundred images.
     seed : int
         Fixes the two halves.
     texts : names of columns, optional
@@ -83,74 +94,63 @@ def discover(
             feature toward
     0  word: sleeps      1
     """
-    if inputs is None and embeddings is None:
-        raise ValueError("discover needs inputs, or else embeddings.")
-    options = read_options("rcot", alpha, "robust", None, seed, None, classes)
-    given = Inputs(len(embeddings)) if inputs is None else read_inputs(inputs, texts)  # type: ignore[arg-type]
-    lengths = {"inputs": given.n, "labels": np.shape(labels)[0]}  # type: ignore[arg-type]
-    lengths |= {} if embeddings is None else {"embeddings": len(embeddings)}  # type: ignore[arg-type]
+    options, metric = read_options("rcot", alpha, "robust", None, seed, None, classes), read_metric(metric)
+    rows = None if inputs is None else read_inputs(inputs, texts)
+    if phrases is not False and (rows is None or rows.pictures is None):
+        raise ValueError("phrases names findings among images, but inputs holds none.")
+    model = embeddings if is_model(embeddings) else None
+    rows = rows if rows is not None and model is not None else with_embeddings(rows, embeddings)
+    lengths = {"inputs": rows.n} | ({} if labels is None else {"labels": np.shape(labels)[0]})
     check_same_rows({"inputs": inputs, "labels": labels, "embeddings": embeddings}, lengths)
-    study = read_study({"": np.zeros(given.n)}, labels, None, groups, task, options, tested=False)
-    study = replace(study, index=study.index if given.index is None else given.index)
-    study, _, (last,) = read_run(predictions, None, study, last_only=True)
-    pushes, tested = read_pushes(last, study), scores(last, study, each_class=False)
-    slicer = None if embeddings is None else Slicer(embeddings, DIRECTIONS, CLUSTERS, seed)
-    everywhere = measure(with_slices(given, slicer, embeddings))
-    measures = everywhere if study.kept is None else everywhere.take(study.positions)
+    nothing = {"": np.zeros(rows.n)} if rows.index is None else pd.DataFrame({"": 0.0}, rows.index)
+    run = read_predictions(
+        predictions, labels, options, features=nothing, groups=groups, task=task, tested=False, last_only=True
+    )
+    study, (prediction,) = run.study, run.predictions
+    notes = [text for text, _ in study.remarks] + check_true_labels(prediction, study)
+    pushes = read_pushes(prediction, study)
 
+    rows = with_embeddings(rows, model)  # only now, since it is slow and the predictions may be refused
+    slicer = None if rows.embeddings is None else Slicer(rows.embeddings, DIRECTIONS, CLUSTERS, seed)
+    everywhere = measure(rows, slicer)
+    measures = everywhere if study.kept is None else everywhere.take(study.positions)
     with single_threaded_blas():
         first, second = (Evidence(study, pushes, half) for half in halves(study))
-        proposals = propose(measures, first)
-        flags, ways = (
-            flags_of([each.rule for each in proposals], measures),
-            np.array([each.push for each in proposals], int),
+        proposals = propose(measures, first, seed)
+        flags = flags_of([each.rule for each in proposals], measures)
+        table = confirm(proposals, flags, pushes, second, alpha)
+
+    half, findings = np.sort(second.rows), {}
+    typical = pd.DataFrame() if slicer is None else slicer.typicality(rows.embeddings).iloc[study.positions]
+    for at in table.index[table["verdict"] == DEPENDENT]:
+        rule, examples = proposals[at].rule, _clearest(proposals[at], measures, pushes, typical)
+        findings[rule.name] = Finding(
+            rule, study.positions[examples], pushes.scores[half, proposals[at].push]
         )
-        pvalues = _holm(ndtr(-second.tested(flags[second.rows], ways)))
-        lift, error = second.lifts(flags[second.rows], ways)
-    table = pd.DataFrame(
-        {
-            "feature": pd.Series([each.rule.name for each in proposals], dtype=object),
-            "verdict": np.where((pvalues < alpha) & (lift > 0), DEPENDENT, NOT_DETECTED),
-            "lift": lift,
-            "lift_low": lift - Z_95 * error,
-            "lift_high": lift + Z_95 * error,
-            "toward": pd.Series([pushes.toward[way] for way in ways], dtype=object),
-            "share": flags.mean(axis=0),
-            "pvalue": pvalues,
-            "similar": ["; ".join(each.similar) for each in proposals],
-        }
-    ).sort_values("lift", ascending=False, kind="stable")
-    found = table.index[table["verdict"] == DEPENDENT]
-    rules, rows = [proposals[at].rule for at in found], np.sort(second.rows)
-
-    typical = {} if slicer is None or embeddings is None else slicer.typicality(embeddings)
-    examples = {}
-    for rule, at in zip(rules, found, strict=True):
-        telling: Any = pushes.amounts[:, ways[at]]
-        if rule.cut is not None:
-            telling = measures.numbers[rule.source] * (1 if rule.above else -1)
-        elif rule.source in typical:
-            telling = typical[rule.source].to_numpy()[study.positions]
-        members = np.flatnonzero(flags[:, at])
-        clearest = members[np.argsort(-telling[members], kind="stable")[:EXAMPLES]]
-        examples[rule.name] = study.positions[clearest].tolist()
-
-    grades = graded(last, study, tested)
-    half = replace(
-        study, features={r.name: Column(1.0 * flags[:, at]) for r, at in zip(rules, found, strict=True)}
-    ).effects_only(rows)
-    answers = read_answers(half, tested[None, rows], stacked([None if grades is None else grades[:, rows]]))
-    half = replace(half, remarks=study.remarks)
-    confirming = Confirming(half, answers, pushes.scores[np.ix_(rows, ways[found])], metric)
-    searched = int(np.count_nonzero(np.diff(measures.flags.indptr))) + len(measures.numbers)
-    features = pd.DataFrame(flags_of(rules, everywhere), given.index, list(examples))
-    return Discovery(
-        table.reset_index(drop=True), features, rules, examples, confirming, given, slicer, searched
+    features = pd.DataFrame(
+        flags_of([each.rule for each in findings.values()], everywhere), rows.index, list(findings)
     )
+    confirming = Confirming(run.take(half), study.positions[half], metric)
+
+    if phrases is not False and rows.pictures is not None and findings:
+        shown = features[confirming.ranked(features, table).index[:MOST_SHOWN]]
+        names = worded(rows.pictures, shown, PHRASES if phrases is True else as_tuple(phrases), seed)
+        findings = {names.get(name, name): finding for name, finding in findings.items()}
+        features, table = features.rename(columns=names), table.replace({"feature": names})
+        notes.append(WORDS if names else NO_FIT)
+    elif rows.pictures is not None and any(isinstance(each.rule, LookAlikes) for each in findings.values()):
+        notes.append(NO_WORDS)
+    notes += [] if study.labelled else [NO_LABELS]
+    count = int(np.count_nonzero(measures.counts)) + len(measures.numbers)
+    searched = Searched(rows, model, slicer, count, pushes.quantity)
+    return Discovery(table.reset_index(drop=True), features, findings, searched, confirming, notes)
 
 
-def _holm(pvalues: np.ndarray) -> np.ndarray:
-    """Adjusted so that the chance of any false one below alpha is at most alpha."""
-    order = np.argsort(pvalues)
-    adjusted = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
-    return np.clip(adjusted, 1e-12, 1)[np.argsort(order)]
+def _clearest(proposal: Proposal, measures: Measures, pushes: Pushes, typical: pd.DataFrame) -> np.ndarray:
+    """The rows that lie furthest beyond a cut or nearest to a cluster's centre, or else are pushed most."""
+    rule, members = proposal.rule, np.flatnonzero(proposal.rule.flag(measures))
+    if rule.cut is not None:
+        clearness = rule.values(measures) * (1 if rule.above else -1)
+    else:
+        clearness = np.asarray(typical.get(rule.source, pushes.amounts[:, proposal.push]))
+    return members[np.argsort(-clearness[members], kind="stable")[:EXAMPLES]]

@@ -67,7 +67,9 @@ class Slicer:
             raise ValueError(
                 f"directions and clusters must be 0 or more, and not both 0: {directions} and {clusters}."
             )
-        values = np.random.default_rng(check_seed(seed)).permutation(_read(embeddings))[:MOST_FITTED_ROWS]
+        values = np.random.default_rng(check_seed(seed)).permutation(read_embeddings(embeddings))[
+            :MOST_FITTED_ROWS
+        ]
         if (values == values[0]).all():
             raise ValueError("All rows of embeddings are equal, so they have no slices.")
         self._pca = PCA(min(max(directions, CLUSTERED_DIMENSIONS), *values.shape), random_state=seed).fit(
@@ -87,7 +89,7 @@ class Slicer:
         """Higher for more typical rows, and NaN outside a cluster."""
         from scipy.spatial.distance import cdist
 
-        values = _read(embeddings)
+        values = read_embeddings(embeddings)
         if values.shape[1] != self._pca.n_features_in_:
             raise ValueError(
                 f"embeddings has {values.shape[1]} dimensions, not {self._pca.n_features_in_} as before."
@@ -102,7 +104,7 @@ class Slicer:
         return pd.DataFrame(table)
 
 
-def _read(embeddings: Any) -> np.ndarray:
+def read_embeddings(embeddings: Any) -> np.ndarray:
     values = np.asarray(from_polars(from_tensor(embeddings)), np.float32)
     if values.ndim != 2 or not values.size:
         raise ValueError(f"embeddings must be (n, dimensions), but has shape {values.shape}.")
