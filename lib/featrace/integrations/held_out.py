@@ -1,120 +1,114 @@
-"""What the callbacks share: predictions for held-out rows in their own order, and a tracker that follows a
-run.
-"""
+"""What the callbacks share: a tracker that follows a run, and takes its class order from the batches."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from featrace.base.extras import needing
+from featrace.base.files import local_path
 from featrace.inputs.columns import as_series
-from featrace.inputs.forms import logits_in
+from featrace.inputs.labels import IGNORED
 from featrace.tracking.tracker import Tracker, load
 from featrace.usage.result import Usage
 
-with needing("torch", "A training callback"):
-    import torch
-    from torch.utils.data import DataLoader, IterableDataset
-
-PREFIX = "featrace/"
-LABEL_KEYS = ("labels", "label", "target", "y")
-
 
 class Following:
-    """A tracker that opens only in the process that writes. ``options`` are those of
-    :class:`featrace.Tracker`.
-    """
+    """A tracker that opens only in the process that writes, with the ``options`` of a :class:`Tracker`."""
 
     def __init__(self, features: Any, labels: Any, path: Any, options: dict[str, Any]) -> None:
         Tracker(features, labels, **options)  # so that bad input fails now, and not after an epoch
-        self._arguments, self._options = (features, labels), options
-        self.path = None if path is None else Path(path).expanduser().absolute()
+        self._features, self._labels, self._options = features, labels, options
+        self.path = None if path is None else local_folder(path)
         self._tracker: Tracker | None = None
+        self._resumed_at: float | None = None
+        self._class_names: Sequence[Any] = ()  # as the data set or the model declares them
 
     def usage(self) -> Usage:
         """All steps so far."""
+        if self._tracker is not None:
+            return self._tracker.usage()
         if self.path is None:
             raise ValueError("The callback has not run in this process. Give it a path, and read that.")
         return load(self.path)
 
-    def _open(self, resumed_at: float | None) -> None:
-        """Steps from after the checkpoint, or from an earlier run, are set aside."""
-        self._tracker = Tracker(*self._arguments, self.path, **self._options)
-        self._tracker.rewind(resumed_at)
+    def _begin(self, resumed_at: float | None) -> None:
+        self._end()
+        self._tracker, self._resumed_at = None, resumed_at
 
-    def _close(self) -> None:
+    def _end(self) -> None:
         if self._tracker is not None:
             self._tracker.close()
-        self._tracker = None
 
     def _log(
-        self, step: float, model: torch.nn.Module, loader: Any, predict: Callable[[Any], Any]
+        self, step: float | None, logits: np.ndarray, codes: Mapping[Any, np.ndarray]
     ) -> dict[str, float]:
-        """The scalars for a logger, or none where this process does not write or has the step already."""
-        if self._tracker is None or step in self._tracker.steps:
+        """The scalars for a logger, unless the run has the step already. With no step, this only checks.
+
+        ``codes`` holds the parts of the batches that may be their labels.
+        """
+        if len(logits) != len(self._labels):
+            raise ValueError(
+                f"The held-out data has {len(logits):,} rows, but labels has {len(self._labels):,}."
+            )
+        has_one_label = np.shape(self._labels)[1:] in ((), (1,))
+        labels = as_series(self._labels, "labels") if has_one_label else pd.Series()
+        names = _names_by_code(codes, labels)
+        if self._tracker is None:
+            classes = _class_order(names, self._class_names, labels, max(logits[0].size, 2))
+            options = {"classes": classes} | self._options
+            self._tracker = Tracker(self._features, self._labels, self.path, **options)
+            self._tracker.rewind(self._resumed_at)  # steps from after the checkpoint, or of an earlier run
+        if step is None or step in self._tracker.steps:
             return {}
-        outputs = predict_in_order(model, loader, predict, self._arguments[1])
-        return {PREFIX + name: value for name, value in self._tracker.log(step, outputs).items()}
+        return {f"featrace/{name}": value for name, value in self._tracker.log(step, logits).items()}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_tracker": None}  # a spawned process opens its own
 
 
-def predict_in_order(
-    model: torch.nn.Module, loader: Any, predict: Callable[[Any], Any], labels: Any
-) -> torch.Tensor:
-    """For the whole data set of ``loader``, whatever that shuffles, drops or leaves to other processes.
-
-    Training goes on as it would have: the modes of the layers and torch's random state are restored.
-    """
-    dataset = getattr(loader, "dataset", loader)
-    if not isinstance(dataset, IterableDataset) and len(dataset) != len(labels):
-        raise ValueError(f"The held-out data has {len(dataset):,} rows, but labels has {len(labels):,}.")
-    sampler = getattr(loader, "batch_sampler", None)
-    size = getattr(loader, "batch_size", None) or getattr(sampler, "batch_size", None) or 64
-    workers = 0 if isinstance(dataset, IterableDataset) else getattr(loader, "num_workers", 0)
-    batches = DataLoader(dataset, size, num_workers=workers, collate_fn=getattr(loader, "collate_fn", None))
-    modes, outputs, own_labels = {layer: layer.training for layer in model.modules()}, [], []
-    model.eval()
+def local_folder(path: Any) -> Path:
     try:
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            for batch in batches:
-                own_labels.append(_labels_of(batch))
-                outputs.append(_logits_of(predict(batch)).float().cpu())
-    finally:
-        for layer, mode in modes.items():
-            layer.training = mode
-    if all(torch.is_tensor(each) and each.ndim == 1 for each in own_labels):
-        _check_order(torch.cat(own_labels).numpy(), labels)
-    return torch.cat(outputs)
-
-
-def _labels_of(batch: Any) -> Any:
-    if isinstance(batch, Mapping):
-        return next((batch[key] for key in LABEL_KEYS if key in batch), None)
-    return batch[1] if isinstance(batch, list | tuple) and len(batch) == 2 else None
-
-
-def _logits_of(output: Any) -> torch.Tensor:
-    logits = logits_in(output, "The model's output")
-    logits = logits[0] if isinstance(logits, list | tuple) else logits
-    if not torch.is_tensor(logits) or not logits.ndim:
+        return local_path(path).absolute()
+    except ValueError:
         raise ValueError(
-            f"The model gave a {type(output).__name__} with no logits. Pass predict= to get them."
-        )
-    return logits
+            f"{path} is no local folder. The tracker stores each held-out row's features and label, and "
+            "sends them nowhere. Give the callback a local path=."
+        ) from None
 
 
-def _check_order(own: np.ndarray, labels: Any) -> None:
-    """The data may code the classes in another way, but must part the rows into the same ones."""
-    if np.ndim(labels) != 1 or len(own) != len(labels):
-        return
-    theirs, ours = pd.factorize(own)[0], pd.factorize(as_series(labels, "labels"))[0]
-    if theirs.max() == ours.max() < len(own) / 2 and (theirs != ours).any():
+def _names_by_code(codes: Mapping[Any, np.ndarray], labels: pd.Series) -> dict[Any, Any]:
+    """Which of the user's labels each of the batches' labels stands for. Both must group the rows alike."""
+    ours, names = pd.factorize(labels)
+    mismatches = []
+    for theirs, values in map(pd.factorize, codes.values()):
+        if len(values) == len(names) < len(ours) / 2:
+            if (theirs == ours).all():
+                return dict(sorted(zip(values.tolist(), names.tolist(), strict=True)))
+            mismatches.append((theirs != ours).argmax())
+    if mismatches:
         raise ValueError(
-            f"The held-out data has another label in row {(theirs != ours).argmax()}. The callback's "
-            "features and labels must be in the order of that data set."
+            f"The held-out data has another label in row {mismatches[0]}. The callback's features and labels "
+            "must be in the order of that data set."
         )
+    return {}
+
+
+def _class_order(
+    names: dict[Any, Any], declared: Sequence[Any], labels: pd.Series, count: int
+) -> list[Any] | None:
+    """The class of each of ``count`` outputs, or None where the labels tell that, or nothing does."""
+    if labels.empty or (labels.dtype.kind in "iufb" and list(names) == list(names.values())):
+        return None
+    names = {code: name for code, name in names.items() if code != IGNORED}
+    if len(names) == count:
+        order = list(names.values())
+    elif names and set(names) < set(range(count)):  # the held-out rows lack a class
+        order = [names.get(code, f"class {code}") for code in range(count)]
+    elif len(declared) == count and set(labels) <= set(declared):
+        order = list(declared)
+    else:
+        return None
+    is_implied = labels.dtype != "category" and order == sorted(set(labels), key=str)
+    return None if is_implied else order
