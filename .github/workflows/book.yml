@@ -25,16 +25,16 @@ jobs:
     steps:
       - name: Make room for torch, which brings CUDA
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       # It builds the book with no data set. Keep it so: with them, the book shows CC BY-NC images.
       - run: bash .ci/run
       - if: github.ref == 'refs/heads/main'
-        uses: actions/upload-pages-artifact@v4
+        uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
 
@@ -51,4 +51,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
