@@ -56,6 +56,15 @@ def test_classes_names_the_class_that_a_score_is_for(tmp_path, capsys, names):
     assert pd.read_csv(tmp_path / "out" / "costs.csv")["score"][0] == pytest.approx(right)
 
 
+def test_discover_needs_no_labels_and_replaces_its_own_files(tmp_path):
+    FEATURES.assign(logit=PREDICTIONS[3]).to_csv(tmp_path / "t.csv", index=False)
+    for _ in range(2):
+        assert (
+            main(["discover", str(tmp_path / "t.csv"), "--predictions", "logit", "--out", str(tmp_path)]) == 0
+        )
+    assert "used" in pd.read_csv(tmp_path / "findings.csv")["feature"][0]
+
+
 def test_a_table_with_nothing_testable_still_gets_its_report(tmp_path, capsys):
     assert analyze(tmp_path, table=TABLE[["label", "epoch_0"]].assign(flat=1)) == 0
     assert "the feature is constant" in capsys.readouterr().out

@@ -137,7 +137,9 @@ def test_the_order_of_the_classes_is_judged_by_the_best_step(tmp_path):
     tracker = ft.Tracker(FEATURES, LABELS, tmp_path, tests=["rcot"], metric="accuracy")
     tracker.log(0, logits)
     with warnings.catch_warnings(action="error"):
-        assert np.isfinite(tracker.log(1, backwards)["cost/used"])
+        scalars = tracker.log(1, backwards)
+    last = tracker.reliance().to_frame().query("step == 1 and feature == 'noise'").iloc[0]
+    assert [scalars["harm/noise"], scalars["cost/noise"]] == pytest.approx([last["harm"], last["cost"]])
     assert "other class" not in notes(ft.load(tmp_path))
     tracker.rewind()
     with pytest.warns(ft.ClassOrderWarning):

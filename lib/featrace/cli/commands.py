@@ -147,9 +147,9 @@ def compare(options: Namespace) -> None:
     from featrace.cli.report import comparison_as_text, write_csv
     from featrace.comparison.comparison import compare
 
-    table = compare(
-        a, b, **{name: getattr(options, name) for name in ("step", "seed", "metric", "correction", "paired")}
-    )
+    correction = None if options.correction == "none" else options.correction
+    shared = {name: getattr(options, name) for name in ("step", "seed", "metric", "paired")}
+    table = compare(a, b, correction=correction, **shared)
     if outputs:
         with outputs.writing() as scratch:
             write_csv(table, scratch / options.out.name)

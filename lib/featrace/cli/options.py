@@ -171,7 +171,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     compare.add_argument("--step", type=_step, help="default: each run's last")
     compare.add_argument(
-        "--correction", choices=["bonferroni", "fdr"], help="allow for the number of features"
+        "--correction",
+        choices=["bonferroni", "fdr", "none"],
+        default="bonferroni",
+        help="for the number of features (bonferroni)",
     )
     compare.add_argument("--paired", action="store_true", help="the sides' runs share their seeds, in order")
     compare.add_argument("--seed", type=int, default=0)
@@ -183,7 +186,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--metric",
             help="accuracy, balanced_accuracy, roc_auc or log_loss; for a regression, absolute_error or "
-            "squared_error (default: one that suits the labels)",
+            "squared_error (default: accuracy, roc_auc where a class is rare, or absolute_error)",
         )
     parser.set_defaults(cluster=None, device=None)
     for command in (run, book, lab, reproduce, discover):

@@ -75,7 +75,7 @@ class Tracker:
     tests, alpha, protocol, correction, given, groups, seed, output, classes, task, n_jobs
         As for :func:`feature_usage`.
     metric : optional
-        With a metric of :func:`reliance`, :meth:`log` prices each step too.
+        With a metric of :func:`reliance`, :meth:`log` gives each step's harms and costs too.
 
     Examples
     --------
@@ -140,8 +140,8 @@ class Tracker:
         """Test one step's predictions.
 
         Returns ``relative_usage`` and ``effect/<feature>`` as floats for a logger, and with a ``metric`` also
-        ``cost/<feature>``. A step whose predictions hold NaN is stored as untestable, with NaN for all of
-        these.
+        ``harm/<feature>`` and ``cost/<feature>``. A step whose predictions hold NaN is stored as untestable,
+        with NaN for all of these.
 
         Logging a step again with other predictions begins another run there, as after a return to a
         checkpoint. So the old step and all later ones are set aside, as by :meth:`rewind`.
@@ -208,7 +208,7 @@ class Tracker:
         return usage_of(self._stored_study, self._records.values())
 
     def reliance(self, metric: Metric | None = None, *, together: Together = None) -> Reliance:
-        """What each feature costs at all steps so far, as :meth:`Usage.reliance` gives it.
+        """Each feature's harm and cost at all steps so far, as :meth:`Usage.reliance` gives it.
 
         Parameters
         ----------
@@ -282,7 +282,9 @@ class Tracker:
         )
         table = self._pricing.table(metric, answers, np.array([record.step]))
         return {
-            f"cost/{name}": float(cost) for name, cost in zip(table["feature"], table["cost"], strict=True)
+            f"{column}/{name}": float(value)
+            for column in ("harm", "cost")
+            for name, value in zip(table["feature"], table[column], strict=True)
         }
 
 
