@@ -3,16 +3,15 @@
 import gzip
 import hashlib
 import math
-import urllib.request
 import warnings
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
-from http.client import HTTPException
 from pathlib import Path
 
 import numpy as np
 
+from featrace.base.downloads import downloaded
 from featrace.base.files import data_folder, replacing
 
 FILES = (
@@ -76,10 +75,13 @@ def is_present(source: Source) -> bool:
 
 def load(source: Source = MNIST) -> ImageSet:
     """Read a set from ``FEATRACE_DATA/<name>/raw``, after downloading the files that are missing there."""
-    for name, md5 in zip(FILES, source.md5, strict=True):
-        if not _path(source, name).exists():
-            _download(source, name, md5)
     paths = tuple(_path(source, name) for name in FILES)
+    for path, md5 in zip(paths, source.md5, strict=True):
+        if not path.exists():
+            with downloaded(source.url + path.name, paths) as content, replacing(path) as scratch:
+                if _md5(_decompress(content, "the download")) != md5:
+                    raise ValueError("its checksum is wrong")
+                scratch.write_bytes(content)
     images = _read_set(source, paths, tuple(path.stat().st_mtime_ns for path in paths))
     if not images.official:
         warnings.warn(f"The files in {paths[0].parent} are not the official {source.name}.", stacklevel=2)
@@ -121,20 +123,3 @@ def _parse_idx(content: bytes, path: Path) -> np.ndarray:
         if math.prod(shape) == len(content) - start:
             return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
     raise ValueError(f"{path} is not a whole IDX file of bytes. Delete it to download it again.")
-
-
-def _download(source: Source, name: str, md5: str) -> None:
-    url, path = f"{source.url}{name}.gz", _path(source, name)
-    try:
-        with urllib.request.urlopen(url, timeout=30) as response:
-            content = response.read()
-        if _md5(_decompress(content, "the download")) != md5:
-            raise ValueError("its checksum is wrong")
-        with replacing(path) as scratch:
-            scratch.write_bytes(content)
-    except (OSError, ValueError, HTTPException) as error:
-        raise FileNotFoundError(
-            f"{source.name} is missing, and downloading {url} failed: {error}. Put "
-            f"{', '.join(f'{file}.gz' for file in FILES)} into {path.parent}, or set FEATRACE_DATA to "
-            f"the folder that holds {source.name}/raw."
-        ) from error
