@@ -133,11 +133,13 @@ def _tower(model: nn.Module, without: str) -> nn.Module:
 
 def text_encoder(model: Any, texts: list[str], is_own: bool, preprocess: Preprocess = None) -> Encoder:
     tokenizer: Any = preprocess if hasattr(preprocess, "pad_token") else None
-    if preprocess is None and getattr(model, "name_or_path", ""):
+    if preprocess is None and hasattr(model, "main_input_name"):
         from transformers import AutoTokenizer
 
         if model.main_input_name != "input_ids" and not hasattr(model, "get_text_features"):
-            raise ValueError(f"The inputs are texts, but {model.name_or_path} reads {model.main_input_name}.")
+            raise ValueError(f"The inputs are texts, but {type(model).__name__} reads none.")
+        if not model.name_or_path:
+            raise ValueError("The model was not loaded by a name, so pass its tokenizer as preprocess=.")
         tokenizer = AutoTokenizer.from_pretrained(model.name_or_path)
     if tokenizer is None:
         prepared = [torch.as_tensor(preprocess(text)) for text in texts] if preprocess else texts
