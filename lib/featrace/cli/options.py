@@ -21,59 +21,29 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.environ["FEATRACE_CLUSTER"] = options.cluster  # a notebook's kernel inherits it
     if options.device is not None:
         os.environ["FEATRACE_DEVICE"] = options.device
+
+    def complain(message: object) -> None:
+        print(f"featrace: {options.wording(str(message))}", file=sys.stderr)
+
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _complain(message)
+            warnings.showwarning = lambda message, *_, **__: complain(message)
             options.command(options)
     except MemoryError:
-        _complain("Out of memory. Use a random sample of the rows, or fewer columns.")
+        complain("Out of memory. Use a random sample of the rows, or fewer columns.")
         return 1
     except (ValueError, OSError, MissingExtraError, CommandError) as error:
-        _complain(error)
+        complain(error)
         return 1
     except KeyboardInterrupt:
         return 130
     return 0
 
 
-def _complain(message: object) -> None:
-    print(f"featrace: {with_options(str(message))}", file=sys.stderr)
+def _in_book(name: str, options: argparse.Namespace) -> None:
+    from featrace_book.runner import commands
 
-
-def _run(options: argparse.Namespace) -> None:
-    from featrace_book.runner.notebooks import check_outputs, execute, find_notebook, run_name, write_html
-    from featrace_book.runner.opening import add_opening
-    from featrace_book.runner.parameters import checked_values
-
-    notebook = find_notebook(options.notebook)
-    parameters = checked_values(notebook, options.parameter)
-    out = options.out or Path("runs")
-    if out.suffix == ".html":
-        out = out.with_suffix(".ipynb")
-    elif out.suffix != ".ipynb":
-        out = out / run_name(notebook, parameters)
-    check_outputs(notebook, out)
-    execute(notebook, parameters, out, progress=sys.stderr.isatty())
-    add_opening(out)
-    print(f"Wrote {out} and {write_html(out)}")
-
-
-def _book(options: argparse.Namespace) -> None:
-    from featrace_book.runner.book import build_book
-
-    print(f"The book is at {build_book(options.out)}")
-
-
-def _lab(options: argparse.Namespace) -> None:
-    from featrace_book.runner.lab import open_lab
-
-    open_lab(options.out, options.jupyter)
-
-
-def _reproduce(options: argparse.Namespace) -> None:
-    from featrace_book.reproduce import reproduce_shipped
-
-    reproduce_shipped(options.only)
+    getattr(commands, name)(options)
 
 
 def _on_predictions(name: str, options: argparse.Namespace) -> None:
@@ -104,20 +74,20 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--out", type=Path, help="a .ipynb file or a folder (default: runs); HTML goes beside it"
     )
-    run.set_defaults(command=_run)
+    run.set_defaults(command=partial(_in_book, "run"))
 
     book = commands.add_parser("book", help="execute every notebook and build the book")
     book.add_argument("--out", type=Path, default=Path("_build"), help="the book goes to OUT/html (_build)")
-    book.set_defaults(command=_book)
+    book.set_defaults(command=partial(_in_book, "book"))
 
     lab = commands.add_parser("lab", help="explore the recorded runs with widgets, in JupyterLab")
     lab.add_argument("--out", type=Path, default=Path(), help="the folder for your copy of the notebook (.)")
     lab.add_argument("jupyter", nargs="*", metavar="-- OPTION", help="for JupyterLab, as in -- --no-browser")
-    lab.set_defaults(command=_lab)
+    lab.set_defaults(command=partial(_in_book, "lab"))
 
     reproduce = commands.add_parser("reproduce", help="make the book's recorded runs again from raw data")
     reproduce.add_argument("only", nargs="?", default="", help="only those whose name begins so, as mnist")
-    reproduce.set_defaults(command=_reproduce)
+    reproduce.set_defaults(command=partial(_in_book, "reproduce"))
 
     analyze = commands.add_parser("analyze", help="test and price the features of a table of predictions")
     _add_table_options(analyze, labelled=True)
@@ -188,7 +158,8 @@ def _parser() -> argparse.ArgumentParser:
             help="accuracy, balanced_accuracy, roc_auc or log_loss; for a regression, absolute_error or "
             "squared_error (default: accuracy, roc_auc where a class is rare, or absolute_error)",
         )
-    parser.set_defaults(cluster=None, device=None)
+        command.set_defaults(wording=with_options)
+    parser.set_defaults(cluster=None, device=None, wording=str)
     for command in (run, book, lab, reproduce, discover):
         command.add_argument("--device", help="where networks run: cpu, cuda, cuda:1, mps or auto (auto)")
     for command in (run, reproduce, analyze):
