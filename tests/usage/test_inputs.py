@@ -85,6 +85,7 @@ def test_every_type_of_the_same_numbers_gives_the_same_result(protocol):
 
 
 @both_protocols
+@pytest.mark.filterwarnings("ignore::featrace.ClassOrderWarning")
 def test_renaming_categories_and_classes_changes_nothing(protocol):
     site = FEATURES["site"]
     renamed = site.map({"a": "zulu", "b": "alpha", "c": "mike"})

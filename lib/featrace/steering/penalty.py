@@ -166,16 +166,20 @@ class DependencePenalty:
             running = dict(self._running)
             penalty = self._penalty(values, rows.to(device), running)
         if outputs.requires_grad and torch.is_grad_enabled():
-            finite = values.isfinite().all()  # mixed precision overflows now and then, and skips that step
-            self._running = {
-                name: torch.where(finite, new.detach(), self._running.get(name, 0))
-                for name, new in running.items()
-            }
+            self._remember(running, self._fixed["class"][rows.to(device)], values.isfinite().all())
         return penalty
+
+    def _remember(self, running: dict[str, "Tensor"], classes: "Tensor", finite: "Tensor") -> None:
+        """Keep a batch's averages if it is ``finite``. Mixed precision overflows now and then."""
+        means, of_batch = running.pop("means"), running.pop("means of the batch").detach()
+        # In place, since a copy of all classes' means would take time in the square of their number.
+        means[classes] = of_batch.to(means.dtype).where(finite, means[classes])
+        kept = {name: new.detach().where(finite, self._running.get(name, 0)) for name, new in running.items()}
+        self._running = kept | {"means": means}
 
     def state_dict(self) -> dict[str, "Tensor"]:
         """The running averages, for a checkpoint."""
-        return dict(self._running)
+        return {name: tensor.clone() for name, tensor in self._running.items()}
 
     def load_state_dict(self, state: dict[str, "Tensor"]) -> None:
         """Go on from :meth:`state_dict`.
@@ -185,7 +189,7 @@ class DependencePenalty:
         state : dict
             From a penalty with the same features and labels.
         """
-        self._running = dict(state)
+        self._running = {name: tensor.clone() for name, tensor in state.items()}
 
     def _checked(self, outputs: "Tensor", rows: "Values | Tensor") -> "Tensor":
         import torch
@@ -258,16 +262,22 @@ class DependencePenalty:
 
     def _within_classes(self, values: "Tensor", classes: "Tensor", running: dict[str, "Tensor"]) -> "Tensor":
         """Less each class's running mean. The features have none left, so this only takes noise away."""
-        means = running.get("means", values.new_zeros(self._classes, values.shape[1])).to(values.dtype)
+        import torch
+
+        if "means" not in running:
+            running["means"] = values.new_zeros(self._classes, values.shape[1])
+        means = running["means"][classes].to(values.dtype)
         if means.shape[1] != values.shape[1]:
             raise ValueError("outputs has other columns than before. Give each model a penalty of its own.")
         counts = values.new_zeros(self._classes).index_add(0, classes, values.new_ones(len(classes)))
         memory = max(MEAN_ROWS / self._classes, LEAST_MEAN_ROWS)
         running["counts"] = counts = counts + running.get("counts", 0) * (-counts / memory).exp()
-        running["means"] = means = means.index_add(
-            0, classes, (values - means[classes]) / counts[classes, None].to(values.dtype)
-        )
-        return values - means[classes]
+        # The rows of a class add up in the place of its last one.
+        places = torch.arange(len(classes), device=classes.device)
+        last = classes.new_zeros(self._classes).scatter_reduce(0, classes, places, "amax")[classes]
+        sums = torch.zeros_like(values).index_add(0, last, values - means)[last]
+        running["means of the batch"] = means = means + sums / counts[classes, None].to(values.dtype)
+        return values - means
 
 
 def _dependence(basis: "Tensor", values: "Tensor", running: dict[str, "Tensor"]) -> "Tensor":
