@@ -28,16 +28,31 @@ def run_python(page):
     return names
 
 
+def unprinted_quotes(page, printed):
+    """Of the quotes that follow a block of code, and so claim to be its output."""
+    blocks = re.findall(r"```\n\n((?:>.*\n)+)", page)
+    quotes = [
+        " ".join(part.split()) for block in blocks for part in re.sub(r"(?m)^>", "", block).split("\n\n")
+    ]
+    assert quotes
+    return [quote for quote in quotes if quote not in " ".join(printed.split())]
+
+
 def dependent(summary):
     return set(summary["feature"][summary["verdict"] == "dependent"])
 
 
-def test_readme():
+def test_readme(capsys):
     names = run_python("README.md")
     assert names["before"].summary()["cost"][0] > 0.1 and names["check"]["cost_differs"][0]
     assert abs(names["check"]["cost_b"][0]) < 0.05
-    printed = repr(names["before"]).splitlines()[0]
-    assert re.sub(r"\d", "", printed.partition(" (")[0]) in re.sub(r"\d", "", text("README.md"))
+    assert unprinted_quotes(text("README.md"), capsys.readouterr().out) == []
+
+
+def test_a_quote_with_a_stale_number_is_found():
+    page = "```python\nprint(cost)\n```\n\n> The cost\n> is 0.15.\n"
+    assert unprinted_quotes(page, "The cost is 0.15.") == []
+    assert unprinted_quotes(page, "The cost is 0.16.") == ["The cost is 0.15."]
 
 
 def test_steering():
@@ -45,6 +60,9 @@ def test_steering():
     assert names["check"]["cost_a"][0] > 0.15 and abs(names["check"]["cost_b"][0]) < 0.04
     content, stamp = names["weighted"].coef_[0]
     assert abs(stamp) < content / 4
+    in_torch = names["model"](names["inputs"]).softmax(1).detach().numpy()
+    assert in_torch == pytest.approx(names["repaired"].predict_proba(names["embeddings"]), abs=1e-4)
+    assert not names["check"]["reversed"][0]
 
 
 def test_pytorch():

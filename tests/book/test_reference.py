@@ -1,4 +1,4 @@
-"""The API page explains every parameter of everything that it lists."""
+"""The API page lists every public name, and explains the parameters of each call that it shows."""
 
 import inspect
 import pkgutil
@@ -6,34 +6,55 @@ import re
 
 import pytest
 
+import featrace as ft
 from featrace_book.paths import PROJECT_ROOT
 
 PAGE = (PROJECT_ROOT / "book" / "api.md").read_text(encoding="utf-8")
 ENTRIES = re.findall(r"\.\. auto(\w+):: ([\w.]+)(\(\))?\n((?:   :.*\n)*)", PAGE)
 
 
-def unexplained(function):
-    section = (inspect.getdoc(function) or "").partition("Parameters\n---")[2]
-    named = re.findall(r"\w+", " ".join(re.findall(r"^\w[^:\n]*", section, re.M)))
-    return [name for name in inspect.signature(function).parameters if name not in ("self", *named)]
-
-
-@pytest.mark.parametrize(("kind", "name", "no_arguments", "options"), ENTRIES, ids=[e[1] for e in ENTRIES])
-def test_every_parameter_is_explained(kind, name, no_arguments, options):
+def shown_calls(kind, name, hides_arguments, options):
     entry = pkgutil.resolve_name(name)
-    shown = {} if no_arguments or kind == "module" else {name: entry}
-    for member, function in vars(entry).items() if ":members:" in options else ():
-        public = kind == "class" and not member.startswith("_")
-        if (
-            inspect.isfunction(function)
-            and function.__doc__
-            and public != (member in re.findall(r"\w+", options))
-        ):
-            shown[member] = function
-    assert {member: names for member, function in shown.items() if (names := unexplained(function))} == {}
+    options = {key: set(re.findall(r"\w+", names)) for key, names in re.findall(r":([\w-]+):(.*)", options)}
+    if kind != "module" and not hides_arguments:
+        yield name, entry
+    members = options.get("members", set())
+    if "members" in options and not members:
+        members = {member for member in vars(entry) if not member.startswith("_")}
+    for member in (members | options.get("special-members", set())) - options.get("exclude-members", set()):
+        if inspect.isfunction(function := getattr(entry, member, None)) and function.__doc__:
+            yield f"{name}.{member}", function
 
 
-def test_a_parameter_that_is_only_mentioned_is_found():
+def parameters(function):
+    return set(inspect.signature(function).parameters) - {"self"}
+
+
+def explained(function):
+    """The names that head an entry of the section Parameters, which ends at the next heading."""
+    section = re.split(
+        r"^\w.*\n-+\n", (inspect.getdoc(function) or "").partition("Parameters\n----------\n")[2], flags=re.M
+    )[0]
+    return set(re.findall(r"\w+", " ".join(re.findall(r"^[\w*][^:\n]*", section, re.M))))
+
+
+CALLS = {name: call for entry in ENTRIES for name, call in shown_calls(*entry) if parameters(call)}
+
+
+@pytest.mark.parametrize("name", sorted(CALLS))
+def test_the_explained_parameters_are_the_real_ones(name):
+    assert explained(CALLS[name]) == parameters(CALLS[name])
+
+
+def test_every_public_name_is_on_the_page():
+    public = {f"{package.__name__}.{name}" for package in (ft, ft.features) for name in package.__all__}
+    calls = {name for name in public if callable(pkgutil.resolve_name(name))}
+    assert sorted(calls - {name for _, name, _, _ in ENTRIES}) == []
+    assert len(ENTRIES) == PAGE.count(".. auto")
+    assert {"featrace.Tracker.log", "featrace.viz.cost_figures.plot_costs"} < set(CALLS)
+
+
+def test_a_parameter_that_is_only_mentioned_is_not_explained():
     def function(a, b):
         """Adds ``b``.
 
@@ -41,6 +62,10 @@ def test_a_parameter_that_is_only_mentioned_is_found():
         ----------
         a : int
             Is added to b.
+
+        Examples
+        --------
+        With b of 1.
         """
 
-    assert unexplained(function) == ["b"]
+    assert explained(function) == {"a"}
