@@ -95,3 +95,36 @@ def test_the_score_now_is_scikit_learns(world, metric):
     features, predictions, _ = world(rng, y, y)
     score = ft.reliance(features, predictions, y, metric=metric).to_frame()["score"][0]
     assert score == pytest.approx(abs(measure(metric, y, predictions)), abs=1e-6)
+
+
+def test_a_rare_class_gets_a_metric_that_sees_it():
+    rng = np.random.default_rng(0)
+    y = 1 * (rng.random(5000) < 0.02)
+    stamp = rng.random(5000) < np.where(y, 0.8, 0.1)
+    logits = y + rng.standard_normal(5000) + 3.6 * stamp - 5.9
+    result = ft.reliance({"stamp": stamp}, logits, y)
+    assert result.to_frame()["cost"][0] == pytest.approx(0.21, abs=0.08) and "ROC AUC" in repr(result)
+    assert ft.reliance({"stamp": stamp}, logits > -3, y).metric == "balanced_accuracy"
+
+
+@pytest.mark.parametrize("options", [{}, {"given": "site"}, {"together": True}, {"groups": "site"}])
+def test_sites_cost_the_same_by_number_as_by_name(options):
+    rng = np.random.default_rng(0)
+    site = rng.integers(100, size=4000)
+    rate = rng.permutation([0.2, 0.8] * 50)[site]
+    y, flag = 1 * (rng.random((2, 4000)) < rate)
+    logits = shortcuts.content(rng, y) + 2 * np.sign(rate - 0.5)
+    options = {"groups": site} if "groups" in options else options
+    numbered, named = (
+        ft.reliance({"site": ids, "flag": flag}, logits, y, **options).to_frame()["cost"]
+        for ids in (site, site.astype(str))
+    )
+    assert numbered.tolist() == pytest.approx(named.tolist())
+
+
+def test_ages_stay_numbers():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        age = rng.integers(18, 90, size=3000)
+        y = 1 * (rng.random(3000) < age / 100)
+        assert len(ft.reliance({"age": age}, shortcuts.content(rng, y), y).by_class()) == 8

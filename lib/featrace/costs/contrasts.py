@@ -5,13 +5,12 @@ regression's label. A contrast pools its strata with Mantel and Haenszel's weigh
 needs only a few rows in each.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from featrace.costs.error_model import design, least_squares
+from featrace.costs.error_model import conditions_design, least_squares
 from featrace.costs.estimate import means, sums
 from featrace.costs.levels import Levels, crossed, is_discrete, levels_of
 from featrace.costs.reweighting import Target
@@ -25,13 +24,15 @@ def strata_of(levels: Levels, target: Target) -> np.ndarray:
     label = target.study.label
     conditions = target.given if label.categorical else [label, *target.given]
     numbers = [column for column in conditions if not is_discrete(column)]
+    if not conditions:
+        return target.broad_classes.codes
     # Of a number, this keeps only whether it is missing.
     exact = crossed([target.broad_classes, *(levels_of(column, 1) for column in conditions)]).codes
     if not numbers:
         return exact
     index = np.nan_to_num(numbers[0].values)
     if len(numbers) > 1:
-        inputs, common = design([label, *target.given]), np.argsort(-np.bincount(levels.codes))[:20]
+        inputs, common = conditions_design(target), np.argsort(-np.bincount(levels.codes))[:20]
         indicators = 1.0 * (levels.codes[:, None] == common)
         fitted = inputs @ least_squares(inputs, indicators - indicators.mean(axis=0))
         fitted -= means(exact, exact.max() + 1, fitted)[exact]
@@ -40,20 +41,24 @@ def strata_of(levels: Levels, target: Target) -> np.ndarray:
     return pd.factorize(exact * len(exact) + ranks // MATCHED_ROWS)[0]
 
 
-@dataclass(frozen=True, eq=False)
-class Side:
+class Side(NamedTuple):
     """(contrasts, steps): the mean on one side, its variance among rows, and the independent rows' worth."""
 
     mean: np.ndarray
     variance: np.ndarray
     n: np.ndarray
 
-    def __getitem__(self, chosen: np.ndarray) -> "Side":
-        return Side(self.mean[chosen], self.variance[chosen], self.n[chosen])
+
+def occurring(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each key's place among the distinct ones, and those."""
+    if keys.max() > 4 * len(keys):
+        return pd.factorize(keys)
+    found = np.bincount(keys) > 0
+    return (found.cumsum() - 1)[keys], np.flatnonzero(found)
 
 
 class Contrasts:
-    """One for each ``label`` and ``level`` that occur together. ``labels`` says which rows are pooled.
+    """One for each ``label`` and ``level`` that occur together, or for each level if labels are ``pooled``.
 
     A *cell* is one level in one stratum. Only the rows of the mask ``among`` are taken as at their level.
     """
@@ -61,48 +66,51 @@ class Contrasts:
     def __init__(
         self,
         levels: Levels,
-        labels: np.ndarray,
         strata: np.ndarray,
         target: Target,
+        *,
+        pooled: bool,
         among: np.ndarray | None = None,
     ) -> None:
-        self._target, self._labels, self._strata = target, labels, strata
-        self._cells, cells = pd.factorize(strata * len(levels) + levels.codes)
+        self.levels, self.pooled, self._strata, self._target = levels, pooled, strata, target
+        self._cells, cells = occurring(strata * len(levels) + levels.codes)
         self._stratum, level = np.divmod(cells, len(levels))
         some_row = np.empty(len(cells), int)
         some_row[self._cells] = np.arange(len(strata))
-        self._contrast, found = pd.factorize(labels[some_row] * len(levels) + level)
+        labels = 0 if pooled else target.broad_classes.codes[some_row]
+        self._contrast, found = occurring(labels * len(levels) + level)
         self.label, self.level = np.divmod(found, len(levels))
 
         inside = np.bincount(self._cells)
-        outside = np.bincount(strata)[self._stratum] - inside
+        outside = np.bincount(self._stratum, inside)[self._stratum] - inside
         weights = inside * outside / (inside + outside) * (1 if among is None else among[some_row])
         weights /= np.maximum(np.bincount(self._contrast, weights), 1e-300)[self._contrast]
         self._row_weights = [weights / inside, weights / np.maximum(outside, 1)]
         squares = [np.bincount(self._contrast, weights * each) for each in self._row_weights]
         self._effective_rows = [1 / np.where(each > 0, each, np.inf) for each in squares]
+        fewest = np.minimum(*self._effective_rows).round()
+        if target.study.groups:
+            fewest = np.minimum(fewest, target.independent_rows(self.codes, len(found)))
+        self.seen = fewest >= FEWEST_ROWS
 
-    @cached_property
+    @property
     def codes(self) -> np.ndarray:
         """Each row's contrast."""
         return self._contrast[self._cells]
 
-    @cached_property
-    def seen(self) -> np.ndarray:
-        """Whether both sides have enough rows."""
-        units = self._target.independent_rows(self.codes, len(self.label))
-        return np.minimum(np.minimum(*self._effective_rows).round(), units) >= FEWEST_ROWS
-
-    def sides(self, values: np.ndarray, *, binary: bool = False) -> tuple[Side, Side]:
-        """Of (n, steps) values: the rows at the level, and the other rows."""
+    def sides(self, values: np.ndarray, *, binary: bool = False) -> np.ndarray:
+        """(2, 3, contrasts, steps) of (n, steps) values: the :class:`Side` of the level, and of the rest."""
         first = self._means(values)
         second = first if binary else self._means(values**2)
-        inflation = self._design_effects(values) if self._target.study.groups else (1, 1)
-        inside, outside = (
-            Side(mean, np.maximum(square - mean**2, 0), np.maximum(rows[:, None] / effect, 1e-3))
-            for mean, square, rows, effect in zip(first, second, self._effective_rows, inflation, strict=True)
+        effects = self._design_effects(values) if self._target.study.groups else np.ones((2, *first[0].shape))
+        return np.array(
+            [
+                Side(mean, np.maximum(square - mean**2, 0), np.maximum(rows[:, None] / effect, 1e-3))
+                for mean, square, rows, effect in zip(
+                    first, second, self._effective_rows, effects, strict=True
+                )
+            ]
         )
-        return inside, outside
 
     def _means(self, values: np.ndarray) -> list[np.ndarray]:
         inside = sums(self._cells, len(self._stratum), values)
@@ -112,44 +120,37 @@ class Contrasts:
             for weights, totals in zip(self._row_weights, (inside, outside), strict=True)
         ]
 
-    def _design_effects(self, values: np.ndarray) -> list[np.ndarray]:
+    def _design_effects(self, values: np.ndarray) -> np.ndarray:
         """For each side, how many times the variance grows because the rows of a unit are alike.
 
         It is the sum of the units' squared residuals over that of the rows'. Where the values do not vary,
         the tiny offset makes each unit count as one row.
         """
-        size, units = len(self.label), self._target.units
-        residuals = values - means(self._strata, self._strata.max() + 1, values)[self._strata] + 1e-9
-        at_level, pairs = pd.factorize(units * size + self.codes)
+        size, labels, codes = len(self.label), self.label.max() + 1, self.codes
+        residuals = values - (means(self._strata, self._strata.max() + 1, values) - 1e-9)[self._strata]
+        pair_of_row, pairs = occurring(self._target.units * size + codes)
         unit, contrast = np.divmod(pairs, size)
-        in_label, wholes = pd.factorize(unit * size + self.label[contrast])
-        inside = sums(at_level, len(pairs), residuals)
-        whole = sums(in_label, len(wholes), inside)
-        labels = self.label.max() + 1
-        units_inside = sums(contrast, size, inside**2)
-        units_outside = sums(wholes % size, labels, whole**2)[self.label] + sums(
-            contrast, size, inside * (inside - 2 * whole[in_label])
-        )
-        rows_inside = sums(self.codes, size, residuals**2)
+        whole_of_pair, wholes = occurring(unit * labels + self.label[contrast])
+        at_level = sums(pair_of_row, len(pairs), residuals)  # a unit's sum in one contrast
+        whole = sums(whole_of_pair, len(wholes), at_level)  # and at all the levels of that label
+        units_inside, rows_inside = sums(contrast, size, at_level**2), sums(codes, size, residuals**2)
+        # The sum over the units of (whole - at_level) squared, multiplied out.
+        units_outside = sums(wholes % labels, labels, whole**2)[self.label] + units_inside
+        units_outside -= 2 * sums(contrast, size, at_level * whole[whole_of_pair])
         rows_outside = sums(self.label, labels, rows_inside)[self.label] - rows_inside
-        return [
-            np.maximum(of_units / np.maximum(of_rows, 1e-18), 1)
-            for of_units, of_rows in [(units_inside, rows_inside), (units_outside, rows_outside)]
-        ]
+        return np.maximum([units_inside, units_outside] / np.maximum([rows_inside, rows_outside], 1e-18), 1)
 
 
-def share_limits(share: np.ndarray, n: np.ndarray, z: float) -> tuple[np.ndarray, np.ndarray]:
+def share_limits(share: np.ndarray, n: np.ndarray, z: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A closed form that is close to Clopper and Pearson's limits, far into the tails: the arcsine's."""
     reach = np.arcsin(np.minimum(z / 2 / np.sqrt(n + 1), 1))
-    low, below_one = (
-        np.sin(np.maximum(np.arcsin(np.sqrt(np.clip(p, 0, 1) * n / (n + 1))) - reach, 0)) ** 2
-        for p in (share, 1 - share)
-    )
+    shares = np.clip([share, 1 - share], 0, 1) * n / (n + 1)
+    low, below_one = np.sin(np.maximum(np.arcsin(np.sqrt(shares)) - reach, 0)) ** 2
     return low, 1 - below_one
 
 
 def loss_limits(
-    mean: np.ndarray, variation: np.ndarray, n: np.ndarray, z: float
+    mean: np.ndarray, variation: np.ndarray, n: np.ndarray, z: float | np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Losses are positive and skewed, so their mean is taken as a gamma variable, whose cube root is normal.
 
@@ -160,13 +161,7 @@ def loss_limits(
     return low, high
 
 
-def difference_limits(
-    first: np.ndarray,
-    first_limits: tuple[np.ndarray, ...],
-    second: np.ndarray,
-    second_limits: tuple[np.ndarray, ...],
-) -> tuple[np.ndarray, np.ndarray]:
-    """Of first minus second, from the limits of each (Newcombe's method)."""
-    below = np.hypot(first - first_limits[0], second_limits[1] - second)
-    above = np.hypot(first_limits[1] - first, second - second_limits[0])
-    return first - second - below, first - second + above
+def difference_limits(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the first of two values minus the second, from the limits of each (Newcombe's method)."""
+    below, above, difference = values - low, high - values, values[0] - values[1]
+    return difference - np.hypot(below[0], above[1]), difference + np.hypot(above[0], below[1])

@@ -8,6 +8,7 @@ what this fit misses, which makes the estimate doubly robust.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +20,7 @@ from featrace.costs.propensity import curves
 from featrace.costs.reweighting import Target
 from featrace.inputs.columns import Column
 
-PARTNERS = 8  # the other rows whose features each row is given
+PARTNERS = 4  # the other rows whose features each row is given
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class ErrorModel:
 
 def error_model(features: Sequence[Column], target: Target, errors: np.ndarray, power: int) -> ErrorModel:
     """``errors`` (n, steps) are signed, and a row's loss is its absolute error to this ``power``."""
-    of_features, of_rest = design(features), design([target.study.label, *target.given])
+    of_features, of_rest = design(features), conditions_design(target)
     both = sparse.hstack([of_features, of_rest], format="csr")
     coefficients = least_squares(both, errors)
     fitted, shift = both @ coefficients, of_features @ coefficients[: of_features.shape[1]]
@@ -60,6 +61,11 @@ def error_model(features: Sequence[Column], target: Target, errors: np.ndarray, 
     influence = np.empty(errors.shape)
     np.put_along_axis(influence, order, as_receiver + as_partner, axis=0)
     return ErrorModel(loss(fitted), as_receiver.mean(axis=0), influence)
+
+
+@lru_cache(maxsize=1)  # All features share it.
+def conditions_design(target: Target) -> sparse.csr_array:
+    return design([target.study.label, *target.given])
 
 
 def design(columns: Sequence[Column]) -> sparse.csr_array:

@@ -52,7 +52,7 @@ def estimate(terms: Terms, by: Reweighting, target: Target, model: ErrorModel | 
         reweighted,
         np.minimum(least, reweighted),
         np.maximum(most, reweighted),
-        _per_unit(terms.plain - influence, target, balanced=terms.balanced),
+        _per_unit(np.subtract(terms.plain, influence, out=influence), target, balanced=terms.balanced),
         _small_bin_variance(values, terms.ceiling, by, target),
     )
 
@@ -70,23 +70,26 @@ def _bin_means(values: np.ndarray, by: Reweighting) -> tuple[np.ndarray, np.ndar
 def _influence(values: np.ndarray, by: Reweighting) -> np.ndarray:
     """(n, steps): how each row moves the reweighted mean of ``values``, up to a constant."""
     of_bins, of_blocks = _bin_means(values, by)
-    through_term = by.weights[:, None] * (values - of_bins[by.bins])
-    # The row's feature gives mass to its level's bin in every class.
-    through_feature = (by.spread @ of_bins)[by.profile]
     # The row's class gains mass in its stratum, at the expense of the other classes there.
     block_mass, stratum = np.bincount(by.block, by.mass)[:, None], np.arange(len(of_blocks)) // by.classes
     count = stratum[-1] + 1
     of_strata = sums(stratum, count, block_mass * of_blocks) / sums(stratum, count, block_mass)
-    through_class = (of_blocks - of_strata[stratum])[by.block[by.bins]]
-    return through_term + through_feature + through_class
+    through_class = (of_blocks - of_strata[stratum])[by.block]
+    # Its term counts by how far it lies from its bin's mean.
+    influence = by.weights[:, None] * values
+    influence += (through_class - by.bin_weights[:, None] * of_bins)[by.bins]
+    # Its feature gives mass to its level's bin in every class.
+    influence += (by.spread @ of_bins)[by.profile]
+    return influence
 
 
 def _per_unit(influence: np.ndarray, target: Target, *, balanced: bool) -> np.ndarray:
     """Centred, and summed over the rows of each unit. A ``balanced`` metric ignores the classes' sizes."""
     codes = target.classes.codes
     centre = means(codes, len(target.classes), influence)[codes] if balanced else influence.mean(axis=0)
-    centred = (influence - centre) / len(codes)
-    return centred if target.study.groups is None else sums(target.units, target.units.max() + 1, centred)
+    influence -= centre
+    influence /= len(codes)
+    return sums(target.units, target.units.max() + 1, influence) if target.study.groups else influence
 
 
 def _bounds(

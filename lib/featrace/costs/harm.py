@@ -6,11 +6,11 @@ The harm is the gap that is most surely large. Its lower limit holds for all gap
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from featrace.base.messages import shortened
 from featrace.costs.contrasts import (
@@ -35,8 +35,7 @@ ANY_LABEL, OTHER_LABELS = -1, -2
 LOGITS_PER_DEVIATION = 1.7  # With this factor the logistic curve is closest to the normal one.
 
 
-@dataclass(frozen=True, eq=False)
-class Gaps:
+class Gaps(NamedTuple):
     """The first five are (groups, steps): the mean error ``inside`` the group and ``outside``, the gap's
     limits, and the ``most`` that it can be if nothing is assumed. The others have an entry per group.
 
@@ -64,17 +63,16 @@ class Subgroups:
         self.features, self.columns, self.target = list(features), list(typed.values()), target
         ranges = RANGES if len(features) == 1 else 2
         self.levels = crossed([levels_of(column, ranges) for column in self.columns])
-        self._labels, self._strata = target.broad_classes.codes, strata_of(self.levels, target)
-        self._many_classes = len(target.broad_classes) > FEW_CLASSES
-        self.by_class = Contrasts(self.levels, self._labels, self._strata, target)
-        self._views = self._views_of(self.levels, self.by_class)
-        self._names = self.levels.names
+        self._strata, self._many_classes = (
+            strata_of(self.levels, target),
+            len(target.broad_classes) > FEW_CLASSES,
+        )
+        self._views = [Contrasts(self.levels, self._strata, target, pooled=each) for each in (False, True)]
+        self.by_class, self._names = self._views[0], self.levels.names
         if len(features) == 1 and (other := _second_cut(*features.values(), self.levels)):
-            self._views += self._views_of(other, Contrasts(other, self._labels, self._strata, target))
+            pooled = self._many_classes or not target.study.label.categorical
+            self._views.append(Contrasts(other, self._strata, target, pooled=pooled))
             self._names = self._names + other.names
-
-    def _views_of(self, levels: Levels, by_class: Contrasts) -> list[Contrasts]:
-        return [by_class, Contrasts(levels, 0 * self._labels, self._strata, self.target)]
 
     def name(self, label: int, level: int) -> str:
         """As in "label melanoma with sticker"."""
@@ -88,22 +86,23 @@ class Subgroups:
     def gaps(self, errors: RowErrors, tail: float) -> Gaps:
         """The chance that any gap is below its lower limit is at most ``tail``, which the views share."""
         tail /= len(self._views) + bool(self._unseen.any())
-        found = [self._seen_gaps(place, errors, tail) for place in range(len(self._views))]
+        found = [self._seen_gaps(errors, tail)]
         found += [self._assumed_gaps(errors, tail)] if self._unseen.any() else []
-        return Gaps(
-            *(np.concatenate([getattr(each, field.name) for each in found]) for field in fields(Gaps))
-        )
+        return Gaps(*map(np.concatenate, zip(*found, strict=True)))
 
-    def _seen_gaps(self, place: int, errors: RowErrors, tail: float) -> Gaps:
-        view, (second_cut, pooled) = self._views[place], divmod(place, 2)
-        seen = view.seen
-        inside, outside = (side[seen] for side in view.sides(errors.values, binary=errors.binary))
-        low = _gap_limits(inside, outside, errors, -ndtri(tail / max(seen.sum(), 1)))[0]
-        high = _gap_limits(inside, outside, errors, -ndtri(TAIL))[1]
-        label = np.full(seen.sum(), ANY_LABEL) if pooled else view.label[seen]
-        level = view.level[seen] + second_cut * len(self.levels)
-        minor = np.full(len(label), bool(second_cut) or (self._many_classes and not pooled))
-        return Gaps(inside.mean, outside.mean, low, high, high, label, level, np.zeros_like(minor), minor)
+    def _seen_gaps(self, errors: RowErrors, tail: float) -> Gaps:
+        sides, groups = [], []
+        for view in self._views:
+            second_cut, count = view.levels is not self.levels, np.count_nonzero(view.seen)
+            minor = second_cut or (self._many_classes and not view.pooled)
+            label = np.full(count, ANY_LABEL) if view.pooled else view.label[view.seen]
+            level = view.level[view.seen] + second_cut * len(self.levels)
+            groups.append((label, level, np.full(count, minor), np.full(count, tail / max(count, 1))))
+            sides.append(view.sides(errors.values, binary=errors.binary)[:, :, view.seen])
+        label, level, minor, tails = map(np.concatenate, zip(*groups, strict=True))
+        both = np.concatenate(sides, axis=2)
+        low, high = _gap_limits(both, errors, tails[:, None])[0], _gap_limits(both, errors, TAIL)[1]
+        return Gaps(both[0, 0], both[1, 0], low, high, high, label, level, np.zeros_like(minor), minor)
 
     @cached_property
     def _donors(self) -> np.ndarray:
@@ -126,32 +125,27 @@ class Subgroups:
     def _assumed_gaps(self, errors: RowErrors, tail: float) -> Gaps:
         """Each level's shift is measured in the classes that have it, and applied to those that do not."""
         (label, level), view = np.nonzero(self._unseen), self.by_class
-        donors = Contrasts(self.levels, 0 * self._labels, self._strata, self.target, view.seen[view.codes])
+        donors = Contrasts(self.levels, self._strata, self.target, pooled=True, among=view.seen[view.codes])
         at, known = np.argsort(donors.level)[level], self._donors[level, None] > 0
-        labels = 0 * self._labels if self._many_classes else self._labels
-        rows = np.bincount(labels)[label, None]
-        error, centre = (means(labels, len(self._unseen), v)[label] for v in (errors.values, errors.scores))
-        square = means(labels, len(self._unseen), errors.scores**2)[label]
-        shifts = _shifts(*(side[at] for side in donors.sides(errors.scores)), tail / len(label))
+        labels = self.target.broad_classes.codes * (not self._many_classes)
+        error, centre, square = (
+            means(labels, len(self._unseen), values)[label]
+            for values in (errors.values, errors.scores, errors.scores**2)
+        )
+        shifts = _shifts(donors.sides(errors.scores)[:, :, at], tail / len(label))
         if errors.binary:
             deviation = np.sqrt(np.maximum(square - centre**2, 1e-12))
-            of_decisions = _logit_shifts(
-                *(side[at] for side in donors.sides(errors.values)), tail / len(label)
-            )
-            shifts = np.where(errors.scored, shifts * LOGITS_PER_DEVIATION / deviation, of_decisions)
-            margin = logit(1 - (error * rows + 0.5) / (rows + 1))
-            far = errors.scored & (error == 0)  # Only the scores show how far these rows are from an error.
-            margin = np.where(far, np.maximum(margin, LOGITS_PER_DEVIATION * centre / deviation), margin)
+            of_decisions = _probit_shifts(donors.sides(errors.values)[:, :, at], tail / len(label))
+            shifts = np.where(errors.scored, shifts / deviation, of_decisions)
             shifts = _for_other_classes(shifts, self._donors[level, None], len(self.target.broad_classes))
-            least, most = share_limits(1 - error, rows, -ndtri(TAIL))  # of the share that there is to lose
-            lost = 1 - expit(margin + shifts) / expit(margin)
-            gaps = np.array([lost[0] * (1 - error), lost.min(axis=0) * least, lost.max(axis=0) * most])
-            gaps = np.maximum(gaps, -error)
+            gaps, most = _decisions_lost(shifts, error, np.bincount(labels)[label, None], centre / deviation)
         else:
-            shifts = np.r_[shifts, np.clip(-centre, shifts[1], shifts[2])[None]]  # the least is in between
-            growth = 1 + shifts * (shifts + 2 * centre) / np.maximum(square, 1e-300)
-            gaps = error * (np.maximum(growth, 0) ** (errors.power / 2) - 1)
-            most = np.full(error.shape, np.inf)
+            shifts = np.r_[shifts, np.clip(-centre, shifts[1], shifts[2])[None]]  # The least may lie between.
+            growth = 1 + shifts * (shifts + 2 * centre) / np.maximum(square, 1e-300)  # of the squared error
+            gaps, most = (
+                error * (np.maximum(growth, 0) ** (errors.power / 2) - 1),
+                np.full(error.shape, np.inf),
+            )
         gaps = np.where(known, np.minimum(gaps, self._allowed_by_few_rows(errors)[label, level]), np.nan)
         label = np.full(len(label), OTHER_LABELS) if self._many_classes else label
         yes = np.ones(len(label), bool)
@@ -161,9 +155,9 @@ class Subgroups:
         """(classes, levels, steps): an assumed gap must not contradict the few rows that a group has."""
         allowed, view = np.full((*self._unseen.shape, errors.values.shape[1]), np.inf), self.by_class
         if not self._many_classes:
-            inside, outside = view.sides(errors.values, binary=errors.binary)
-            high = _gap_limits(inside, outside, errors, -ndtri(TAIL))[1]
-            allowed[view.label, view.level] = np.where(inside.n > 0.5, high, np.inf)
+            sides = view.sides(errors.values, binary=errors.binary)
+            high = _gap_limits(sides, errors, TAIL)[1]
+            allowed[view.label, view.level] = np.where(Side(*sides[0]).n > 0.5, high, np.inf)
         return allowed
 
     def worst(self, gaps: Gaps) -> dict[str, np.ndarray]:
@@ -221,40 +215,53 @@ def _second_cut(column: Column, first: Levels) -> Levels | None:
     return levels_of(named(column), 0) if repeats(column) else levels_of(column, EXTREMES)
 
 
-def _gap_limits(inside: Side, outside: Side, errors: RowErrors, z: float) -> tuple[np.ndarray, np.ndarray]:
+def _gap_limits(
+    sides: np.ndarray, errors: RowErrors, tail: float | np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    mean, variance, n = sides.swapaxes(0, 1)
     if errors.binary:
-        first, second = (share_limits(side.mean, side.n, z) for side in (inside, outside))
-    else:  # A few rows understate their spread, so both sides take the larger one.
-        variation = np.maximum(
-            *(side.variance / np.maximum(side.mean**2, 1e-300) for side in (inside, outside))
-        )
-        first, second = (loss_limits(side.mean, variation, side.n, z) for side in (inside, outside))
-    return difference_limits(inside.mean, first, outside.mean, second)
+        return difference_limits(mean, *share_limits(mean, n, -ndtri(tail)))
+    variation = (variance / np.maximum(mean**2, 1e-300)).max(axis=0)  # A few rows understate their spread.
+    return difference_limits(mean, *loss_limits(mean, variation, n, -ndtri(tail)))
 
 
-def _shifts(inside: Side, outside: Side, tail: float) -> np.ndarray:
+def _shifts(sides: np.ndarray, tail: float) -> np.ndarray:
     """(3, groups, steps): the difference of the means, and its limits."""
-    error = np.sqrt(np.maximum(inside.variance, outside.variance) * (1 / inside.n + 1 / outside.n))
-    shift, reach = inside.mean - outside.mean, -stdtrit(np.maximum(inside.n + outside.n - 2, 1), tail) * error
+    mean, variance, n = sides.swapaxes(0, 1)
+    error = np.sqrt(variance.max(axis=0) * (1 / n).sum(axis=0))
+    shift, reach = mean[0] - mean[1], -stdtrit(np.maximum(n.sum(axis=0) - 2, 1), tail) * error
     return np.array([shift, shift - reach, shift + reach])
 
 
-def _logit_shifts(inside: Side, outside: Side, tail: float) -> np.ndarray:
-    """The same for the log-odds of being right, from the shares of errors."""
-    centres = [logit(1 - (side.mean * side.n + 0.5) / (side.n + 1)) for side in (inside, outside)]
-    limits = [
-        logit(np.clip(share_limits(1 - s.mean, s.n, -ndtri(tail)), 1e-9, 1 - 1e-9)) for s in (inside, outside)
-    ]
-    return np.array(
-        [centres[0] - centres[1], *difference_limits(centres[0], limits[0], centres[1], limits[1])]
-    )
+def _probit_shifts(sides: np.ndarray, tail: float) -> np.ndarray:
+    """The same in standard deviations of a normal score, from the shares of errors alone."""
+    errors, _, n = sides.swapaxes(0, 1)
+    margin = ndtri(1 - (errors * n + 0.5) / (n + 1))
+    limits = ndtri(np.clip(share_limits(1 - errors, n, -ndtri(tail)), 1e-9, 1 - 1e-9))
+    return np.array([margin[0] - margin[1], *difference_limits(margin, *limits)])
+
+
+def _decisions_lost(
+    shifts: np.ndarray, error: np.ndarray, rows: np.ndarray, mean_score: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The gaps if a class's normal score moved by each of three ``shifts``, and the most it has to lose."""
+    margin = ndtri(1 - (error * rows + 0.5) / (rows + 1))
+    margin = np.where(
+        error == 0, np.maximum(margin, mean_score), margin
+    )  # Only scores show how far it is then.
+    lost = 1 - ndtr(margin + shifts) / ndtr(margin)
+    least, most = share_limits(1 - error, rows, -ndtri(TAIL))
+    return np.maximum(
+        [lost[0] * (1 - error), lost.min(axis=0) * least, lost.max(axis=0) * most], -error
+    ), most
 
 
 def _for_other_classes(shifts: np.ndarray, donors: np.ndarray, classes: int) -> np.ndarray:
-    """What a level's shift in the true class's log-odds means for a class that was not seen with it.
+    """What a level's shift, in standard deviations of the score, means for a class that was not seen with it.
 
     A level that at most half the classes have is taken to push toward those, so their gain is the others'
     loss, by their share among its rivals. A level that most classes have is taken to act on all alike.
     """
     rivals = np.clip(donors / max(classes - 1, 1), 1e-9, 1 - 1e-15)
-    return np.where(donors <= classes / 2, -np.logaddexp(np.log(rivals) + shifts, np.log1p(-rivals)), shifts)
+    loss = np.logaddexp(np.log(rivals) + LOGITS_PER_DEVIATION * shifts, np.log1p(-rivals))
+    return np.where(donors <= classes / 2, -loss / LOGITS_PER_DEVIATION, shifts)

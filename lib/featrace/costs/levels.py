@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from featrace.inputs.columns import Column
 from featrace.inputs.labels import FEW_VALUES
 
 RARE = 10  # categories with fewer rows count as one
+FEWEST_NAMED = 5  # A number that fewer rows have is not shown, as it could identify someone.
 MISSING, POOLED = "missing", "rare categories"
 
 
@@ -27,50 +29,56 @@ class Levels:
         return len(self.names)
 
 
+@lru_cache(maxsize=2)  # One column is cut in several ways in a row, and sorting it takes most of that time.
+def _distinct(column: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Its values in order, how many rows have each, and each row's place. Missing ones come last."""
+    values, place, counts = np.unique(column.values, return_inverse=True, return_counts=True)
+    known = np.count_nonzero(~np.isnan(values))
+    return values[:known], counts[:known], place
+
+
 def is_discrete(column: Column) -> bool:
-    return column.categorical or len(pd.unique(column.values[~column.missing])) <= FEW_VALUES
+    return column.categorical or len(_distinct(column)[0]) <= FEW_VALUES
 
 
 def levels_of(column: Column, ranges: int | Sequence[float], *, pool: bool = True) -> Levels:
     """Numbers with many values are cut into at most so many equal ``ranges``, or at these quantiles."""
-    known = ~column.missing
-    values, place, counts = np.unique(column.values[known], return_inverse=True, return_counts=True)
+    values, counts, place = _distinct(column)
     names: list[object]
     if column.levels is not None:
         rare = (counts < RARE) & (len(counts) > 2) & pool
         names = [column.levels[int(value)] for value in values[~rare]] + [POOLED] * bool(rare.any())
         codes, ordered = np.where(rare, len(names) - 1, np.cumsum(~rare) - 1), 0
     elif len(values) <= FEW_VALUES:
-        names, codes, ordered = [_number(value) for value in values], np.arange(len(values)), 0
+        shown = (counts >= FEWEST_NAMED) | np.isin(values, [0, 1])
+        names = [_number(value) if shown[at] else f"rare value {at + 1}" for at, value in enumerate(values)]
+        codes, ordered = np.arange(len(values)), 0
     else:
         middles = (np.cumsum(counts) - counts / 2) / counts.sum()  # equal values share a range
-        places = (
-            np.digitize(middles, ranges) if isinstance(ranges, Sequence) else (middles * ranges).astype(int)
+        edges = np.arange(1, ranges) / ranges if isinstance(ranges, int) else np.array(ranges)
+        firsts = np.unique([0, *np.searchsorted(middles, edges), len(values)])
+        names = _range_names(
+            values[firsts[:-1]], values[firsts[1:] - 1], np.add.reduceat(counts, firsts[:-1])
         )
-        _, firsts, codes = np.unique(places, return_index=True, return_inverse=True)
-        lasts = np.r_[firsts[1:], len(values)] - 1
-        names = [_range(low, high) for low, high in zip(values[firsts], values[lasts], strict=True)]
-        ordered = len(names)
-    all_codes = np.full(len(known), len(names))
-    all_codes[known] = codes[place]
-    return Levels(all_codes, names + [MISSING] * (not known.all()), ordered)
+        codes, ordered = np.repeat(np.arange(len(names)), np.diff(firsts)), len(names)
+    has_missing = bool(counts.sum() < len(place))
+    return Levels(np.append(codes, len(names))[place], names + [MISSING] * has_missing, ordered)
 
 
 def repeats(column: Column) -> bool:
     """Whether a column of numbers could be ids: its values recur, and whole ones need to do so less often."""
-    values = column.values[~column.missing]
-    return len(values) >= len(pd.unique(values)) * (RARE if (values % 1).any() else 3)
+    values, counts, _ = _distinct(column)
+    return counts.mean() >= RARE or (counts.mean() >= 3 and not (values % 1).any())
 
 
 def jumps(column: Column, classes: np.ndarray) -> bool:
     """Whether the classes' shares jump from one number to the next, as they do for ids and not for ages.
 
     This is Pearson's chi-square test of value against class, within each run of four neighbouring values.
+    On many rows it would notice a steep but smooth trend too, so the jumps must also be of some size.
     """
-    if not repeats(column):
-        return False
     known = ~column.missing
-    value, classes = np.unique(column.values[known], return_inverse=True)[1], classes[known]
+    value, classes = _distinct(column)[2][known], classes[known]
     run = value // 4
 
     def rows_like(codes: np.ndarray) -> np.ndarray:
@@ -81,7 +89,9 @@ def jumps(column: Column, classes: np.ndarray) -> bool:
     expected = of_value * of_class / rows_like(run)
     statistic = (rows_like(value * len(known) + classes) / expected - 1).sum()
     freedom = (np.bincount(run, 1 / of_value) - 1) @ (np.bincount(run, 1 / of_class) - 1)
-    return bool(freedom > 0.5 and chdtrc(freedom, statistic) < 0.001)
+    return bool(
+        freedom > 0.5 and statistic - freedom > 0.005 * len(value) and chdtrc(freedom, statistic) < 0.001
+    )
 
 
 def named(column: Column) -> Column:
@@ -115,6 +125,16 @@ def classes_of(label: Column, ranges: int) -> Levels:
 
 def _number(value: float) -> float:
     return int(value) if value.is_integer() else float(value)
+
+
+def _range_names(lows: np.ndarray, highs: np.ndarray, rows: np.ndarray) -> list[object]:
+    """The least and the greatest value are one row's, so words stand for them."""
+    names = [_range(low, high) for low, high in zip(lows, highs, strict=True)]
+    if " to " in names[0]:
+        names[0] = "up to " + names[0].split(" to ")[1]
+    if " to " in names[-1]:
+        names[-1] = names[-1].split(" to ")[0] + " or more"
+    return [name if rows[at] >= FEWEST_NAMED else f"rare range {at + 1}" for at, name in enumerate(names)]
 
 
 def _range(low: float, high: float) -> str:

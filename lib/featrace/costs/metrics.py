@@ -108,12 +108,13 @@ class RowErrors:
 
     @cached_property
     def scores(self) -> np.ndarray:
-        """The signed errors, or the true class's log-odds, with infinite ones cut to the largest other."""
+        """The signed errors, or the true class's log-odds, with infinite ones just beyond the others."""
         scores = self._answers.log_odds if self.binary else self._answers.errors
         assert scores is not None
         scores = np.ascontiguousarray(scores[self._steps].T, float)
         largest = np.where(np.isfinite(scores), np.abs(scores), 0).max(axis=0)
-        return scores.clip(-largest, largest)
+        limit = largest + (largest > 0)
+        return scores.clip(-limit, limit)
 
     @cached_property
     def scored(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""How likely each class is, given some columns: by counting, or else by a model fitted on other rows."""
+"""How likely each class is, given some columns: by counting, or else by a model."""
 
 import warnings
 from collections.abc import Sequence
@@ -61,7 +61,13 @@ def class_chances(columns: Sequence[Column], classes: Levels, units: np.ndarray,
         )
         ranks = np.column_stack([pd.Series(np.where(c.missing, -np.inf, c.values)).rank() for c in columns])
         fits.append(_out_of_fold(trees.set_params(random_state=seed), ranks, classes, folds, seed))
-    return max(fits, key=lambda chances: np.log(chances[np.arange(len(folds)), classes.codes]).sum())
+    best = np.argmax([np.log(chances[np.arange(len(folds)), classes.codes]).sum() for chances in fits])
+    if best == 0:
+        return fits[0]
+    # Trees from other rows put the rows beside a sharp border on its wrong side, which shrinks a cost. Trees
+    # from all rows have no such bias, but give noisier weights.
+    everyone = np.arange(len(folds))
+    return (fits[1] + _chances(trees, ranks, classes, everyone, everyone, seed)) / 2
 
 
 def curves(column: Column) -> sparse.csr_array:
@@ -90,14 +96,22 @@ def _folds(classes: np.ndarray, units: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _out_of_fold(model: Any, inputs: Any, classes: Levels, folds: np.ndarray, seed: int) -> np.ndarray:
+    chances = np.empty((len(folds), len(classes)))
+    for fold in np.unique(folds):
+        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        chances[test] = _chances(model, inputs, classes, train, test, seed)
+    return chances
+
+
+def _chances(
+    model: Any, inputs: Any, classes: Levels, train: np.ndarray, test: np.ndarray, seed: int
+) -> np.ndarray:
     from sklearn.exceptions import ConvergenceWarning
 
-    chances = np.full((len(folds), len(classes)), FLOOR)
-    for fold in np.unique(folds):
-        train = stream(seed, "fitted rows").permutation(np.flatnonzero(folds != fold))[:MOST_FITTED_ROWS]
-        test, seen = np.flatnonzero(folds == fold), np.unique(classes.codes[train])
-        if len(seen) > 1:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # they only sort rows
-                model.fit(inputs[train], classes.codes[train])
-            chances[np.ix_(test, seen)] += model.predict_proba(inputs[test])
+    train = stream(seed, "fitted rows").permutation(train)[:MOST_FITTED_ROWS]
+    chances, seen = np.full((len(test), len(classes)), FLOOR), np.unique(classes.codes[train])
+    if len(seen) > 1:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # they only sort rows
+            model.fit(inputs[train], classes.codes[train])
+        chances[:, seen] += model.predict_proba(inputs[test])
     return chances / chances.sum(axis=1, keepdims=True)

@@ -15,7 +15,17 @@ import pandas as pd
 from scipy import sparse
 
 from featrace.base.messages import shortened
-from featrace.costs.levels import POOLED, Levels, classes_of, described, is_discrete, jumps, levels_of, named
+from featrace.costs.levels import (
+    POOLED,
+    Levels,
+    classes_of,
+    described,
+    is_discrete,
+    jumps,
+    levels_of,
+    named,
+    repeats,
+)
 from featrace.costs.propensity import FLOOR, class_chances, class_counts, countable
 from featrace.inputs.columns import Column
 from featrace.inputs.study import Study
@@ -55,7 +65,7 @@ class Target:
 
     def typed(self, column: Column) -> Column:
         """Numbers that only name things, as the ids of sites do, become categories."""
-        if is_discrete(column):
+        if is_discrete(column) or not repeats(column):
             return column
         return (
             named(column)
@@ -122,9 +132,14 @@ class Reweighting:
         return own * (whole / np.maximum(held, 1e-300))[self.block]
 
     @cached_property
+    def bin_weights(self) -> np.ndarray:
+        """The weight of a row in each bin."""
+        return len(self.bins) * self.carried / np.maximum(self.counts, 1)
+
+    @cached_property
     def weights(self) -> np.ndarray:
         """(n,), with mean 1."""
-        return len(self.bins) * self.carried[self.bins] / self.counts[self.bins]
+        return self.bin_weights[self.bins]
 
     @property
     def answerable(self) -> bool:
@@ -215,8 +230,9 @@ def _lacking(
                 np.cumsum(absent[: levels.ordered, label] == 0) == np.sum(absent[:level, label] == 0)
             )
             run = run[absent[run, label] > 0]
-            ends = [str(levels.names[each]).split(" to ") for each in run]
-            name = f"{ends[0][0]} to {ends[-1][-1]}"
+            first, last = (str(levels.names[each]).split(" to ") for each in run[[0, -1]])
+            end = "or more" if last[-1].endswith("or more") else f"to {last[-1]}"
+            name = f"{first[0]} {end}" if len(run) > 1 else name
         where = described(names, name)
     share = f"{absent.sum():.0%}" if absent.sum() >= 0.01 else "under 1%"
     of_class = shortened(target.classes.names[label], 60)

@@ -38,8 +38,8 @@ def on_harm(row: Any, metric: Metric, subject: str = "") -> str:
     rates = row.harm_group_rate, row.harm_others_rate
     if metric in OF_REGRESSION:
         inside, outside = (f"{rate:,.{places}f}" for rate in rates)
-        verb = "would have about" if row.harm_is_assumed else "have"
-        claim = f"{verb} a mean {TITLES[metric]} of {inside}, against {outside}"
+        verb, about = ("would have", "about ") if row.harm_is_assumed else ("have", "")
+        claim = f"{verb} a mean {TITLES[metric]} of {about}{inside}, against {outside}"
     else:
         verb = "would be predicted rightly in about" if row.harm_is_assumed else "are predicted rightly in"
         claim = f"{verb} {rates[0]:.0%} of cases, against {rates[1]:.0%}"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
-from plotly.colors import sample_colorscale
 
+from featrace.base.extras import needing
 from featrace.base.messages import shortened
 from featrace.independence.registry import title_of
 from featrace.interactive.theme import TEMPLATE, Spec, axis_id, heading, literal, literals
@@ -16,6 +16,9 @@ from featrace.usage.rules import Judgement, judge, own_rule
 from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED
 from featrace.viz.style import PALETTE
 from featrace.viz.usage_figures import MOST_LABELS, color_of, effect_limit, leading, read_curve
+
+with needing("explore", "An interactive figure"):
+    from plotly.colors import sample_colorscale
 
 MOST_CELLS = 20_000  # each has its own hover text, so this bounds a map at about 3 MB
 MOST_TICKS = 6

@@ -4,13 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from plotly.graph_objects import Figure
 
 from featrace.base.messages import nearest
 from featrace.costs.metrics import TITLES
 from featrace.costs.result import Reliance
 from featrace.interactive.overview import with_gaps
-from featrace.interactive.theme import CURSOR, TEMPLATE, Spec, literal, literals, slider_style
+from featrace.interactive.theme import CURSOR, TEMPLATE, Figure, Spec, literal, literals, slider_style
 from featrace.typing import Name
 from featrace.viz.cost_figures import MOST_RANKED
 from featrace.viz.style import PALETTE

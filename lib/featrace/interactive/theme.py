@@ -7,11 +7,13 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from IPython.display import display
-from plotly.graph_objects import Figure
-
+from featrace.base.extras import needing
 from featrace.base.messages import distinct_labels
 from featrace.viz.style import PALETTE
+
+with needing("explore", "An interactive figure"):
+    from IPython.display import display
+    from plotly.graph_objects import Figure as Figure
 
 Spec = dict[str, Any]  # a trace or a part of a layout, in plotly's schema
 

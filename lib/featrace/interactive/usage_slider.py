@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
-from plotly.graph_objects import Figure
 
 from featrace.base.arguments import check_choice
 from featrace.interactive.overview import (
@@ -16,7 +15,16 @@ from featrace.interactive.overview import (
     overview,
     step_axis,
 )
-from featrace.interactive.theme import CURSOR, NARROW_LEGEND, Spec, axis_id, literal, literals, slider_style
+from featrace.interactive.theme import (
+    CURSOR,
+    NARROW_LEGEND,
+    Figure,
+    Spec,
+    axis_id,
+    literal,
+    literals,
+    slider_style,
+)
 from featrace.typing import Curve
 from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED
