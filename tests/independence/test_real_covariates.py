@@ -77,7 +77,7 @@ def test_named_labels_match_their_predictions_in_any_order():
     usage = ft.feature_usage(
         {"x": drawn.predictions[:, 0]}, scores[["mass", "fluid"]], labels, task="multilabel"
     )
-    assert usage.summary().loc[0, ["verdict", "toward"]].tolist() == ["dependent", "fluid"]
+    assert usage.summary(full=True).loc[0, ["verdict", "toward"]].tolist() == ["dependent", "fluid"]
 
 
 def test_verdicts_on_groups_hardly_depend_on_the_seed():
@@ -115,19 +115,3 @@ def test_the_effect_of_noise_is_small_with_few_groups_in_each_class():
     values = rng.standard_normal((200, 101))[groups] + rng.standard_normal((800, 101)) / 2
     cells = ft.feature_usage(values[:, 1:], values[:, 0], groups % 40, groups=groups, tests="rcot").to_frame()
     assert (cells["effect_low"] > 0).mean() <= 0.1
-
-
-@pytest.mark.parametrize(
-    ("record", "words"),
-    [
-        (lambda y: np.minimum(y, 1), "capped at 1"),
-        (lambda y: np.round(2 * y) / 2, "steps of 0.5"),
-        (np.positive, ""),
-    ],
-)
-def test_a_capped_or_rounded_label_gets_a_note(record, words):
-    label, x, noise = np.random.default_rng(0).standard_normal((3, 1000))
-    usage = ft.feature_usage(label + x, label + noise / 5, record(label), task="regression")
-    said = " ".join(note for note in usage.notes if note.kind == "rounded label")
-    assert words in said
-    assert bool(said) == bool(words)

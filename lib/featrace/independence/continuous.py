@@ -13,8 +13,8 @@ from scipy.special import logit, ndtri
 
 from featrace.base.arguments import stream
 from featrace.independence.strata import Strata, center_classes, slices
-from featrace.independence.trend import Trend
-from featrace.independence.variables import Variable, as_variable
+from featrace.independence.trend import Trend, summaries
+from featrace.independence.variables import Fit, Variable, as_variable
 from featrace.inputs.labels import FEW_VALUES
 
 # Shares of an output's variance, given the label, that the given features leave. Below the first nothing but
@@ -24,14 +24,20 @@ CLOSELY = 0.01  # the median squared residual of normal quantiles below which th
 
 
 class Ranker:
-    """For (rows, d) ``conditions`` on the strata's rows. In a ``regression``, the first is the label."""
+    """For (rows, d) ``conditions`` on the strata's rows. In a ``regression``, the first is the label.
 
-    def __init__(self, conditions: np.ndarray, strata: Strata, *, regression: bool) -> None:
+    Under the ``paper``'s protocol, the trend does without :func:`trend.summaries`.
+    """
+
+    def __init__(
+        self, conditions: np.ndarray, strata: Strata, *, regression: bool, paper: bool = False
+    ) -> None:
         # Ranks stand in for infinite values, and for those whose squares would be.
         tame = [z if np.abs(z).max() < 1e100 else scipy.stats.rankdata(z) for z in conditions.T]
-        self.conditions, self.strata = np.column_stack(tame), strata
-        self.trend = Trend(self.conditions, strata)
-        self._of_label = Trend(self.conditions[:, :1], strata) if regression and len(tame) > 1 else None
+        self.conditions, self.strata, several = np.column_stack(tame), strata, len(tame) > 1
+        offered = summaries(self.conditions[:, regression:]) if several and not paper else None
+        self.trend = Trend(self.conditions, strata, offered)
+        self._of_label = Trend(self.conditions[:, :1], strata) if regression and several else None
         large = np.flatnonzero(self.trend.splines.large)
         self._pools = [np.arange(*strata.bounds[c : c + 2]) for c in large]
         self._pools += [np.flatnonzero(~np.isin(strata.classes, large))] * (len(large) < len(strata.sizes))
@@ -45,12 +51,8 @@ class Ranker:
             )
         rng = stream(strata.seed, "conditional ranks", is_output)
         target = self._on_best_scale(variable, rng)
-        trend = self.trend.fit(target)
-        residuals, noise = target - trend, rng.random(len(target))
-        whole, unexplained = (
-            self._beyond_label(target).var(),
-            float(np.mean(varies[strata.classes] * residuals**2)),
-        )
+        trend, freedom = self.trend.fit(target)
+        residuals, noise, whole = target - trend, rng.random(len(target)), self._beyond_label(target).var()
         left = residuals.var() / max(whole, 1e-300)
         varies &= left > NOTHING_LEFT
         if is_output and left < LITTLE_LEFT and self.conditions.shape[1] > 1:
@@ -65,11 +67,12 @@ class Ranker:
                 else (np.arange(len(rows)) + noise[rows]) / max(len(rows), 1)
             )
             ranks[rows[np.argsort(residuals[rows])]] = uniform
-        return replace(
-            as_variable(ranks, strata, categorical=False, is_output=is_output),
-            varies=varies,
-            unexplained=unexplained,
-        )
+        # The trend of values whose ties were broken at random is also that of the ties' means.
+        ties = np.unique(variable.values, return_inverse=True)[1]
+        means = (np.bincount(ties, target) / np.bincount(ties))[ties]
+        left_of_means = center_classes(residuals + means - target, strata.bounds) * varies[strata.classes]
+        ranked = as_variable(ranks, strata, categorical=False, is_output=is_output)
+        return replace(ranked, varies=varies, fit=Fit(means, left_of_means, freedom))
 
     def _beyond_label(self, target: np.ndarray) -> np.ndarray:
         if self._of_label is not None:

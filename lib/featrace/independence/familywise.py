@@ -16,11 +16,13 @@ from featrace.base.arguments import stream
 from featrace.base.machine import compiled, in_threads
 from featrace.base.messages import with_progress
 from featrace.independence.chsic import robust_factor
-from featrace.independence.grid import MANY_ROWS, Block, in_parts, rank_features
+from featrace.independence.correlation import beside_pooled
+from featrace.independence.grid import MANY_ROWS, Block, gaps_of, in_parts, rank_features
 from featrace.independence.groups import SAMPLED_SHARE, Clusters, Sums
 from featrace.independence.kernel_test import VIEWS, TwoKernels, pooling_weight, with_trend
 from featrace.independence.kernels import by_pattern, stack
 from featrace.independence.nulls import beyond_draws, shuffles
+from featrace.independence.outcomes import GAPS_SHARE
 from featrace.independence.settings import Settings
 from featrace.independence.strata import Conditions, slices
 from featrace.independence.variables import Pattern
@@ -35,6 +37,20 @@ def familywise_pvalues(
     features: Sequence[Column], conditions: Conditions, outputs: Sequence[np.ndarray], settings: Settings
 ) -> np.ndarray:
     """(outputs, features). Were all cells null, the least would be below alpha with chance alpha."""
+    pvalues = _of_values(features, conditions, outputs, settings)
+    places, flags = gaps_of(features, conditions)
+    if flags:
+        share = GAPS_SHARE * len(flags) / len(features)
+        pvalues = np.minimum(pvalues / (1 - share), 1)
+        pvalues[:, places] = np.minimum(
+            pvalues[:, places], _of_values(flags, conditions, outputs, settings) / share
+        )
+    return pvalues
+
+
+def _of_values(
+    features: Sequence[Column], conditions: Conditions, outputs: Sequence[np.ndarray], settings: Settings
+) -> np.ndarray:
     pvalues, favoured = _by_block(features, conditions, outputs, settings, settings.seed)
     if favoured:
         share, few = SAMPLED_SHARE * len(favoured) / len(features), [features[index] for index in favoured]
@@ -56,6 +72,7 @@ def _by_block(
     Features that are known on different rows cannot share shuffles, so their blocks divide alpha.
     """
     pvalues, favoured = np.ones((len(outputs), len(features))), []
+    pooled = np.full(pvalues.shape, np.nan)
     by_rows: dict[int, list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = {}
     # Each part draws the shuffles anew. With many rows that is most of the work, so the parts are larger.
     n = len(outputs[0])
@@ -65,6 +82,8 @@ def _by_block(
             by_rows.setdefault(zlib.crc32(strata.rows.tobytes()), []).append(
                 (members, *_cells_and_maxima(block, outputs, settings))
             )
+            if block.pooled:
+                pooled[:, members] = [block.pooled.pvalues(block.rows.output(Column(o))) for o in outputs]
             if strata.units is not None:
                 favoured += members[
                     block.favour_sampling(block.rows.variable(Column(outputs[-1]), is_output=True))
@@ -75,7 +94,7 @@ def _by_block(
         members = np.concatenate(places)
         within = _tail_of_maxima(np.hstack(cells), np.sort(np.max(maxima, axis=0)))
         pvalues[:, members] = np.minimum(within * testable / len(members), 1)
-    return pvalues, favoured
+    return beside_pooled(pvalues, pooled * pooled.size), favoured
 
 
 def _cells_and_maxima(

@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TypeVar
 
 import numpy as np
 
 from featrace.base.machine import FEWEST_ROWS_FOR_THREADS, in_threads
+from featrace.independence.allowances import FOR_PILES, FOR_ROUNDING, Allowances
 from featrace.independence.continuous import Ranker
+from featrace.independence.correlation import PooledTest, beside_pooled, has_many_classes
 from featrace.independence.effect import effect_estimator
 from featrace.independence.groups import SAMPLED_SHARE, favours_sampling, grouped_effects, sampling_signs
 from featrace.independence.nulls import SMALLEST_PVALUE
-from featrace.independence.registry import prepare_test, takes_groups
+from featrace.independence.outcomes import Outcome, add_gaps, of_all_outputs
+from featrace.independence.outcomes import joined as joined
+from featrace.independence.registry import KERNEL_TESTS, Test, prepare_test, takes_groups
+from featrace.independence.rounding import amounts_of, in_piles
 from featrace.independence.settings import Settings
 from featrace.independence.strata import Conditions, Strata, class_sizes, stratify, used_rows
 from featrace.independence.variables import Variable, as_variable
@@ -24,6 +29,7 @@ from featrace.inputs.labels import SMALLEST_CLASS
 PART_VALUES, KEPT_OUTPUT_VALUES = 3_000_000, 2**24
 MANY_ROWS = 100_000
 Item = TypeVar("Item")
+Effects = Callable[[Variable], np.ndarray]
 
 
 def in_parts(features: Sequence[Item], rows: int, larger: int = 1) -> list[Sequence[Item]]:
@@ -74,7 +80,9 @@ class Rows:
     @cached_property
     def _given_continuous(self) -> Callable[..., Variable]:
         values, strata = self.conditions.continuous[self.strata.rows], self.strata
-        return Ranker(values, strata, regression=not self.conditions.label.categorical).ranks
+        return Ranker(
+            values, strata, regression=not self.conditions.label.categorical, paper=self.conditions.paper
+        ).ranks
 
 
 FIXED_BY_GIVEN = "fixed by the label and the given features"
@@ -91,6 +99,17 @@ class Block:
     def favour_sampling(self, output: Variable) -> np.ndarray:
         """Which of them are also tested on one row of each group, as :mod:`groups` explains."""
         return favours_sampling(self._signs, output, self.rows.strata)
+
+    @cached_property
+    def varies(self) -> np.ndarray:
+        """(features, classes)."""
+        return np.array([variable.varies for variable in self.variables])
+
+    @cached_property
+    def pooled(self) -> PooledTest | None:
+        """Where there are many classes."""
+        wanted = has_many_classes(self.rows.strata) and not self.rows.conditions.paper
+        return PooledTest(self.variables, self.rows.strata) if wanted else None
 
     @cached_property
     def _signs(self) -> np.ndarray:
@@ -169,28 +188,20 @@ def check_testable_rows(conditions: Conditions, seed: int, argument: str) -> Non
         )
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """One output against every feature. What could not be tested is NaN, and ``reason`` says why.
-
-    ``statistic`` and ``pvalue`` are (features, tests). ``effect`` is (features, 3), with its lower and
-    upper limit. Of several outputs, ``strongest`` is the place of the one that depends on each feature most.
-    """
-
-    statistic: np.ndarray
-    pvalue: np.ndarray
-    effect: np.ndarray
-    reason: np.ndarray
-    strongest: np.ndarray
-
-
-def joined(parts: Sequence[Outcome]) -> Outcome:
-    """The outcomes of several parts of the features, as one."""
-    return Outcome(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+def gaps_of(features: Sequence[Column], conditions: Conditions) -> tuple[np.ndarray, list[Column]]:
+    """The places of the features with enough missing values to test, and a flag for each one's."""
+    if conditions.paper:
+        return np.zeros(0, int), []
+    counts = np.array([np.count_nonzero(feature.missing & conditions.complete) for feature in features])
+    places = np.flatnonzero(counts >= SMALLEST_CLASS)
+    return places, [Column(1.0 * features[index].missing) for index in places]
 
 
 class Grid:
-    """Features, prepared for the tests of ``settings``. :meth:`evaluate` may run on several threads."""
+    """Features, prepared for the tests of ``settings``. :meth:`evaluate` may run on several threads.
+
+    With ``gaps``, it is also tested whether a feature's value is missing.
+    """
 
     def __init__(
         self,
@@ -199,59 +210,96 @@ class Grid:
         settings: Settings,
         *,
         effects: bool = True,
+        gaps: bool = True,
         shared: Rows | None = None,
     ) -> None:
-        if settings.protocol == "paper" and conditions.units is not None:
-            conditions = replace(conditions, sampled=True)
-        self.features, self.settings = features, settings
+        if settings.protocol == "paper" and not conditions.paper:
+            conditions = replace(conditions, paper=True)
+        self.features, self.settings, self._conditions, self._effects = (
+            features,
+            settings,
+            conditions,
+            effects,
+        )
         self.ranked = rank_features(features, conditions, settings.seed, shared, settings.workers)
-        self._conditions = conditions
         self._ungrouped = np.array(
             [conditions.units is not None and not takes_groups(t) for t in settings.tests]
         )
-        self._prepared = [
-            (
-                np.array([variable.varies for variable in block.variables]),
-                {
-                    index: prepare_test(name, block.variables, block.rows.strata, settings)
-                    for index, name in enumerate(settings.tests)
-                    if not self._ungrouped[index]
-                },
-                _effects_of(block, settings.workers) if effects else None,
-            )
-            for block in self.ranked.blocks
-        ]
+        self._amounts = None if conditions.paper else amounts_of(conditions.label)
+        self._prepared = [self._prepare(block) for block in self.ranked.blocks]
+        self._with_gaps, flags = gaps_of(features if gaps else [], conditions)
+        self._gaps = Grid(flags, conditions, settings, effects=effects, shared=shared) if flags else None
 
-    def evaluate(self, output: Column) -> Outcome:
-        outcome, favoured = self._untested(""), np.zeros(len(self.features), bool)
-        for block, (varies, tests, effects) in zip(self.ranked.blocks, self._prepared, strict=True):
-            variable = block.rows.output(output)
-            if not variable.varies.any():
-                why = block.rows.why_fixed(output)
-                outcome.reason[block.members] = f"the predictions are {why}"
-                if why == FIXED_BY_GIVEN:  # they explain everything, which clears every other feature
-                    outcome.pvalue[block.members] = 1
-                    outcome.statistic[block.members] = outcome.effect[block.members] = 0
-                continue
-            favoured[block.members] = block.favour_sampling(variable)
-            testable = (varies & variable.varies).any(axis=1)
-            members = block.members[testable]
-            outcome.reason[block.members[~testable]] = (
-                "the feature and the predictions vary in no common class"
-            )
-            for index, test in tests.items():
-                statistics, pvalues = test(variable)
-                outcome.statistic[members, index] = statistics[testable]
-                outcome.pvalue[members, index] = np.maximum(pvalues[testable], SMALLEST_PVALUE)
-            if effects is not None:
-                outcome.effect[members] = effects(variable).T[testable]
+    def _prepare(self, block: Block) -> tuple[dict[int, Test], Callable[[], Effects], Allowances]:
+        """The tests by their places. The effects are prepared at their first use, if they are not wanted."""
+        strata = block.rows.strata
+        tests = {
+            index: prepare_test(name, block.variables, strata, self.settings)
+            for index, name in enumerate(self.settings.tests)
+            if not self._ungrouped[index]
+        }
+        effects = cache(partial(_effects_of, block, self.settings.workers))
+        if self._effects:
+            effects()
+        return tests, effects, Allowances(block.variables, self._conditions, strata, self._amounts)
+
+    def evaluate_all(self, outputs: np.ndarray, shares: np.ndarray | None = None) -> Outcome:
+        """One outcome for (rows, outputs) scores, which have these ``shares`` of alpha, or equal ones."""
+        if np.isnan(outputs).any():
+            return self._untested("the predictions hold NaN")
+        if outputs.shape[1] == 1:
+            return self.evaluate(Column(outputs[:, 0]))
+        outcomes = [self.evaluate(Column(output), of_class=True) for output in outputs.T]
+        return of_all_outputs(
+            outcomes, np.ones(len(outcomes)) if shares is None else shares, self.settings.alpha
+        )
+
+    def evaluate(self, output: Column, *, of_class: bool = False) -> Outcome:
+        """``of_class`` says that the output is one class's score, and so no estimate of an amount."""
+        outcome, variables = self._untested(""), [block.rows.output(output) for block in self.ranked.blocks]
+        favoured = np.zeros(len(self.features), bool)
+        for block, variable, (tests, effects, _) in zip(
+            self.ranked.blocks, variables, self._prepared, strict=True
+        ):
+            if variable.varies.any():
+                self._test(outcome, block, variable, tests, effects)
+                favoured[block.members] = block.favour_sampling(variable)
+            else:
+                _note_fixed(outcome, block.members, block.rows.why_fixed(output))
         if self.settings.tests and (self._ungrouped.any() or favoured.any()):
-            self._add_sampled(outcome, output, favoured)
+            self._add_sampled(outcome, self._sampled.evaluate(output, of_class=of_class), favoured)
+        if not self._conditions.paper:
+            self._allow(outcome, variables, is_amount=not of_class and self._is_amount(output))
+            self._leave_out_piles(outcome, output)
+        if self._gaps is not None:
+            gaps = self._gaps.evaluate(output, of_class=of_class)
+            add_gaps(outcome, self._with_gaps, gaps, self.settings.alpha)
         return outcome
 
-    def _add_sampled(self, outcome: Outcome, output: Column, favoured: np.ndarray) -> None:
+    def _test(
+        self,
+        outcome: Outcome,
+        block: Block,
+        output: Variable,
+        tests: dict[int, Test],
+        effects: Callable[[], Effects],
+    ) -> None:
+        testable = (block.varies & output.varies).any(axis=1)
+        members = block.members[testable]
+        outcome.reason[block.members[~testable]] = "the feature and the predictions vary in no common class"
+        pooled = block.pooled.pvalues(output) if tests and block.pooled else None
+        for index, test in tests.items():
+            statistics, pvalues = test(output)
+            if pooled is not None and self.settings.tests[index] in KERNEL_TESTS:
+                pvalues = beside_pooled(pvalues, pooled)
+            outcome.statistic[members, index] = statistics[testable]
+            outcome.pvalue[members, index] = np.maximum(pvalues[testable], SMALLEST_PVALUE)
+        if self._effects:
+            outcome.effect[members] = effects()(output).T[testable]
+
+    def _add_sampled(self, outcome: Outcome, sampled: Outcome, favoured: np.ndarray) -> None:
         """The tests on one row of each group: those that know no groups, and all for ``favoured`` cells."""
-        sampled, tested = self._sampled.evaluate(output), (outcome.reason == "")[:, None]
+        tested = (outcome.reason == "")[:, None]
         pvalues, alone = np.nan_to_num(sampled.pvalue, nan=1), tested & self._ungrouped
         np.copyto(
             outcome.pvalue, np.fmin(outcome.pvalue, pvalues / SAMPLED_SHARE), where=tested & favoured[:, None]
@@ -259,71 +307,69 @@ class Grid:
         np.copyto(outcome.pvalue, pvalues, where=alone)
         np.copyto(outcome.statistic, np.nan_to_num(sampled.statistic), where=alone)
 
+    def _is_amount(self, output: Column) -> bool:
+        """Whether it could estimate a label that was rounded. Predicted classes do not."""
+        classes = self._conditions.label.levels
+        return self._amounts is not None and not (classes and np.isin(output.values, classes).all())
+
+    def _allow(self, outcome: Outcome, outputs: list[Variable], *, is_amount: bool) -> None:
+        """Raise the p-values and lower the effects, where :mod:`allowances` finds that it matters."""
+        for block, output, (_, effects, allowances) in zip(
+            self.ranked.blocks, outputs, self._prepared, strict=True
+        ):
+            tested = outcome.reason[block.members] == ""
+            allowance = allowances.of(output, is_amount=is_amount) if tested.any() else None
+            if allowance is None or not (matters := tested & (allowance.reason != "")).any():
+                continue
+            members = block.members[matters]
+            found = outcome.effect[block.members] if self._effects else effects()(output).T
+            outcome.pvalue[members] = np.maximum(
+                outcome.pvalue[members], allowance.pvalues(found)[matters, None]
+            )
+            outcome.effect[members] = allowance.remaining(outcome.effect[block.members])[matters]
+            outcome.reason[members] = allowance.reason[matters].tolist()
+
+    def _leave_out_piles(self, outcome: Outcome, output: Column) -> None:
+        """Where a cap or the like matters, the other rows tell more than all rows do with an allowance."""
+        matters = outcome.reason == FOR_ROUNDING
+        if matters.any() and self._without_piles is not None:
+            others = self._without_piles.evaluate(output)
+            others.reason[others.reason == ""] = FOR_PILES
+            outcome.take_over(np.arange(len(matters)), others, matters & others.tested)
+
+    @cached_property
+    def _without_piles(self) -> "Grid | None":
+        label = self._conditions.label
+        if self._amounts is None or not (piled := in_piles(self._amounts)).any():
+            return None
+        conditions = replace(
+            self._conditions, label=Column(np.where(piled, np.nan, label.values), label.levels)
+        )
+        return Grid(self.features, conditions, self.settings, effects=self._effects, gaps=False)
+
     @cached_property
     def _sampled(self) -> "Grid":
         """Its seed is fixed, so that no verdict can be had by trying seeds."""
-        return Grid(
-            self.features,
-            replace(self._conditions, sampled=True),
-            replace(self.settings, seed=0),
-            effects=False,
-        )
-
-    def evaluate_all(
-        self, outputs: np.ndarray, shares: np.ndarray | None = None, alpha: float = 0
-    ) -> Outcome:
-        """One outcome for (rows, outputs) scores, which have ``shares`` of alpha (Bonferroni).
-
-        With equal shares the effect is the outputs' mean. Otherwise it is the largest among those that most
-        tests reject, or else the first output's.
-        """
-        if np.isnan(outputs).any():
-            return self._untested("the predictions hold NaN")
-        outcomes = [self.evaluate(Column(output)) for output in outputs.T]
-        if len(outcomes) == 1:
-            return outcomes[0]
-        effects, pvalues = (
-            np.array([getattr(each, name) for each in outcomes]) for name in ("effect", "pvalue")
-        )
-        tested, equal = ~np.isnan(effects[..., :1]), shares is None or np.ptp(shares) == 0
-        held = tested * (1 if shares is None or equal else shares[:, None, None])
-        total = np.where(tested.any(axis=0), held.sum(axis=0), np.nan)
-        pvalues = pvalues * total / np.where(tested, held, np.nan)
-        rejected = 2 * (pvalues < alpha).sum(axis=2) > pvalues.shape[2]
-        strongest = np.where(rejected, effects[..., 0], np.where(tested[..., 0], -1, -2)).argmax(axis=0)
-        return Outcome(
-            np.fmax.reduce([outcome.statistic for outcome in outcomes]),
-            np.minimum(np.fmin.reduce(pvalues), 1),
-            np.nansum(effects, axis=0) / total if equal else effects[strongest, np.arange(len(strongest))],
-            np.where(tested.any(axis=0)[:, 0], _shared_reason(outcomes), outcomes[0].reason).astype(object),
-            strongest,
-        )
+        conditions, settings = replace(self._conditions, sampled=True), replace(self.settings, seed=0)
+        return Grid(self.features, conditions, settings, effects=False, gaps=False)
 
     def _untested(self, reason: str) -> Outcome:
         """An outcome in which nothing is tested. A feature's own reason comes before ``reason``."""
-        reasons = self.ranked.reasons
+        reasons = np.where(self.ranked.reasons == "", reason, self.ranked.reasons).astype(object)
         statistic, pvalue = np.full((2, len(reasons), len(self.settings.tests)), np.nan)
-        effect = np.full((len(reasons), 3), np.nan)
         return Outcome(
-            statistic,
-            pvalue,
-            effect,
-            np.where(reasons == "", reason, reasons).astype(object),
-            np.zeros(len(reasons), int),
+            statistic, pvalue, np.full((len(reasons), 3), np.nan), reasons, np.zeros(len(reasons), int)
         )
 
 
-def _effects_of(block: Block, workers: int) -> Callable[[Variable], np.ndarray]:
-    strata = block.rows.strata
-    return (
-        effect_estimator(block.variables, workers)
-        if strata.units is None
-        else grouped_effects(block.variables, strata)
-    )
+def _note_fixed(outcome: Outcome, members: np.ndarray, why: str) -> None:
+    outcome.reason[members] = f"the predictions are {why}"
+    if why == FIXED_BY_GIVEN:  # they explain everything, which clears every other feature
+        outcome.pvalue[members] = 1
+        outcome.statistic[members] = outcome.effect[members] = 0
 
 
-def _shared_reason(outcomes: Sequence[Outcome]) -> np.ndarray:
-    """As where the given features explain every output."""
-    return np.where(
-        np.all([each.reason == outcomes[0].reason for each in outcomes], axis=0), outcomes[0].reason, ""
-    )
+def _effects_of(block: Block, workers: int) -> Effects:
+    if block.rows.strata.units is None:
+        return effect_estimator(block.variables, workers)
+    return grouped_effects(block.variables, block.rows.strata)

@@ -20,6 +20,7 @@ TestName = Literal["chsic", "rcot", "cmiknn"]  # a name here is a test's whole r
 REGISTERED: list[TestName] = list(get_args(TestName))
 # Recorded runs and users' results rest on this vote, so a new test stays out of it.
 DEFAULT_VOTE: tuple[TestName, ...] = ("chsic", "rcot", "cmiknn")
+KERNEL_TESTS = ("chsic", "rcot")
 
 Test = Callable[[Variable], tuple[np.ndarray, np.ndarray]]
 

@@ -47,7 +47,7 @@ class Splines:
             )
         )
         lines = center_classes(np.hstack([conditions, axes]).T, self.bounds).T
-        curves = center_classes(np.hstack([_curves(z, knots) for z in conditions.T]).T, self.bounds).T
+        curves = center_classes(np.hstack([spline_curves(z, knots) for z in conditions.T]).T, self.bounds).T
         self.lines = _orthonormal(lines / np.maximum(lines.std(axis=0), 1e-300))[0]
         self._curves = curves
         own = [rows for rows, large in zip(slices(self.bounds), self.large, strict=True) if large]
@@ -77,7 +77,7 @@ class Splines:
         return fit
 
 
-def _curves(values: np.ndarray, knots: int) -> np.ndarray:
+def spline_curves(values: np.ndarray, knots: int) -> np.ndarray:
     """Cubic splines with knots at the quantiles, scaled so that a ridge penalty is one on their bends.
 
     They are smooth in the values themselves. In the ranks, a straight line would have the ranks' roughness.

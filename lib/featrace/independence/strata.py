@@ -20,18 +20,19 @@ PAPER_ROWS = 1000
 class Conditions:
     """The label, further variables to condition on, and ids of rows that belong together.
 
-    Where ``sampled``, one row stands for each group.
+    Where ``sampled``, and under the ``paper``'s protocol, one row stands for each group.
     """
 
     label: Column
     given: Sequence[Column] = ()
     groups: Column | None = None
     sampled: bool = False
+    paper: bool = False
 
     @cached_property
     def units(self) -> np.ndarray | None:
         """A number for each row's group, or None where every row that is used stands alone."""
-        if self.groups is None or self.sampled:
+        if self.groups is None or self.sampled or self.paper:
             return None
         rows = np.arange(len(self.groups.values))
         units = pd.factorize(np.where(self.groups.missing, -1 - rows, self.groups.values))[0]

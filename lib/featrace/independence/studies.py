@@ -9,7 +9,8 @@ import numpy as np
 
 from featrace.base.arguments import as_tuple, check_choice, check_seed
 from featrace.independence.chsic import PAPER_SHUFFLES
-from featrace.independence.grid import Grid, Outcome, Rows, check_testable_rows, in_parts
+from featrace.independence.grid import Grid, Rows, check_testable_rows, in_parts
+from featrace.independence.outcomes import Outcome
 from featrace.independence.registry import REGISTERED
 from featrace.independence.settings import PROTOCOLS, Settings
 from featrace.independence.strata import Conditions
@@ -63,16 +64,15 @@ def settings_of(options: Options, *, workers: int = 1, eager: bool = False) -> S
     # The paper's p-values end at one over the number of shuffles. Only a correction needs smaller ones.
     several_outputs = options.output == "all" or len(options.output or ()) > 1 or options.multilabel
     extrapolate = options.protocol == "robust" or options.correction is not None or several_outputs
-    return Settings(options.tests, options.protocol, options.seed, extrapolate, eager, workers)
+    return Settings(options.tests, options.protocol, options.seed, extrapolate, eager, workers, options.alpha)
 
 
 def conditions_of(study: Study) -> Conditions:
     """Made once for each study, since crossing the conditions takes a pass over all rows."""
     if study not in _conditions:
         label, *others = _label_columns(study) if study.multilabel else [study.label]
-        given, options = [*study.given.values(), *others], study.options
-        sampled = options.protocol == "paper"
-        _conditions[study] = Conditions(label, given, study.groups, sampled)
+        given, paper = [*study.given.values(), *others], study.options.protocol == "paper"
+        _conditions[study] = Conditions(label, given, study.groups, paper=paper)
     return _conditions[study]
 
 
@@ -100,7 +100,7 @@ def grid_of(study: Study, *, workers: int = 1, eager: bool = False, shared: Rows
 
 def evaluate(study: Study, grid: Grid, scores: np.ndarray) -> Outcome:
     """One step's (n, outputs) scores on the study's ``grid``."""
-    return grid.evaluate_all(scores, output_shares(study, scores.shape[1]), study.options.alpha)
+    return grid.evaluate_all(scores, output_shares(study, scores.shape[1]))
 
 
 def _label_columns(study: Study) -> list[Column]:

@@ -1,8 +1,9 @@
 """How a variable follows the continuous conditions.
 
 If two variables' trends are missed in the same way, they look dependent (Shah and Peters 2020). So splines
-are only the start. Boxes from a tree, a slanted step, a kernel surface and slopes of single classes join them
-where they earn their degrees of freedom. All fits are on the rows that are tested, which the level allows.
+are only the start. Products, summaries such as the maximum, boxes from a tree, a slanted step, a kernel
+surface and slopes of single classes join them where they earn their degrees of freedom. All fits are on the
+rows that are tested, which the level allows. :mod:`allowances` deals with the error that is left.
 """
 
 from collections.abc import Iterator
@@ -12,11 +13,11 @@ import numpy as np
 import scipy  # which loads its parts on first use
 from scipy import linalg
 
-from featrace.independence.splines import Splines
+from featrace.independence.splines import Splines, spline_curves
 from featrace.independence.strata import Strata, center_classes, class_means
 from featrace.independence.variables import normal_quantiles
 
-ROUNDS, LEAVES = 3, 8
+ROUNDS, LEAVES, PRODUCTS, BEND_KNOTS = 3, 8, 6, 10
 SEARCH_ROWS, MOST_ROWS = 600, 20_000  # on which a kernel's directions are found, and anything is fitted
 RIDGES = np.logspace(-7, 1, 25)
 UNDERSMOOTHING = 10  # two variables share their fits' bias and not their noise, so bias is the worse error
@@ -25,11 +26,11 @@ Candidate = tuple[np.ndarray, float]  # a column, and what it must gain in twice
 
 
 class Trend:
-    """``conditions`` is (rows, d), and follows the strata's rows."""
+    """``conditions`` is (rows, d), and follows the strata's rows. So do any :func:`summaries` of them."""
 
-    def __init__(self, conditions: np.ndarray, strata: Strata) -> None:
+    def __init__(self, conditions: np.ndarray, strata: Strata, summaries: np.ndarray | None = None) -> None:
         self.strata, self.axes = strata, np.column_stack([_axis(z) for z in conditions.T])
-        self.splines = Splines(conditions, self.axes, strata)
+        self.splines, self._summaries = Splines(conditions, self.axes, strata), summaries
         self._sample = np.argsort(strata.keys)[:MOST_ROWS]
         common = np.flatnonzero(strata.sizes >= 0.1 * len(conditions))[len(strata.sizes) <= 2 :]
         self._points = np.hstack([self.axes, 2.0 * (strata.classes[:, None] == common)])
@@ -41,22 +42,24 @@ class Trend:
         """By the splines alone."""
         return self.splines.fitted_to(target)(target)
 
-    def fit(self, target: np.ndarray) -> np.ndarray:
-        rest, columns = target - self.smooth(target), np.zeros((0, len(target)))
+    def fit(self, target: np.ndarray) -> tuple[np.ndarray, float]:
+        """The trend, and the degrees of freedom that it took beyond the splines, searches included."""
+        rest, columns, freedom = target - self.smooth(target), np.zeros((0, len(target))), 0.0
         centred = center_classes(target, self.strata.bounds)
         # Splines take the margins of a box or a ridge, and leave a shape that is harder to find than it was.
         seen = [centred - self.splines.lines @ (centred @ self.splines.lines), centred]
         for turn in range(ROUNDS):
             if rest @ rest < 1e-16 * (centred @ centred):
                 break
-            added = self._chosen(list(self._candidates(seen, rest)), columns, target, rest)
-            if len(added):
-                columns = np.vstack([columns, added])
+            candidates = [*self._candidates(seen, rest), *self._plain_candidates(target - rest, rest)]
+            if added := [candidates[index] for index in self._chosen(candidates, columns, target, rest)]:
+                columns = np.vstack([columns, *(column for column, _ in added)])
+                freedom += sum(cost for _, cost in added) / 2 * (self.axes.shape[1] > 1)
                 rest = self._residuals(target, columns, rest)
             elif turn or seen[0] @ seen[0] < 1.1 * (rest @ rest):
                 break
             seen = [rest]
-        return target - rest
+        return target - rest, freedom
 
     def _candidates(self, seen: list[np.ndarray], rest: np.ndarray) -> Iterator[Candidate]:
         if self.axes.shape[1] > 1:
@@ -68,12 +71,23 @@ class Trend:
         if not self.splines.large.all() and len(self.strata.sizes) > 1:
             yield from (_slopes(axis, rest, self.strata) for axis in self.axes.T)
 
+    def _plain_candidates(self, trend: np.ndarray, rest: np.ndarray) -> list[Candidate]:
+        """The summaries, the likeliest products of two conditions, and a bend in the trend so far."""
+        if self._summaries is None:
+            return []
+        gains = np.triu(np.abs(self.axes.T * rest @ self.axes), 1)
+        left, right = np.unravel_index(np.argsort(-gains, axis=None)[:PRODUCTS], gains.shape)
+        columns = [*self._summaries, *(self.axes[:, left] * self.axes[:, right]).T]
+        curves = center_classes(spline_curves(trend, BEND_KNOTS).T, self.strata.bounds).T
+        bend = curves @ np.linalg.lstsq(curves, rest, 1e-6)[0]
+        return [(bend, 2 * BEND_KNOTS), *((column, np.log(len(rest)) + 6) for column in columns)]
+
     def _chosen(
         self, candidates: list[Candidate], columns: np.ndarray, target: np.ndarray, rest: np.ndarray
-    ) -> np.ndarray:
+    ) -> list[int]:
         """One after another, those that gain more than they cost beside the ``columns`` so far."""
         if not candidates:
-            return columns[:0]
+            return []
         offered, costs = map(np.array, zip(*candidates, strict=True))
         known = np.vstack([self.splines.lines.T, center_classes(columns, self.strata.bounds)]).T
         known = linalg.orth(known)
@@ -91,11 +105,11 @@ class Trend:
             unit = parts[chosen[-1]] / np.sqrt(norms[chosen[-1]])
             left, parts = left - unit * (unit @ left), parts - np.outer(parts @ unit, unit)
         if not chosen:
-            return columns[:0]
+            return []
         after = self._residuals(target, np.vstack([columns, offered[chosen]]), rest)
         # The splines may have done as well without them.
         gain = len(rest) * np.log(rest @ rest / max(after @ after, 1e-300))
-        return offered[chosen] if gain > costs[chosen].sum() / 2 else columns[:0]
+        return chosen if gain > costs[chosen].sum() / 2 else []
 
     def _residuals(self, target: np.ndarray, columns: np.ndarray, rest: np.ndarray) -> np.ndarray:
         """Of the splines and the ``columns`` together. The splines' penalty suits what the columns leave."""
@@ -108,6 +122,18 @@ class Trend:
             rough, rest = columns - fit(columns), target - fit(target)
             slopes = np.linalg.lstsq(rough.T, rest)[0]
         return rest - slopes @ rough
+
+
+def summaries(given: np.ndarray) -> np.ndarray:
+    """(summaries, rows): common functions of several numbers, with kinks that no smooth fit can take.
+
+    They are taken of the numbers as they are, for those in one unit, and standardised.
+    """
+    found = []
+    for values in (given, (given - given.mean(axis=0)) / given.std(axis=0).clip(1e-300)):
+        found += [*np.sort(values).T, np.median(values, axis=1), np.ptp(values, axis=1), values.std(axis=1)]
+        found += [np.linalg.norm(values, order, axis=1) for order in (2, np.inf)]
+    return np.array(found) / np.std(found, axis=1, keepdims=True).clip(1e-100)
 
 
 def _axis(values: np.ndarray) -> np.ndarray:

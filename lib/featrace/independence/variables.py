@@ -44,18 +44,34 @@ class Pattern:
 
 
 @dataclass(frozen=True, eq=False)
+class Fit:
+    """A variable's ``values`` on some scale, and the ``residuals`` that the conditions leave of them.
+
+    ``freedom`` counts what the trend spent on several conditions at once.
+    """
+
+    values: np.ndarray
+    residuals: np.ndarray
+    freedom: float = 0
+
+    @cached_property
+    def length(self) -> float:
+        return max(float(np.linalg.norm(self.residuals)), 1e-12)
+
+
+@dataclass(frozen=True, eq=False)
 class Variable:
     """``values`` follow the strata's rows. ``order`` sorts them within classes, with ties in random order.
 
     ``varies`` says for each class whether the variable takes more than one value there. Under continuous
-    conditions, ``unexplained`` is the share of its variance that all conditions leave.
+    conditions, the values are ranks given those, and come from the ``fit``.
     """
 
     values: np.ndarray
     order: np.ndarray
     varies: np.ndarray
     pattern: Pattern
-    unexplained: float = 1.0
+    fit: Fit | None = None
 
     @cached_property
     def places(self) -> np.ndarray:

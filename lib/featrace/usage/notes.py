@@ -11,7 +11,9 @@ from scipy.special import entr
 
 from featrace.base.machine import single_threaded_blas
 from featrace.base.messages import listed
+from featrace.independence.allowances import FOR_MISFIT, FOR_PILES, FOR_ROUNDING
 from featrace.independence.continuous import LITTLE_LEFT
+from featrace.independence.correlation import fit_of
 from featrace.independence.grid import Grid, Rows, in_parts
 from featrace.independence.strata import Conditions, center_classes, class_sizes, stratify, used_rows
 from featrace.independence.studies import (
@@ -20,16 +22,15 @@ from featrace.independence.studies import (
 )
 from featrace.independence.variables import MOST_LEVELS
 from featrace.inputs.columns import Column
-from featrace.inputs.labels import IGNORED, SMALLEST_CLASS, odd_labels
-from featrace.inputs.predictions import tests_each_class
+from featrace.inputs.labels import SMALLEST_CLASS, odd_labels
+from featrace.inputs.scores import tests_each_class
 from featrace.inputs.study import Study
 from featrace.typing import Name
 from featrace.usage.dataset import as_json, scores_of
-from featrace.usage.verdicts import DEPENDENT, UNTESTABLE
+from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, reason_holds
 
 TIED_SHARE = 0.02
 FEW_GROUPS = 20
-ROUNDING_SHARE = 0.05  # of the variance of the predictions' errors
 FLAT_PROBABILITY = 0.01
 LABEL_SHARE = 0.5  # of the label's entropy; with two even classes, that is an accuracy of 0.89
 
@@ -39,12 +40,13 @@ NoteKind = Literal[
     "saturated",
     "tied",
     "class order",
+    "coding",
     "odd label",
     "steps",
     "regression",
     "one class",
     "whole-number labels",
-    "rounded label",
+    "allowance",
     "many classes",
     "explained",
     "given",
@@ -100,7 +102,7 @@ def write_notes(study: Study, data: xr.Dataset) -> list[Note]:
         *_on_predictions(study, data),
         *_on_label(study),
         *_on_method(study, data),
-        *_on_rounding(study, data),
+        *_on_allowances(data),
         *_on_explained(study, data),
         *_on_rows(study),
         *_on_features(study),
@@ -175,9 +177,7 @@ def _on_label(study: Study) -> Iterator[Note]:
         )
     elif len(study.label.levels) == 1:
         yield Note("The labels hold one class only, so the tests are unconditional.", "one class")
-    amounts, counts = np.unique(study.label.values, return_counts=True)
-    piled = len(amounts) > 2 and counts[0] > 2 and amounts[0] == IGNORED and amounts[1] > IGNORED / 2
-    for odd in odd_labels(study.label.levels or ()) + [IGNORED] * bool(piled):
+    for odd in odd_labels(study.label.levels or ()):
         yield Note(
             f"The label {odd} counts like any other. If it marks rows without a label, leave those out: they "
             "raise false alarms.",
@@ -211,33 +211,10 @@ def _last_scores(study: Study, data: xr.Dataset) -> tuple[object, np.ndarray] | 
     return data["step"].values[tested[-1]], data["prediction"].values[tested[-1]].reshape(study.n, -1)
 
 
-def _on_rounding(study: Study, data: xr.Dataset) -> Iterator[Note]:
-    """Rows with one recorded label then differ in the true one, which moves feature and score together."""
-    levels, last = study.label.levels, _last_scores(study, data)
-    amounts = levels is None or (len(levels) >= 5 and all(isinstance(level, int | float) for level in levels))
-    if not amounts or last is None or "true_log_odds" in data or not np.abs(last[1]).max() < 1e100:
-        return
-    label = study.label.values if levels is None else np.array(levels, float)[study.label.values.astype(int)]
-    values, counts = np.unique(label, return_counts=True)
-    scores = last[1][:, 0]
-    if len(values) < 5 or np.ptp(scores) == 0 or np.ptp(values) > 1e100 or _are_classes(scores, study):
-        return
-    usual = max(counts[1:4].max(), counts[-4:-1].max(), np.median(counts))
-    capped = [values[end] for end in (0, -1) if counts[end] >= max(5, 0.01 * study.n, 3 * usual)]
-    step, explained = np.median(np.diff(values)), np.corrcoef(scores, label)[0, 1] ** 2
-    rounded = len(values) < study.n / 3 and step**2 / 12 > ROUNDING_SHARE * (1 - explained) * label.var()
-    if capped or (rounded and explained > 0.3):
-        what = (
-            f"capped at {' and '.join(f'{end:g}' for end in capped)}"
-            if capped
-            else f"rounded to steps of {step:g}"
-        )
-        remedy = "Leave those rows out" if capped else "Use the exact values if you have them"
-        yield Note(
-            f"The label looks {what}. Any feature that follows the exact value is then flagged, even if the "
-            f"model never sees it. {remedy}.",
-            "rounded label",
-        )
+def _on_allowances(data: xr.Dataset) -> Iterator[Note]:
+    for reason in (FOR_ROUNDING, FOR_PILES, FOR_MISFIT):
+        if names := data["feature"].values[reason_holds(data, reason).any(axis=0)].tolist():
+            yield Note(f"For {listed(names)}, {reason}.", "allowance", names)
 
 
 def _on_explained(study: Study, data: xr.Dataset) -> Iterator[Note]:
@@ -249,7 +226,8 @@ def _on_explained(study: Study, data: xr.Dataset) -> Iterator[Note]:
     def unexplained(given: Conditions, scores: np.ndarray) -> float:
         strata = stratify(given.classes, conditions.complete, study.options.seed)
         if given.continuous.size:
-            return Rows(given, strata).variable(Column(scores), is_output=True).unexplained
+            fit = fit_of(Rows(given, strata).variable(Column(scores), is_output=False), strata)
+            return float(np.mean(fit.residuals**2))
         return center_classes(scores[strata.rows], strata.bounds).var() / max(scores.var(), 1e-300)
 
     with single_threaded_blas():
@@ -309,10 +287,9 @@ def _on_features(study: Study) -> Iterator[Note]:
     features = study.features.items()
     gaps = [name for name, column in features if column.missing.any()]
     if gaps:
+        also = "" if study.options.protocol == "paper" else " Whether a value is missing is tested too."
         yield Note(
-            f"Rows with a missing value are left out for {listed(gaps)}; n counts the rows that remain.",
-            "gaps",
-            gaps,
+            f"The values of {listed(gaps)} are tested in the n rows that have one.{also}", "gaps", gaps
         )
     crowded = [name for name, column in features if len(column.levels or ()) > MOST_LEVELS]
     if crowded:

@@ -10,16 +10,16 @@ import pandas as pd
 import xarray as xr
 
 from featrace.base.arguments import as_tuple, check_choice
-from featrace.base.messages import listed, nearest
+from featrace.base.messages import nearest
 from featrace.costs.pricing import Pricing, Together
 from featrace.costs.result import Reliance
-from featrace.inputs.predictions import step_place
+from featrace.inputs.run import step_place
 from featrace.inputs.study import Study
 from featrace.typing import Curve, FilePath, Metric, Name, Names, Shown, Step
 from featrace.usage import dataset, directions
 from featrace.usage.notes import Note, notes_of
 from featrace.usage.storage import write_dataset
-from featrace.usage.summary import effects_by_class, run_pvalues, summarise
+from featrace.usage.summary import effects_by_class, named_at_last_step, run_pvalues, summarise
 from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, share_found
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ class Usage:
             .reset_index()
         )
 
-    def summary(self, *, step_name: str = "step") -> pd.DataFrame:
+    def summary(self, *, step_name: str = "step", full: bool = False) -> pd.DataFrame:
         """A row per feature, with a verdict for the whole run and a ``sentence`` on it.
 
         With no dependence anywhere, the chance that any feature is flagged is at most alpha, however many
@@ -137,6 +137,9 @@ class Usage:
         ----------
         step_name : str
             What a step is called, such as "epoch".
+        full : bool
+            Whether to give all of these columns. By default there are the verdict, the onset, the effect
+            with its interval, the p-value and the sentence.
         """
         return summarise(self.data, self._run_pvalues, self._directions, step_name)
 
@@ -267,12 +270,11 @@ class Usage:
         return self.data["run_pvalue"].values if "run_pvalue" in self.data else run_pvalues(self.data)
 
     def __repr__(self) -> str:
-        sizes, last = self.data.sizes, self.data.isel(step=-1)
-        dependent = last["feature"].values[last["verdict"].values == DEPENDENT].tolist()
+        sizes, step = self.data.sizes, self.data["step"].values[-1]
         lines = [
             f"Usage of {sizes['feature']} features at {sizes['step']} steps "
             f"({self.options.protocol} protocol, alpha {self.options.alpha})",
-            f"Dependent at step {last['step'].item()}: {listed(dependent, 10) or 'none'}",
+            f"Dependent at step {step}: {named_at_last_step(self.data)}",
         ]
         return "\n".join(lines + [f"Note: {note}" for note in self.notes])
 

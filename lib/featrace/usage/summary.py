@@ -10,8 +10,10 @@ from pandas.api.extensions import ExtensionArray
 from scipy.special import ndtri
 
 from featrace.base.machine import cores, single_threaded_blas
+from featrace.base.messages import listed
 from featrace.independence.familywise import familywise_pvalues
 from featrace.independence.grid import Grid
+from featrace.independence.outcomes import ALLOWING, BY_GAPS
 from featrace.independence.strata import center_classes
 from featrace.independence.studies import (
     conditions_of,
@@ -25,7 +27,14 @@ from featrace.inputs.columns import Column
 from featrace.inputs.study import Study
 from featrace.usage.dataset import corrected, options_of, scores_of, study_of
 from featrace.usage.directions import two_levels
-from featrace.usage.verdicts import DEPENDENT, NOT_DETECTED, UNTESTABLE, as_verdicts, vote_pvalues
+from featrace.usage.verdicts import (
+    DEPENDENT,
+    NOT_DETECTED,
+    UNTESTABLE,
+    as_verdicts,
+    reason_holds,
+    vote_pvalues,
+)
 
 
 def run_pvalues(data: xr.Dataset) -> np.ndarray:
@@ -45,6 +54,10 @@ def run_pvalues(data: xr.Dataset) -> np.ndarray:
                     shares[family].sum() if len(family) < len(shares) else 1
                 )
                 pvalues[live] = np.fmin(pvalues[live], np.minimum(least, 1))
+    # The shuffles know of no allowance, so the cells that have one divide alpha among themselves.
+    allowing = reason_holds(data, ALLOWING)
+    votes = vote_pvalues(data["pvalue"].values, replace(study.options, correction=None))
+    pvalues[allowing] = np.maximum(pvalues[allowing], votes[allowing] * allowing.sum()).clip(max=1)
     return np.where(tested, pvalues, np.nan)
 
 
@@ -74,10 +87,9 @@ def summarise(data: xr.Dataset, pvalues: np.ndarray, ways: xr.Dataset, step_name
     def step_at(positions: np.ndarray) -> ExtensionArray:
         return steps.take(np.where(found, positions, -1), allow_fill=True)
 
-    final = data[["effect", "effect_low", "effect_high", "reason"]].isel(
-        step=xr.DataArray(last, dims="feature")
-    )
-    at_peak = ways.isel(step=xr.DataArray(np.where(found, peak, last), dims="feature"))
+    shown = np.where(found, peak, last)
+    final = data[["effect", "effect_low", "effect_high"]].isel(step=xr.DataArray(last, dims="feature"))
+    at_peak = ways.isel(step=xr.DataArray(shown, dims="feature"))
     table = pd.DataFrame(
         {
             "feature": data["feature"].values,
@@ -88,7 +100,7 @@ def summarise(data: xr.Dataset, pvalues: np.ndarray, ways: xr.Dataset, step_name
             **{name: final[name].values for name in ("effect", "effect_low", "effect_high")},
             "pvalue": np.fmin.reduce(pvalues),
             "n": data["n"].values,
-            "reason": final["reason"].values,
+            "reason": data["reason"].values[shown, features],
             "peak": step_at(peak),
             "peak_effect": np.where(found, effect[peak, features], np.nan),
             "ended": found & quiet[last, features],
@@ -109,6 +121,20 @@ def summarise(data: xr.Dataset, pvalues: np.ndarray, ways: xr.Dataset, step_name
     return table.assign(sentence=sentences)
 
 
+def named_at_last_step(data: xr.Dataset) -> str:
+    """The dependent features. Under the default protocol, their false discovery rate is held at alpha."""
+    options, last = options_of(data), data.isel(step=[-1])
+    dependent = clear = last["verdict"].values[0] == DEPENDENT
+    if options.protocol != "paper":
+        clear = vote_pvalues(corrected(last, "fdr"), replace(options, correction=None))[0] < options.alpha
+    text = listed(data["feature"].values[clear].tolist(), 10) or "none"
+    if by_gaps := data["feature"].values[clear & reason_holds(last, BY_GAPS)[0]].tolist():
+        text += f"\nWhat counts for {listed(by_gaps)} is whether the value is missing."
+    if others := np.count_nonzero(dependent & ~clear):
+        text += f"\nOther features that pass alpha singly, but could be chance among so many: {others}"
+    return text
+
+
 def _stretches(steps: np.ndarray, flagged: np.ndarray, stretch: np.ndarray) -> str:
     """As in "0 to 3, 20 to 40"."""
     parts = (steps[flagged & (stretch == each)] for each in np.unique(stretch[flagged]))
@@ -122,7 +148,10 @@ def _sentence(row: Any, unit: str, several: bool, start: object) -> str:
         why = f" ({row.reason})" if row.reason else ""
         limit = f"The data allow an effect of up to {row.largest_allowed:.2f}."
         return f"No dependence on {row.feature!r} is detected{why}. {limit}"
-    text = f"The predictions depend on {row.feature!r}"
+    by_gaps = BY_GAPS in row.reason
+    text = "The predictions depend on " + (
+        f"whether {row.feature!r} is missing" if by_gaps else repr(row.feature)
+    )
     if not several:
         text += f", with an effect of {row.effect:.2f}."
     else:
@@ -136,6 +165,7 @@ def _sentence(row: Any, unit: str, several: bool, start: object) -> str:
         }.get(row.origin, "")
     if row.direction != "none":
         subject = f"The value {row.level!r} moves" if row.level else "Higher values move"
+        subject = "A missing value moves" if by_gaps else subject
         return (
             f"{text} {subject} the score by {row.shift:+.3g}{f', toward {row.toward}' if row.toward else ''}."
         )
@@ -159,7 +189,7 @@ def effects_by_class(study: Study, scores: np.ndarray) -> pd.DataFrame:
     tables = []
     with single_threaded_blas():
         for code, rows in pd.Series(codes).groupby(codes).indices.items():
-            grid = grid_of(study.effects_only(rows))
+            grid = grid_of(study.untested_rows(rows))
             effect, low, high = grid.evaluate_all(scores[rows]).effect.T
             correlation = _rank_correlations(grid, scores[rows]) + 0 * effect
             clear = np.abs(correlation) * np.sqrt(grid.ranked.n) > -ndtri(study.options.alpha / 2)

@@ -1,6 +1,7 @@
 """From p-values, as (..., features, tests), to verdicts."""
 
 import numpy as np
+import xarray as xr
 
 from featrace.inputs.study import Options
 
@@ -36,3 +37,9 @@ def share_found(found: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
 
 def as_verdicts(dependent: np.ndarray, tested: np.ndarray) -> np.ndarray:
     return np.array([UNTESTABLE, NOT_DETECTED, DEPENDENT], dtype=object)[tested * (1 + dependent)]
+
+
+def reason_holds(data: xr.Dataset, words: str) -> np.ndarray:
+    """Which cells of a result have these words in their reason."""
+    reasons = data["reason"].values
+    return np.array([words in reason for reason in reasons.flat], bool).reshape(reasons.shape)
