@@ -53,11 +53,6 @@ def test_conditions_and_pooled_categories():
     assert "commonest categories count as one in 'site'" in found
 
 
-def test_whole_number_targets_point_to_regression():
-    ages = (50 + 15 * FEATURES["noise"]).astype(int)
-    assert "pass task='regression'" in notes(ft.feature_usage(FEATURES, PREDICTIONS, ages))
-
-
 def test_a_note_keeps_its_kind_and_features_in_a_file(tmp_path):
     features = {"age": [None, *range(199)], "site": np.arange(200) % 2}
     ft.feature_usage(features, PREDICTIONS > 0.5, LABELS, given="site").save(tmp_path / "usage.nc")

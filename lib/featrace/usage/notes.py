@@ -45,7 +45,6 @@ NoteKind = Literal[
     "steps",
     "regression",
     "one class",
-    "whole-number labels",
     "allowance",
     "many classes",
     "explained",
@@ -276,20 +275,17 @@ def _on_rows(study: Study) -> Iterator[Note]:
             f"{np.count_nonzero(small & conditions.complete):,} of {study.n:,} rows.",
             "rows left out",
         )
-        if small.mean() > 0.1 and all(isinstance(level, int) for level in study.label.levels or [None]):
-            yield Note(
-                "Whole-number labels count as classes. If they are amounts, pass task='regression'.",
-                "whole-number labels",
-            )
 
 
 def _on_features(study: Study) -> Iterator[Note]:
     features = study.features.items()
     gaps = [name for name, column in features if column.missing.any()]
     if gaps:
-        also = "" if study.options.protocol == "paper" else " Whether a value is missing is tested too."
+        also = "" if study.options.protocol == "paper" else " The gaps have a test of their own."
         yield Note(
-            f"The values of {listed(gaps)} are tested in the n rows that have one.{also}", "gaps", gaps
+            f"Rows with a missing value are left out for {listed(gaps)}; n counts the others.{also}",
+            "gaps",
+            gaps,
         )
     crowded = [name for name, column in features if len(column.levels or ()) > MOST_LEVELS]
     if crowded:

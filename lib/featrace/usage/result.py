@@ -18,6 +18,7 @@ from featrace.inputs.study import Study
 from featrace.typing import Curve, FilePath, Metric, Name, Names, Shown, Step
 from featrace.usage import dataset, directions
 from featrace.usage.notes import Note, notes_of
+from featrace.usage.sharing import aggregates, with_rare_names_hidden
 from featrace.usage.storage import write_dataset
 from featrace.usage.summary import effects_by_class, named_at_last_step, run_pvalues, summarise
 from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, share_found
@@ -158,7 +159,7 @@ class Usage:
         return effects_by_class(*self.inputs_at(step, "by_class"))
 
     def reliance(self, metric: Metric | None = None, *, together: Together = None) -> Reliance:
-        """What each feature costs at each step: :func:`reliance` on this result's inputs and options.
+        """Each feature's harm and cost at each step: :func:`reliance` on this result's inputs and options.
 
         Parameters
         ----------
@@ -166,7 +167,9 @@ class Usage:
             As for :func:`reliance`.
         """
         self._need_inputs("reliance")
-        pricing = Pricing(dataset.study_of(self.data), together)
+        pricing = Pricing(
+            dataset.study_of(self.data), together, searched=self.data.attrs.get("features_tested", 0)
+        )
         return Reliance(pricing, self.data["step"].values, dataset.answers_of(self.data), metric)
 
     def select(
@@ -174,7 +177,7 @@ class Usage:
         features: Names | None = None,
         *,
         top: int | None = None,
-        by: Literal["effect", "cost"] = "effect",
+        by: Literal["effect", "harm", "cost"] = "effect",
     ) -> "Usage":
         """The result for some of the features, to plot or to explore.
 
@@ -187,25 +190,32 @@ class Usage:
             Such as ``"original_*"``. A pattern ignores the letter case. The default is all.
         top : int, optional
             Keep so many of them, the strongest first.
-        by : "effect" or "cost"
-            What ``top`` ranks by: the largest effect at any step, or the cost at the last.
+        by : "effect", "harm" or "cost"
+            What ``top`` ranks by: the largest effect at any step, or the harm or the cost at the last.
         """
-        check_choice("by", by, ("effect", "cost"))
+        check_choice("by", by, ("effect", "harm", "cost"))
         names = self.data["feature"].values.tolist()
         places = np.arange(len(names)) if features is None else _matching(features, names)
         if top is not None:
             if top < 1:
                 raise ValueError(f"top must be 1 or more, not {top!r}.")
-            if by == "cost":
-                ranks = pd.Index(self.reliance().summary()["feature"]).get_indexer(names)
-            else:
-                ranks = -self.data["effect"].fillna(-1).max("step").values
-            places = places[np.argsort(ranks[places], kind="stable")[:top]]
+            places = places[np.argsort(self._ranks(by)[places], kind="stable")[:top]]
         kept = {
             "run_pvalue": (dataset.CELL, self._run_pvalues),
             "qvalue": (self.data["pvalue"].dims, dataset.corrected(self.data, "fdr")),
         }
-        return Usage(dataset.with_features(self.data.assign(kept), places))
+        tested = self.data.attrs.get("features_tested", len(names))
+        return Usage(
+            dataset.with_features(self.data.assign(kept), places).assign_attrs(features_tested=tested)
+        )
+
+    def _ranks(self, by: str) -> np.ndarray:
+        """A number for each feature, which is lowest for the strongest."""
+        if by == "effect":
+            return -self.data["effect"].fillna(-1).max("step").values
+        by_harm = self.reliance().summary()
+        places = pd.Index(by_harm["feature"]).get_indexer(self.data["feature"].values)
+        return places if by == "harm" else -by_harm["cost"].fillna(by_harm["cost_high"]).to_numpy()[places]
 
     def plot(
         self,
@@ -235,8 +245,13 @@ class Usage:
         return plot_usage(self, metric, metric_name=metric_name, show=show, step_name=step_name)
 
     def without_inputs(self) -> "Usage":
-        """The results alone, with no value of any row. :meth:`summary` still works."""
-        data = dataset.without_inputs(self.data).assign(self._directions)
+        """The results alone, with nothing of any one row. :meth:`summary` still works.
+
+        A category or class that fewer than five rows have, or one group alone, loses its name.
+        """
+        if not self.has_inputs:
+            return Usage(self.data)
+        data = aggregates(with_rare_names_hidden(self.data))
         return Usage(data.assign(run_pvalue=(dataset.CELL, self._run_pvalues)))
 
     def save(self, path: FilePath, *, inputs: bool = True) -> None:
@@ -245,9 +260,9 @@ class Usage:
         Parameters
         ----------
         path : path
-            The file, which is replaced whole or not at all.
+            The file. An earlier result there is replaced whole or not at all, and any other file is refused.
         inputs : bool
-            With False it holds no value of any row.
+            With False it holds aggregates only, as :meth:`without_inputs` gives them.
         """
         write_dataset((self if inputs else self.without_inputs()).data, Path(path).expanduser(), "result")
 
