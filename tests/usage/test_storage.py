@@ -56,7 +56,7 @@ def test_without_inputs_no_row_is_stored_and_the_summary_stays(tmp_path):
     loaded = ft.load(tmp_path / "usage.nc")
     assert set(loaded.data.dims) == {"step", "feature", "test"}
     assert "levels" not in loaded.data.attrs
-    pd.testing.assert_frame_equal(loaded.summary(), usage.summary())
+    pd.testing.assert_frame_equal(loaded.summary(full=True), usage.summary(full=True))
     with pytest.raises(ValueError, match="by_class needs the inputs"):
         loaded.by_class()
 

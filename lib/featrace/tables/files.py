@@ -40,7 +40,7 @@ def open_table(
         return _open_workbook(path, expect, sheet)
     if start == b"\xd0\xcf\x11\xe0":
         raise ValueError(f"{path} is an old or password-protected Excel file. Save it as plain xlsx or CSV.")
-    opener = gzip.open if start.startswith(b"\x1f\x8b") else open
+    opener: Any = gzip.open if start.startswith(b"\x1f\x8b") else open
     text = partial(opener, path, "rt", encoding=encoding)
     lines, separator = _count_lines(text, path), _separator(text, expect)
     return table_of(partial(_rows, text, separator), lines, expect, "line", separator)

@@ -21,7 +21,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from featrace.base.files import replacing, replacing_together, settle
-from featrace.independence.grid import Outcome
+from featrace.independence.outcomes import Outcome
 from featrace.inputs.class_order import Fit
 from featrace.inputs.study import Study
 from featrace.tracking.resuming import differences

@@ -18,7 +18,7 @@ from featrace.costs.answers import graded, read_answers, stacked
 from featrace.costs.metrics import metric_for
 from featrace.costs.pricing import Pricing, Together
 from featrace.costs.result import Reliance
-from featrace.independence.grid import Outcome, joined
+from featrace.independence.outcomes import Outcome, joined
 from featrace.independence.registry import DEFAULT_VOTE, TestName
 from featrace.independence.studies import (
     check_testable,
@@ -116,7 +116,7 @@ class Tracker:
         if metric and self._study.multilabel:
             raise ValueError(ONE_LABEL_AT_A_TIME)
         self._pricing = Pricing(self._study)
-        self._folder = self.path and Folder(self.path, self._study)
+        self._folder = None if self.path is None else Folder(self.path, self._study)
         # The study that the steps were tested under. It is an older release's until the first write.
         self._stored_study, records = self._folder.open() if self._folder else (self._study, [])
         self._records = {record.step: record for record in records}

@@ -30,7 +30,7 @@ import xarray as xr
 
 from featrace import __version__
 from featrace.costs.answers import Answers, read_answers
-from featrace.independence.grid import Outcome
+from featrace.independence.outcomes import Outcome
 from featrace.independence.strata import bounds_of, slices
 from featrace.inputs.columns import Column, SparseColumn, as_sparse
 from featrace.inputs.study import Options, Study
@@ -38,17 +38,6 @@ from featrace.usage.verdicts import adjusted, vote
 
 GRADES = ("correct", "true_log_odds")
 SPARSE = ("sparse_row", "sparse_value", "sparse_count", "sparse_fill")
-INPUTS = (
-    "feature_value",
-    *SPARSE,
-    "given_value",
-    "given",
-    "label",
-    "group",
-    "prediction",
-    "class_prediction",
-    *GRADES,
-)
 CELL = ("step", "feature")
 
 
@@ -130,12 +119,6 @@ def with_grades(data: xr.Dataset, grades: np.ndarray | None) -> xr.Dataset:
 def answers_of(data: xr.Dataset) -> Answers:
     grades = np.stack([data[name].values for name in GRADES], axis=1) if GRADES[0] in data else None
     return read_answers(study_of(data), np.atleast_3d(data["prediction"].values), grades)
-
-
-def without_inputs(data: xr.Dataset) -> xr.Dataset:
-    dropped = data.drop_vars(INPUTS, errors="ignore")
-    dropped.attrs = {name: value for name, value in data.attrs.items() if name not in ("levels", "remarks")}
-    return dropped
 
 
 def with_features(data: xr.Dataset, places: np.ndarray) -> xr.Dataset:
