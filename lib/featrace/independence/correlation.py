@@ -15,7 +15,7 @@ from featrace.independence.variables import Fit, Variable, normal_quantiles
 
 MANY_CLASSES = 20  # by their effective number
 # Of alpha. They add up to more than 1 because the kernel tests, which err high, hold the same trend.
-KERNEL_SHARE, POOLED_SHARE = 0.75, 0.5
+KERNEL_SHARE, POOLED_SHARE = 0.75, 0.65
 
 
 def has_many_classes(strata: Strata) -> bool:
