@@ -7,7 +7,7 @@ import numpy as np
 
 from featrace.inputs.coding import single_coding
 from featrace.inputs.predictions import Prediction
-from featrace.inputs.run import Run, read_step
+from featrace.inputs.run import Run
 from featrace.inputs.scores import all_scores
 from featrace.inputs.study import ONE_LABEL_AT_A_TIME, Study
 
@@ -47,12 +47,13 @@ def answers_of_run(run: Run) -> Answers:
     grades = [graded(each, study, step) for each, step in zip(run.predictions, scores, strict=True)]
     answers = read_answers(study, scores, stacked(grades))
     notes = (*(text for text, _ in study.remarks), *answers.notes)
-    return replace(answers, notes=notes, class_log_odds=lambda at: class_log_odds(run.predictions[at], study))
+    return replace(
+        answers, notes=notes, class_log_odds=lambda at: _class_log_odds(run.predictions[at], study)
+    )
 
 
-def class_log_odds(prediction: Prediction, study: Study, where: str = "") -> np.ndarray:
+def _class_log_odds(prediction: Prediction, study: Study) -> np.ndarray:
     """(n, classes of the labels): each class against all others."""
-    prediction = prediction if isinstance(prediction, Prediction) else read_step(prediction, study, where)
     if prediction.width == 1:
         raise NoMetricError("roc_auc needs a column per class, but predictions has a single one.")
     return prediction.each_log_odds()[:, prediction.places_of(study.label.levels)]
@@ -64,9 +65,6 @@ def graded(prediction: Prediction, study: Study, scores: np.ndarray) -> np.ndarr
     It is None for a regression, and for one column of numbers: that is stored as it is, and only a whole run
     tells what it means. ``scores`` are the tested ones, which may spare computing the log-odds again.
     """
-    prediction = (
-        prediction if isinstance(prediction, Prediction) else read_step(prediction, study, "predictions")
-    )
     by_name = prediction.kind == "classes" and prediction.named
     if not study.label.categorical or study.multilabel or not (prediction.width > 1 or by_name):
         return None

@@ -5,14 +5,12 @@ that tells the classes apart best, and another matching must be good and not mer
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import entr
 
 from featrace.base.messages import listed
-from featrace.inputs.coding import decoded
-from featrace.inputs.forms import raw_step
 from featrace.inputs.labels import sorted_classes
 from featrace.inputs.predictions import Prediction
 from featrace.inputs.study import Study
@@ -214,8 +212,3 @@ def _doubt_on_labels(prediction: Prediction, study: Study) -> str:
         f"[{listed(order, 30)}] far better. No direction is given until you reorder them, or pass a "
         "DataFrame whose columns are named after the labels."
     )
-
-
-def doubt_on_columns(predictions: Any, study: Study) -> str:
-    """Goes once its callers read the record."""
-    return doubt_on(decoded([raw_step(predictions, study.rows_given, None, "predictions")], study)[0], study)

@@ -33,7 +33,7 @@ class RawStep:
 
 def raw_step(outputs: Any, n: int, index: pd.Index | None, where: str) -> RawStep:
     """For ``n`` rows, which may have a pandas ``index``. An array of floats is not copied."""
-    outputs = one_step(outputs, n, where)
+    outputs = _one_step(outputs, n, where)
     table = from_polars(from_tensor(outputs))
     array = np.array(table, object) if isinstance(table, list | tuple) else np.asarray(table)
     if array.ndim not in (1, 2) or len(array) != n or not array.size:
@@ -83,7 +83,7 @@ def count_rows(outputs: Any, where: str) -> int:
     return sum(map(len, outputs)) if in_batches else len(outputs)
 
 
-def one_step(outputs: Any, n: int, where: str) -> Any:
+def _one_step(outputs: Any, n: int, where: str) -> Any:
     """One step's predictions for ``n`` rows as an array or a table. What fits no form passes through."""
     outputs = logits_in(outputs, where)
     outputs = list(outputs) if isinstance(outputs, Iterator) else outputs
@@ -146,7 +146,7 @@ def _of_sequence(items: list[Any] | tuple[Any, ...], n: int, where: str) -> Any:
                 "logits alone, as in outputs[0], or else a list with the logits of each step."
             )
         if whole:  # the others are a loss, or a tuple of hidden states
-            return one_step(whole[0], n, where)
+            return _one_step(whole[0], n, where)
     items = [from_tensor(logits_in(item, where)) for item in items]
     if not any(map(_has_rows, items)):
         return items
@@ -246,6 +246,6 @@ def _by_step(predictions: Any, several_steps: bool, n: int) -> list[Any]:
 def _is_whole(item: Any, n: int) -> bool:
     """Whether an item of a list is a step, and not a row or a batch."""
     try:
-        return shape_of(one_step(item, n, "predictions"))[:1] == (n,)
+        return shape_of(_one_step(item, n, "predictions"))[:1] == (n,)
     except ValueError:
         return isinstance(item, tuple) and shape_of(item)[1:2] == (n,)

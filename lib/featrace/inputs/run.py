@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -12,14 +11,13 @@ from featrace.inputs.class_order import (
     CLEAR,
     ClassOrderWarning,
     doubt_on,
-    doubt_on_columns,
     lead_over_sorted,
     skill_of,
 )
 from featrace.inputs.coding import decoded
-from featrace.inputs.forms import RawStep, count_rows, one_step, raw_step, split_steps
+from featrace.inputs.forms import RawStep, count_rows, raw_step, split_steps
 from featrace.inputs.labels import sorted_classes
-from featrace.inputs.predictions import Prediction, as_numbers, missing_rows
+from featrace.inputs.predictions import Prediction, missing_rows
 from featrace.inputs.study import Options, Study, unlabelled_study, with_labels
 from featrace.typing import Features, Names, Outputs, Predictions, Step, Task, Values
 
@@ -138,39 +136,3 @@ def _judged_run(study: Study, names: np.ndarray, raw: Sequence[RawStep], judges:
             raise ValueError(f"output could choose the wrong column. {doubt}")
         warnings.warn(doubt, ClassOrderWarning, stacklevel=4)
     return Run(study.remarking(doubt, "class order"), names, predictions)
-
-
-def read_run(
-    predictions: Any, steps: Any, study: Study, *, last_only: bool = False
-) -> tuple[Study, np.ndarray, list[Any]]:
-    """The study without the rows that lack a prediction, the steps, and each one's predictions.
-
-    A step that lacks most of them has diverged. It stays, and takes no rows from the others.
-    """
-    names, parts = split_steps(predictions, steps, study.rows_given)
-    if last_only:
-        names, parts = names[-1:], parts[-1:]
-    places = [f"predictions at step {name}" for name in names.tolist()]
-    parts = [one_step(part, study.rows_given, where) for part, where in zip(parts, places, strict=True)]
-    missing, sound, first_gap = np.zeros(study.n, bool), None, None
-    for name, part, where in zip(names.tolist(), parts, places, strict=True):
-        gaps = np.isnan(as_numbers(part, study, where)[0]).any(axis=1)
-        if gaps.mean() <= 0.5:
-            missing, sound = missing | gaps, part
-            first_gap = name if first_gap is None and gaps.any() else first_gap
-    if sound is None or missing.mean() > 0.5:
-        raise ValueError(
-            "predictions has missing values (NaN) in more than half of the rows. If training diverged, "
-            "leave out those steps."
-        )
-    if missing.any():
-        rows = study.positions[missing]
-        shown = listed((rows if study.index is None else study.index[rows]).tolist())
-        study = study.without(
-            missing,
-            f"{len(rows):,} of {study.n:,} rows lack a prediction, first at step {first_gap}, and are left "
-            f"out of every step: {shown}.",
-        )
-    if doubt := doubt_on_columns(sound, study):
-        warnings.warn(doubt, ClassOrderWarning, stacklevel=3)
-    return study.remarking(doubt, "class order"), names, parts

@@ -153,8 +153,6 @@ class Study:
             marks=self.marks,
         )
 
-    effects_only = untested_rows
-
 
 def read_study(
     features: Features,
