@@ -72,7 +72,9 @@ def test_a_predicted_class_that_no_row_has_is_a_wrong_answer():
     assert cost(ARGMAX, labels)["score"] == pytest.approx(np.mean(labels == ARGMAX))
 
 
-@pytest.mark.parametrize("scores", [100 * expit(LOGIT), np.round(100 * expit(LOGIT)), np.exp(LOGIT)])
+@pytest.mark.parametrize(
+    "scores", [100 * expit(LOGIT), np.round(100 * expit(LOGIT)), np.exp(LOGIT), 0.5 + LOGIT / 5]
+)
 def test_scores_on_another_scale_have_only_an_auc(scores):
     for metric in ("accuracy", "log_loss"):
         assert np.isnan(cost(scores, metric=metric)["cost"])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
+from scipy.special import entr, expit
 
 from featrace.base.messages import listed
 from featrace.inputs.forms import RawStep
@@ -90,24 +90,27 @@ def single_coding(columns: Sequence[np.ndarray], study: Study) -> Prediction:
     coding = Prediction("probabilities" if 0 <= low <= high <= 1 else "logits", empty, classes)
     if coding.kind == "logits" and not _can_be_logits(columns, coding, max(-float(low), high), study):
         note = (
-            f"The predictions run from {low:.3g} to {high:.3g}, so they are no probabilities, and as logits "
-            "they give nearly all rows one class. Pass probabilities (divide percentages by 100), or two "
-            "columns of logits, or use metric='roc_auc'."
+            f"The predictions run from {low:.3g} to {high:.3g}, so they are no probabilities, and a threshold "
+            "of 0 does not suit them as it does logits. Pass probabilities (divide percentages by 100), or "
+            "two columns of logits, or use metric='roc_auc'."
         )
         return replace(coding, kind="scores", note=note)
     return replace(coding, note=f"The predictions are read as {coding.kind} of the class {classes[1]!r}.")
 
 
 def _can_be_logits(columns: Sequence[np.ndarray], coding: Prediction, reach: float, study: Study) -> bool:
-    """Large logits give nearly all rows one class only where it is far the commoner one."""
-    above = np.array([np.mean(column > 0) for column in columns])
-    below = np.array([np.mean(column < 0) for column in columns])
-    if reach <= 1 or min(above.max(), below.max()) > 0.02:
-        return True
-    if len(study.label.levels or ()) == 1:
-        return reach < LARGEST_LOGIT
+    """Whether 0 can be their threshold. Large logits give nearly all rows one class only if it is common."""
+    above, below = (max(np.mean(sign * column > 0) for column in columns) for sign in (1.0, -1.0))
+    one_sided = reach > 1 and min(above, below) <= 0.02
+    if not study.labelled or len(study.label.levels or ()) == 1:
+        return not one_sided or reach < LARGEST_LOGIT
     second = coding.places(study.label) == 1
-    share = second.mean() if above.max() > below.max() else 1 - second.mean()
+    if not one_sided:
+        # A regression on the labels 0 and 1 overshoots them a little, and its threshold is one half.
+        last = columns[-1].astype(float).clip(-3, 3)
+        as_is, as_logits = (np.nanmean((each - second) ** 2) for each in (last, expit(last)))
+        return bool(as_is > 0.7 * min(as_logits, second.var()))
+    share = second.mean() if above > below else 1 - second.mean()
     losses = [np.nanmean(np.logaddexp(0, np.where(second, -1.0, 1.0) * column)) for column in columns]
     return bool(share >= 0.75 and min(losses) < 2 * entr([share, 1 - share]).sum())
 
