@@ -233,6 +233,6 @@ def test_ties_of_trees_draw_no_advice_to_pass_logits():
         assert "logits" not in notes(found)
 
 
-def test_compare_warns_of_other_given_features():
-    with pytest.warns(UserWarning, match=r"different `given` features \(none against 'idle'\)"):
+def test_compare_refuses_other_given_features():
+    with pytest.raises(ValueError, match=r"different `given` features \(none against 'idle'\)"):
         ft.compare(tested(LOGITS), tested(LOGITS, given="idle"))

@@ -90,8 +90,8 @@ def single_coding(columns: Sequence[np.ndarray], study: Study) -> Prediction:
     coding = Prediction("probabilities" if 0 <= low <= high <= 1 else "logits", empty, classes)
     if coding.kind == "logits" and not _can_be_logits(columns, coding, max(-float(low), high), study):
         note = (
-            f"The predictions run from {low:.3g} to {high:.3g}, so they are no probabilities, and a threshold "
-            "of 0 does not suit them as it does logits. Pass probabilities (divide percentages by 100), or "
+            f"The predictions run from {low:.3g} to {high:.3g}, so they are no probabilities, and 0 does not "
+            "part the classes as it does for logits. Pass probabilities (divide percentages by 100), or "
             "two columns of logits, or use metric='roc_auc'."
         )
         return replace(coding, kind="scores", note=note)

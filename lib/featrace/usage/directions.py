@@ -5,6 +5,7 @@ import xarray as xr
 from scipy.special import ndtri
 
 from featrace.independence.continuous import Ranker
+from featrace.independence.outcomes import ALLOWING, BY_GAPS
 from featrace.independence.strata import Strata, center_classes, stratify
 from featrace.independence.studies import (
     conditions_of,
@@ -15,7 +16,7 @@ from featrace.inputs.columns import Column
 from featrace.inputs.scores import TRUE_CLASS, output_names
 from featrace.inputs.study import Study
 from featrace.usage.dataset import CELL, scores_of, study_of
-from featrace.usage.verdicts import DEPENDENT
+from featrace.usage.verdicts import DEPENDENT, reason_holds
 
 UNKNOWN = {"shift": np.nan, "level": "", "direction": "none", "output": "", "toward": ""}
 NAMES = tuple(UNKNOWN)
@@ -38,8 +39,31 @@ def of_result(data: xr.Dataset) -> xr.Dataset:
     study, scores = study_of(data), scores_of(data)
     shape, names = data["verdict"].shape, np.array(_speaking_for(study, scores, data), object)
     chosen = data["strongest"].values if "strongest" in data else np.zeros(shape, int)
-    shift, correlation = np.full((2, *shape), np.nan)
-    level, features = np.full(shape, "", object), list(study.features.values())
+    features, by_gaps = list(study.features.values()), reason_holds(data, BY_GAPS)
+    shift, correlation, level = _of_features(features, study, scores, chosen)
+    if len(places := np.flatnonzero(by_gaps.any(axis=0))):
+        flags = [Column(1.0 * features[index].missing, ("known", "missing")) for index in places]
+        of_gaps = _of_features(flags, study, scores, chosen[:, places])
+        for cells, found in zip((shift, correlation, level), of_gaps, strict=True):
+            cells[by_gaps] = found[by_gaps[:, places]]
+    effect = data["effect"].values
+    if study.doubt or (len(study.label.levels or ()) > 2 and names.tolist() == [""]):
+        shift[:], correlation[:], level[:], names[:] = np.nan, np.nan, "", ""
+    # Under an allowance, the slope of a feature that was not found is mostly what the conditions left.
+    shift[np.isnan(effect) | (reason_holds(data, ALLOWING) & (data["verdict"].values != DEPENDENT))] = np.nan
+    clear = (data["verdict"].values == DEPENDENT) & (np.abs(correlation) > CLEAR * effect)
+    direction = np.where(clear, np.where(shift > 0, "increasing", "decreasing"), "none").astype(object)
+    toward = np.where(clear, np.where(shift > 0, names[chosen], _opposites(study, names)[chosen]), "")
+    columns = shift, level, direction, names[chosen], toward
+    return xr.Dataset({name: (CELL, values) for name, values in zip(NAMES, columns, strict=True)})
+
+
+def _of_features(
+    features: list[Column], study: Study, scores: np.ndarray, chosen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The three arrays of :func:`_shifts`, each feature on the rows in which it is known."""
+    shift, correlation = np.full((2, *chosen.shape), np.nan)
+    level = np.full(chosen.shape, "", object)
     same_rows: dict[bytes, list[int]] = {}
     for index, feature in enumerate(features):
         same_rows.setdefault(np.packbits(feature.missing).tobytes(), []).append(index)
@@ -52,15 +76,7 @@ def of_result(data: xr.Dataset) -> xr.Dataset:
             for block in (members[at : at + size] for at in range(0, len(members), size)):
                 found = _shifts([features[i] for i in block], scores, chosen[:, block], strata, basis)
                 shift[:, block], correlation[:, block], level[:, block] = found
-    effect = data["effect"].values
-    if study.doubt or (len(study.label.levels or ()) > 2 and names.tolist() == [""]):
-        shift[:], correlation[:], level[:], names[:] = np.nan, np.nan, "", ""
-    shift[np.isnan(effect)] = np.nan
-    clear = (data["verdict"].values == DEPENDENT) & (np.abs(correlation) > CLEAR * effect)
-    direction = np.where(clear, np.where(shift > 0, "increasing", "decreasing"), "none").astype(object)
-    toward = np.where(clear, np.where(shift > 0, names[chosen], _opposites(study, names)[chosen]), "")
-    columns = shift, level, direction, names[chosen], toward
-    return xr.Dataset({name: (CELL, values) for name, values in zip(NAMES, columns, strict=True)})
+    return shift, correlation, level
 
 
 def _speaking_for(study: Study, scores: np.ndarray, data: xr.Dataset) -> list[str]:
