@@ -105,7 +105,7 @@ def discover(options: Namespace) -> None:
         write_csv(found.to_frame(), scratch / "findings.csv")
         write_csv(flags, scratch / "features.csv")
         found.save_report(scratch / "report.html", title=f"Findings: {Path(options.table[0]).name}")
-    _print("\n".join([repr(found), *(f"Note: {note}" for note in notes + found.notes)]), outputs)
+    _print("\n".join([repr(found), *(f"Note: {note}" for note in notes)]), outputs)
 
 
 def intervention(options: Namespace) -> None:

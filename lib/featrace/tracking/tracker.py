@@ -164,9 +164,8 @@ class Tracker:
             raise ValueError(f"{where} has other columns than at step {earlier.step}.")
         outcome, n = self._test(scores)
         grades, fit = graded(prediction, self._study, scores), fit_of(prediction, self._study)
-        self._store(
-            record := Record(step, scores, outcome, n, grades, fit, _in_half_precision(prediction.values))
-        )
+        record = Record(step, scores, outcome, n, grades, fit, _in_half_precision(prediction.table))
+        self._store(record)
         study = judged(self._study, [self._records[each].fit for each in self.steps])
         # Before training, any order of the columns is as good as another.
         if step != 0 and study.doubt and not self._doubted:
@@ -242,8 +241,10 @@ class Tracker:
 
     def _store(self, record: Record) -> None:
         step, old = record.step, self._records.get(record.step)
-        if old is not None and np.array_equal(old.scores, record.scores, equal_nan=True):
-            message = ""
+        if old is not None and np.allclose(old.scores, record.scores, 1e-12, 1e-12, equal_nan=True):
+            message = (
+                ""  # the same predictions, though another release may have rounded their scores otherwise
+            )
         elif stale := superseded(step, self.steps, self._logged):
             message = (
                 f"Step {step} {'was logged again with other predictions' if old else 'is new'}, so the "
@@ -312,7 +313,7 @@ def _on_inserted(steps: list[float]) -> str:
 
 def _in_half_precision(values: np.ndarray) -> bool:
     """Frameworks hand such logits over as float32, whose last 13 bits then stay empty."""
-    some = values.ravel()[:10_000]
+    some = values.flat[:10_000].astype(float)
     some = some[np.abs(some) < 1e30]
     return (
         not (some.astype(np.float32).view(np.uint32) & 0x1FFF).any()
