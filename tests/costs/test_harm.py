@@ -197,3 +197,12 @@ def test_compare_says_when_a_gap_has_reversed(after, differs, reverses, monkeypa
         found.append(ft.compare(*(ft.reliance({"x": x}, logits, y) for logits in runs)).iloc[0])
     rates = pd.DataFrame(found)[["harm_differs", "reversed"]].mean().tolist()
     assert rates == pytest.approx([differs, reverses], abs=0.1)
+
+
+def test_a_model_that_never_varies_harms_nobody():
+    features, _, y = sticker_study(0)
+    for predictions, labels in [
+        (0.1 * y - 0.03, y),
+        (np.linspace(0, 1, 4000) + 0.1, np.linspace(0, 1, 4000)),
+    ]:
+        assert not (ft.reliance(features, predictions, labels).to_frame()["harm_low"] > 0).any()

@@ -39,7 +39,7 @@ def as_text(usage: Usage, costs: Reliance | None, step_name: str = "step") -> st
         lines += [f"- {len(sentences) - MOST_SENTENCES:,} more are in costs.csv."] * (
             len(sentences) > MOST_SENTENCES
         ) + [""]
-    summary = usage.summary(step_name=step_name)
+    summary = usage.summary(step_name=step_name, full=True)
     shown = summary[
         ["feature", "verdict", "onset", "peak_effect", "effect", "effect_low", "effect_high", "n", "reason"]
     ]
@@ -81,7 +81,7 @@ def write_report(
     usage: Usage, path: Path, title: str, costs: Reliance | None = None, step_name: str = "step"
 ) -> None:
     """The harms and costs, the summary, the notes, the figures and the effects per class."""
-    summary = usage.summary(step_name=step_name).sort_values(
+    summary = usage.summary(step_name=step_name, full=True).sort_values(
         ["peak_effect", "effect"], ascending=False, kind="stable"
     )
     found = summary["feature"][summary["verdict"] == DEPENDENT]

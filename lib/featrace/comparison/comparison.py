@@ -1,8 +1,7 @@
 """Whether two runs, or two sets of runs, differ in their harms, costs and effects."""
 
 import hashlib
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Literal, NamedTuple
@@ -111,7 +110,7 @@ def compare(
         a, b = ([_with_robust_protocol(run) for run in side] for side in (a, b))
     design = Design(len(a), len(b), paired, correction)
     names = _common_features([run.study for run in a + b])
-    _warn_of_other_questions([run.study for run in a + b])
+    _check_same_question([run.study for run in a + b])
     metric = _metric_of(a[0], metric)
     with single_threaded_blas():
         effects = _effect_columns(a + b, design, names, check_seed(seed))
@@ -152,13 +151,13 @@ def _answers(run: Run) -> Answers | str:
         return str(error)
 
 
-def _price(run: Run, pricing: Pricing, names: list[Name], metric: Metric) -> list[Found] | str:
+def _price(run: Run, pricing: Pricing, names: list[Name], metric: Metric) -> Iterator[Found] | str:
     """An entry per feature, or why there is none."""
     if isinstance(answers := _answers(run), str):
         return answers
     try:
         problem = why_unknown(metric, answers, run.place)
-        return problem or list(pricing.estimates(metric, answers, np.array([run.place]), names))
+        return problem or pricing.estimates(metric, answers, np.array([run.place]), names)
     except NoMetricError as error:
         return str(error)
 
@@ -171,8 +170,8 @@ def _price_columns(runs: list[Run], design: Design, names: list[Name], metric: M
     problem = next((each for each in priced if isinstance(each, str)), "")
     scores, costs = np.full((2, len(runs), len(names)), np.nan)
     variance, reasons, harms = np.zeros(len(names)), [problem] * len(names), []
-    for at in range(len(names)):
-        found = [] if problem else [each[at] for each in priced if not isinstance(each, str)]
+    for at in with_progress(range(len(names)), "Pricing"):
+        found = [] if problem else [next(each) for each in priced if not isinstance(each, str)]
         harms.append(harm_changes(found[: design.a], found[design.a :]))
         influence = np.zeros(1)
         for index, (feature, _, score, result) in enumerate(found):
@@ -238,8 +237,8 @@ def _common_features(studies: list[Study]) -> list[Name]:
     return names
 
 
-def _warn_of_other_questions(studies: list[Study]) -> None:
-    """A difference may then come from the question, and not from the models."""
+def _check_same_question(studies: list[Study]) -> None:
+    """Otherwise a difference could come from the question, and not from the models."""
     first = studies[0]
     for study in studies[1:]:
         if set(study.given) != set(first.given):
@@ -255,12 +254,9 @@ def _warn_of_other_questions(studies: list[Study]) -> None:
             what = f"a different `output` ({first.options.output!r} against {study.options.output!r})"
         else:
             continue
-        warnings.warn(
-            f"The runs have {what}, so even one and the same model would differ. To compare the models, "
-            "analyse them alike.",
-            stacklevel=3,
+        raise ValueError(
+            f"The runs have {what}, so even one and the same model would differ. Analyse them alike."
         )
-        return
 
 
 def _fingerprint(study: Study) -> bytes:

@@ -139,29 +139,3 @@ class Contrasts:
         units_outside -= 2 * sums(contrast, size, at_level * whole[whole_of_pair])
         rows_outside = sums(self.label, labels, rows_inside)[self.label] - rows_inside
         return np.maximum([units_inside, units_outside] / np.maximum([rows_inside, rows_outside], 1e-18), 1)
-
-
-def share_limits(share: np.ndarray, n: np.ndarray, z: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A closed form that is close to Clopper and Pearson's limits, far into the tails: the arcsine's."""
-    reach = np.arcsin(np.minimum(z / 2 / np.sqrt(n + 1), 1))
-    shares = np.clip([share, 1 - share], 0, 1) * n / (n + 1)
-    low, below_one = np.sin(np.maximum(np.arcsin(np.sqrt(shares)) - reach, 0)) ** 2
-    return low, 1 - below_one
-
-
-def loss_limits(
-    mean: np.ndarray, variation: np.ndarray, n: np.ndarray, z: float | np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Losses are positive and skewed, so their mean is taken as a gamma variable, whose cube root is normal.
-
-    ``variation`` is the rows' variance over their squared mean.
-    """
-    ninth = np.minimum(variation / n, 1) / 9
-    low, high = (mean / np.maximum(1 - ninth + side * z * np.sqrt(ninth), 0.01) ** 3 for side in (1, -1))
-    return low, high
-
-
-def difference_limits(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of the first of two values minus the second, from the limits of each (Newcombe's method)."""
-    below, above, difference = values - low, high - values, values[0] - values[1]
-    return difference - np.hypot(below[0], above[1]), difference + np.hypot(above[0], below[1])

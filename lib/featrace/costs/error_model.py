@@ -70,9 +70,15 @@ def conditions_design(target: Target) -> sparse.csr_array:
 
 def design(columns: Sequence[Column]) -> sparse.csr_array:
     """(n, functions) for an additive fit. A number's own values are among them, for a straight line."""
-    numbers = [np.where(c.missing, np.nanmean(c.values), c.values) for c in columns if not is_discrete(c)]
-    lines = [sparse.csr_array((values - values.mean())[:, None] / values.std()) for values in numbers]
+    lines = [sparse.csr_array(_line(column)[:, None]) for column in columns if not is_discrete(column)]
     return sparse.hstack([*map(curves, columns), *lines], format="csr")
+
+
+def _line(column: Column) -> np.ndarray:
+    """Standardised, with 0 for what is missing or infinite."""
+    finite, line = np.isfinite(column.values), np.zeros(len(column.values))
+    line[finite] = column.values[finite] / np.abs(column.values[finite]).max()  # so that squares stay finite
+    return np.where(finite, (line - line[finite].mean()) / line[finite].std(), 0)
 
 
 def least_squares(inputs: sparse.csr_array, targets: np.ndarray) -> np.ndarray:

@@ -13,8 +13,9 @@ from featrace.base.messages import with_progress
 from featrace.costs.answers import Answers
 from featrace.costs.error_model import error_model
 from featrace.costs.estimate import Estimate, estimate
-from featrace.costs.harm import TAIL, Gaps, Subgroups
-from featrace.costs.metrics import LOSSES, RowErrors, terms_of, why_unknown
+from featrace.costs.gaps import TAIL, Gaps
+from featrace.costs.harm import Subgroups
+from featrace.costs.metrics import LOSSES, RowErrors, Terms, terms_of, why_unknown
 from featrace.costs.reweighting import Reweighting, Target, reweighting, why_not
 from featrace.inputs.columns import Column
 from featrace.inputs.study import Study, column_choice
@@ -86,15 +87,19 @@ class Pricing:
         self, metric: Metric, answers: Answers, steps: np.ndarray, names: Iterable[Name]
     ) -> Iterator[Found]:
         """For the steps at these places."""
-        errors = RowErrors(metric, answers, steps)
-        terms = terms_of(metric, answers, steps, self.target.classes)
-        for name in with_progress(list(names), "Pricing"):
-            each, model = self.priced(name), None
-            gaps = each.subgroups.gaps(errors, TAIL / max(len(self.sets), self._searched))
-            if each.weights and not errors.binary:
-                model = error_model(each.subgroups.columns, self.target, errors.scores, errors.power)
-            result = each.weights and estimate(terms, each.weights, self.target, model)
-            yield Found(each, gaps, terms.metric, result)
+        errors, terms = (
+            RowErrors(metric, answers, steps),
+            terms_of(metric, answers, steps, self.target.classes),
+        )
+        return (self._found(self.priced(name), errors, terms) for name in names)
+
+    def _found(self, each: Priced, errors: RowErrors, terms: Terms) -> Found:
+        gaps, model = each.subgroups.gaps(errors, TAIL / max(len(self.sets), self._searched)), None
+        if each.weights and not errors.binary:
+            model = error_model(each.subgroups.columns, self.target, errors.scores, errors.power)
+        return Found(
+            each, gaps, terms.metric, each.weights and estimate(terms, each.weights, self.target, model)
+        )
 
     def table(
         self, metric: Metric, answers: Answers, steps: np.ndarray, names: Iterable[Name] | None = None
@@ -114,7 +119,8 @@ class Pricing:
         blocks = [known[at : at + size] for at in range(0, len(known), size)]
         with single_threaded_blas():
             for block in with_progress(blocks, "Pricing"):
-                for place, found in enumerate(self.estimates(metric, answers, block, names)):
+                each = self.estimates(metric, answers, block, with_progress(names, "Pricing"))
+                for place, found in enumerate(each):
                     for column, values in self._columns(metric, found).items():
                         table[column][block, place] = values
         index = pd.MultiIndex.from_product([steps, names], names=["step", "feature"]).to_frame(index=False)

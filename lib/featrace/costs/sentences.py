@@ -51,7 +51,7 @@ def on_harm(row: Any, metric: Metric, subject: str = "") -> str:
 def on_cost(row: Any, metric: Metric, subject: str = "") -> str:
     subject, places = subject or repr(row.feature), digits(row.score, metric)
     if np.isnan(row.cost_low):
-        return f"The cost of {subject} is unknown: {row.reason}."
+        return f"The cost of {subject} is unknown: {row.reason.removesuffix('.')}."
     numbers = row.score, row.score_without, row.cost, row.cost_low, row.cost_high
     score, without, cost, low, high = (f"{number:z,.{places}f}" for number in numbers)
     if np.isnan(row.cost):

@@ -57,12 +57,13 @@ class Costs:
     @cached_property
     def _inputs(self) -> tuple[Pricing, Answers] | str:
         """Or why there are no costs."""
+        if not self._has_inputs:
+            return ""
         try:
-            return (
-                (Pricing(dataset.study_of(self._data)), dataset.answers_of(self._data))
-                if self._has_inputs
-                else ""
+            pricing = Pricing(
+                dataset.study_of(self._data), searched=self._data.attrs.get("features_tested", 0)
             )
+            return pricing, dataset.answers_of(self._data)
         except NoMetricError as error:
             return f"no cost: {error}"
 
