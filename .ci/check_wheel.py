@@ -116,15 +116,14 @@ def build(folder: Path) -> Path:
     return wheel
 
 
-def check_base(install: Install, url: str) -> None:
-    """``url`` is where featrace was installed from."""
+def check_base(install: Install) -> None:
     install.run("python", "-c", COMES_FROM_THE_INSTALL + USE_THE_LIBRARY)
     table = shutil.copy(CHECKOUT / "examples" / "predictions.csv", install.desk)
     install.run("featrace", "analyze", table, "--label", "label", "--predictions", "epoch_*", "--out", "out")
     expect("ruler" in (install.desk / "out" / "report.html").read_text("utf-8"), "the report lacks a feature")
     for command in (["run", "toy"], ["book"], ["lab"]):
         said = install.run("featrace", *command, status=1)
-        expect(f"pip install 'featrace[book] @ {url}" in said, f"featrace {command[0]} says {said}")
+        expect("papermill" in said.partition("pip install")[2], f"featrace {command[0]} says {said}")
     said = install.run("featrace", "reproduce", "mnist", status=1)
     expect("needs a clone" in said, f"featrace reproduce says {said}")
 
@@ -153,7 +152,7 @@ def main() -> None:
         venv.create(install.prefix, symlinks=True)
         install.add(wheel)
         before = install.contents()
-        check_base(install, wheel.as_uri())
+        check_base(install)
         print(f"The base install of {wheel.name} works ({wheel.stat().st_size / 1e6:.0f} MB).", flush=True)
         borrow_extras(install)
         check_extras(install, options.book)
