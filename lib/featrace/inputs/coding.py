@@ -16,7 +16,7 @@ from featrace.inputs.predictions import Prediction
 from featrace.inputs.study import Study
 
 SUM_TOLERANCE = 0.02  # probabilities may be in half precision, or rounded for a table
-LARGEST_LOGIT = 30
+LARGEST_LOGIT, LARGEST_OVERSHOOT = 30, 3
 
 
 def decoded(steps: Sequence[RawStep], study: Study) -> list[Prediction]:
@@ -106,13 +106,17 @@ def _can_be_logits(columns: Sequence[np.ndarray], coding: Prediction, reach: flo
         return not one_sided or reach < LARGEST_LOGIT
     second = coding.places(study.label) == 1
     if not one_sided:
-        # A regression on the labels 0 and 1 overshoots them a little, and its threshold is one half.
-        last = columns[-1].astype(float).clip(-3, 3)
-        as_is, as_logits = (np.nanmean((each - second) ** 2) for each in (last, expit(last)))
-        return bool(as_is > 0.7 * min(as_logits, second.var()))
+        return reach > LARGEST_OVERSHOOT or not _fit_zero_and_one(columns, second)
     share = second.mean() if above > below else 1 - second.mean()
     losses = [np.nanmean(np.logaddexp(0, np.where(second, -1.0, 1.0) * column)) for column in columns]
     return bool(share >= 0.75 and min(losses) < 2 * entr([share, 1 - share]).sum())
+
+
+def _fit_zero_and_one(columns: Sequence[np.ndarray], second: np.ndarray) -> bool:
+    """As a regression on the labels does, which overshoots them a little. Its threshold is one half."""
+    as_they_are = min(np.nanmean((column - 1.0 * second) ** 2) for column in columns)
+    as_logits = min(np.nanmean((expit(column) - second) ** 2) for column in columns)
+    return bool(as_they_are < 0.7 * min(as_logits, second.var()))
 
 
 def _of_whole_numbers(
