@@ -44,6 +44,11 @@ class Swapping(TrainerCallback):
     on_evaluate = on_epoch_end
 
 
+def evaluate_with_a_ratio(self, *arguments, **keywords):
+    metrics = Trainer.evaluate(self, *arguments, **keywords)
+    return metrics | {"eval_loss_per_row": metrics["eval_loss"] / metrics["eval_rows"]}
+
+
 def prepared(self, batch):
     batch = Trainer._prepare_inputs(self, batch)
     return batch | {"inputs": 2 * batch["inputs"]}
@@ -79,6 +84,7 @@ SET_UPS = {
     },
     "metrics of classes": {
         "batch_eval_metrics": True,
+        "methods": {"evaluate": evaluate_with_a_ratio},
         "given": {"compute_metrics": by_batch, "preprocess_logits_for_metrics": lambda x, _: x[1].argmax(1)},
     },
     "a stream": {"given": {"eval_dataset": Stream()}},

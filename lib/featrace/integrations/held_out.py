@@ -46,7 +46,7 @@ class Following:
     ) -> dict[str, float]:
         """The scalars for a logger, unless the run has the step already. With no step, this only checks.
 
-        ``codes`` holds the parts of the batches that may be their labels.
+        ``codes`` holds the entries of the batches that may be their labels.
         """
         if len(logits) != len(self._labels):
             raise ValueError(
@@ -57,7 +57,7 @@ class Following:
         names = _names_by_code(codes, labels)
         if self._tracker is None:
             classes = _class_order(names, self._class_names, labels, max(logits[0].size, 2))
-            options = {"classes": classes} | self._options
+            options: dict[str, Any] = {"classes": classes} | self._options
             self._tracker = Tracker(self._features, self._labels, self.path, **options)
             self._tracker.rewind(self._resumed_at)  # steps from after the checkpoint, or of an earlier run
         if step is None or step in self._tracker.steps:

@@ -1,6 +1,8 @@
 """Tracking a run of Hugging Face's ``Trainer``."""
 
+import math
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -141,13 +143,14 @@ class TrackerCallback(Following, Callback):
             replaced(trainer.callback_handler, callbacks=[], eval_dataloader=None),
         ):
             self._output = self._loop(self._loader, description="Evaluation", prediction_loss_only=False)
-        return self._output
+        # A subclass's evaluate may look up a metric that was not computed.
+        return self._output._replace(metrics=defaultdict(lambda: math.nan, self._output.metrics))
 
     def _prediction_step(self, usual: Any, model: Any, batch: Any, *arguments: Any, **keywords: Any) -> Any:
         """The trainer's own, with the logits alone. It drops the names of a model's several outputs."""
         trainer, outputs, rows = self._trainer, [], find_batch_size(batch)
         batch = send_to_device(batch, trainer.args.device)
-        labels = next((batch[name] for name in (*trainer.label_names, "labels") if name in batch), None)
+        labels = next(filter(torch.is_tensor, map(batch.get, (*trainer.label_names, "labels"))), None)
         if self._predict is not None:
             with torch.no_grad():
                 return None, logits_of(self._predict(trainer.model, batch)), labels
@@ -170,7 +173,7 @@ class TrackerCallback(Following, Callback):
 
 def _declared_classes(data: Any, model: Any) -> list[str]:
     """In the order of their codes: the names of the data set's ``ClassLabel``, or of the model's config."""
-    columns = getattr(data, "features", None)
+    columns: Any = getattr(data, "features", None)
     for name in ("label", "labels") if isinstance(columns, dict) else ():
         if names := getattr(columns.get(name), "names", None):
             return list(names)

@@ -57,7 +57,7 @@ class TrackerCallback(Following, _Callback):
     predict : (module, batch) -> logits, optional
         The default is the ``"logits"`` that ``validation_step`` returns, or the module's own
         ``predict_step``, or the output of the one network that ``validation_step`` calls, or else the module
-        itself on a batch's first part.
+        itself on a batch's first entry.
     path : optional
         The tracker's folder. The default is ``featrace`` in the trainer's log folder, or
         ``featrace_logs/<run>`` in its root where the logger keeps no folder for each run.
@@ -74,7 +74,7 @@ class TrackerCallback(Following, _Callback):
         **options: Any,
     ) -> None:
         super().__init__(features, labels, path, options)
-        self._data = None if data is None else as_loader(data, len(labels))
+        self._data = None if data is None else as_loader(data, len(self._labels))
         self._predict, self._chosen = predict, path is not None
         self._heard: list[tuple[np.ndarray, dict[Any, np.ndarray]]] | None = None  # logits and labels
         self._started = self._in_own_pass = False
@@ -187,11 +187,11 @@ def _prediction(batch_idx: int, returned: Any, outputs: list[Any], module: Any, 
 
 
 def _form(batch: Any) -> Any:
-    """The types of a batch's parts."""
+    """The types of a batch's entries."""
     if isinstance(batch, Mapping):
-        return {key: _form(part) for key, part in batch.items()}
-    parts = batch if isinstance(batch, list | tuple) else [batch]
-    return [part.dtype for part in parts if hasattr(part, "dtype")]
+        return {key: _form(entry) for key, entry in batch.items()}
+    entries = batch if isinstance(batch, list | tuple) else [batch]
+    return [entry.dtype for entry in entries if hasattr(entry, "dtype")]
 
 
 def _overrides(module: Any, name: str) -> bool:

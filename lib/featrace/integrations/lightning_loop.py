@@ -56,7 +56,7 @@ def validate(trainer: Any, loaders: Any, callbacks: list[Any]) -> None:
         for scheduler in (config.scheduler for config in trainer.lr_scheduler_configs):
             stack.callback(scheduler.load_state_dict, deepcopy(scheduler.state_dict()))
         for group in (group for optimizer in trainer.optimizers for group in optimizer.param_groups):
-            stack.callback(group.update, lr=copy(group["lr"]))
+            stack.callback(group.update, dict(group))
         stack.callback(loop.teardown)
         trainer.sanity_checking = True
         loop.run()

@@ -90,15 +90,15 @@ def logits_of(output: Any) -> torch.Tensor:
 
 
 def label_columns(batch: Any) -> dict[Any, np.ndarray]:
-    """The parts of a batch that may be its labels, by their key or their place."""
+    """The entries of a batch that may be its labels, by their key or their place."""
     if isinstance(batch, Mapping):
-        parts = {key: batch[key] for key in LABEL_KEYS if key in batch}
+        entries: dict[Any, Any] = {key: batch[key] for key in LABEL_KEYS if key in batch}
     else:
-        parts = dict(enumerate(batch[1:])) if isinstance(batch, list | tuple) else {}
+        entries = dict(enumerate(batch[1:])) if isinstance(batch, list | tuple) else {}
     return {
-        key: part.cpu().double().numpy().ravel().copy()
-        for key, part in parts.items()
-        if torch.is_tensor(part) and part.ndim and part.numel() == len(part)
+        key: entry.cpu().double().numpy().ravel().copy()
+        for key, entry in entries.items()
+        if torch.is_tensor(entry) and entry.ndim and entry.numel() == len(entry)
     }
 
 

@@ -34,7 +34,8 @@ def complete(loader: Any) -> tuple[Any, np.ndarray | slice]:
         return loader, slice(None)
     # A generator may be shared with the training loader, and lasting workers have a random state too.
     changes: dict[str, Any] = {"generator": None, "persistent_workers": False, "_iterator": None}
-    dataset, batches, order = loader.dataset, loader.batch_sampler, slice(None)
+    dataset: Any = loader.dataset
+    batches, order = loader.batch_sampler, None
     if isinstance(dataset, data.IterableDataset):
         changes |= {"num_workers": 0, "timeout": 0}  # several would interleave their rows
     elif batches is None:  # each item is a batch
@@ -48,7 +49,7 @@ def complete(loader: Any) -> tuple[Any, np.ndarray | slice]:
             order = np.argsort(rows)
     whole = copy(loader)  # which keeps a subclass, its collate_fn and its worker_init_fn
     vars(whole).update(changes, drop_last=False, in_order=True)
-    return whole, order
+    return whole, slice(None) if order is None else order
 
 
 def _rows(sampler: Any, dataset: Any) -> Any:
