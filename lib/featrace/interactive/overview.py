@@ -167,10 +167,9 @@ def _descriptions(run: Run, axis: StepAxis, step_name: str) -> np.ndarray:
     steps = [f"{literal(step_name)} {axis.labels[index]}" for index in axis.drawn]
     texts = np.empty((len(names), len(steps)), object)
     for row, column in np.ndindex(texts.shape):
-        if np.isnan(pvalues[column][row][0]):
-            lines = [literal(shortened(reasons[column, row], 80), 80)]
-        else:
-            lines = [effect_text(*effects[column][row])]
+        lines = [literal(shortened(reasons[column, row], 80), 80)] if reasons[column, row] else []
+        if not np.isnan(pvalues[column][row][0]):
+            lines += [effect_text(*effects[column][row])]
             lines += pvalue_texts(run.usage.options.tests, pvalues[column][row])
         texts[row, column] = "<br>".join([f"{names[row]}, {steps[column]}", *lines])
     return texts

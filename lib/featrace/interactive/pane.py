@@ -144,7 +144,7 @@ class CellView(widgets.VBox):
             lines = [escaped(cell["reason"].item()), escaped(cost)]
         else:
             effect = effect_text(*(cell[name].item() for name in ("effect", "effect_low", "effect_high")))
-            lines = [f"{effect}, on {cell['n'].item():,} rows", escaped(cost)]
+            lines = [f"{effect}, on {cell['n'].item():,} rows", escaped(cell["reason"].item()), escaped(cost)]
             lines.append(", ".join(pvalue_texts(self.usage.options.tests, cell["pvalue"].values.tolist())))
             if rule.correction:
                 lines.append(
