@@ -183,15 +183,20 @@ def harm_run(*, draws: int, seed: int, reuse: bool = True) -> xr.Dataset:
 
 
 def known_rates(run: xr.Dataset) -> pd.DataFrame:
-    """A row per case whose harm or cost is known. ``first`` is how often the feature led the summary."""
+    """A row per case whose harm or cost is known. ``shown`` is how often its interval lay above 0."""
     draws = tables_of(run)["known"]
     draws = draws.assign(
         covers=(draws["low"] <= draws["truth"]) & (draws["truth"] <= draws["high"]),
         shown=draws["low"] > 0,
-        first=draws["rank"] == 0,
     )
-    columns = ["truth", "estimate", "covers", "shown", "first"]
+    columns = ["truth", "estimate", "covers", "shown"]
     return draws.groupby(["of", "case"], sort=False)[columns].mean().reset_index()
+
+
+def first_among_many(run: xr.Dataset) -> float:
+    """The share of the draws with 1,000 classes in which the harmful flag led the summary."""
+    draws = tables_of(run)["known"]
+    return float((draws["rank"][draws["case"].str.contains("1,000 classes")] == 0).mean())
 
 
 def idle_rates(run: xr.Dataset) -> pd.DataFrame:
@@ -202,11 +207,11 @@ def idle_rates(run: xr.Dataset) -> pd.DataFrame:
 
 def on_harm_cases(run: xr.Dataset) -> str:
     known, idle = known_rates(run).set_index("case"), idle_rates(run)["share of studies"]
-    costs, many = known[known["of"] == "cost"], known[known.index.str.contains("1,000 classes")]
+    costs = known[known["of"] == "cost"]
     return (
         f"The intervals cover the truth in at least **{known['covers'].min():.0%}** of each case's draws. "
         f"The mean cost is off by at most {(costs['estimate'] / costs['truth'] - 1).abs().max():.0%}. "
-        f"With 1,000 classes, the harmful flag is first of 16 in at least {many['first'].min():.0%} of the "
+        f"With 1,000 classes, the harmful flag is first of 16 in {first_among_many(run):.0%} of the "
         f"draws. Where there is nothing to find, at most **{idle.max():.0%}** of the studies show something."
     )
 
