@@ -236,6 +236,7 @@ def test_it_resumes_in_its_folder_and_sets_later_steps_aside(tmp_path, saved):
 
 def test_labels_are_matched_to_the_batches(tmp_path):
     names = np.array(["real", "fake"])[LABELS]
+    names[0] = names[0].title()  # a stray spelling
     scores = [
         with_lightning(tmp_path / str(at), {"labels": labels})[2]
         .usage()
@@ -246,6 +247,16 @@ def test_labels_are_matched_to_the_batches(tmp_path):
     assert scores[0].iloc[-1] > 0.8 and all(each.equals(scores[0]) for each in scores)
     with pytest.raises(ValueError, match="has another label in row"):
         with_lightning(tmp_path, {"labels": LABELS.flip(0)})
+
+
+def test_a_class_that_the_held_out_rows_lack_keeps_its_output(tmp_path):
+    def three_outputs(self, inputs):
+        return torch.nn.functional.pad(self.net(inputs), (0, 1), value=-9)
+
+    names = np.array(["real", "fake"], object)[LABELS]
+    names[:3] = -100
+    *_, callback = with_lightning(tmp_path, {"labels": names}, methods={"forward": three_outputs})
+    assert callback.usage().reliance("accuracy").to_frame()["score"].iloc[-1] > 0.8
 
 
 class Uploading(pl.loggers.Logger):

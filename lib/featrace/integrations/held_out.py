@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from featrace.base.files import local_path
-from featrace.inputs.columns import as_series
-from featrace.inputs.labels import IGNORED
+from featrace.inputs.labels import Labels, read_labels, sorted_classes
 from featrace.tracking.tracker import Tracker, load
 from featrace.usage.result import Usage
 
@@ -20,6 +19,7 @@ class Following:
     def __init__(self, features: Any, labels: Any, path: Any, options: dict[str, Any]) -> None:
         Tracker(features, labels, **options)  # so that bad input fails now, and not after an epoch
         self._features, self._labels, self._options = features, labels, options
+        self._classes = _read_classes(labels, options)
         self.path = None if path is None else local_folder(path)
         self._tracker: Tracker | None = None
         self._resumed_at: float | None = None
@@ -52,11 +52,10 @@ class Following:
             raise ValueError(
                 f"The held-out data has {len(logits):,} rows, but labels has {len(self._labels):,}."
             )
-        has_one_label = np.shape(self._labels)[1:] in ((), (1,))
-        labels = as_series(self._labels, "labels") if has_one_label else pd.Series()
-        names = _names_by_code(codes, labels)
+        names = {} if self._classes is None else _names_by_code(codes, self._classes)
         if self._tracker is None:
-            classes = _class_order(names, self._class_names, labels, max(logits[0].size, 2))
+            count = max(logits[0].size, 2)
+            classes = self._classes and _class_order(names, self._class_names, self._classes, count)
             options: dict[str, Any] = {"classes": classes} | self._options
             self._tracker = Tracker(self._features, self._labels, self.path, **options)
             self._tracker.rewind(self._resumed_at)  # steps from after the checkpoint, or of an earlier run
@@ -78,15 +77,26 @@ def local_folder(path: Any) -> Path:
         ) from None
 
 
-def _names_by_code(codes: Mapping[Any, np.ndarray], labels: pd.Series) -> dict[Any, Any]:
+def _read_classes(labels: Any, options: dict[str, Any]) -> Labels | None:
+    """The labels as the tracker reads them, if they are one class for each row."""
+    if np.shape(labels)[1:] not in ((), (1,)):
+        return None
+    classes = None if options.get("classes") is None else list(options["classes"])
+    read = read_labels(labels, options.get("task", "auto"), classes)
+    return read if read.column.categorical else None
+
+
+def _names_by_code(codes: Mapping[Any, np.ndarray], labels: Labels) -> dict[Any, Any]:
     """Which of the user's labels each of the batches' labels stands for. Both must group the rows alike."""
-    ours, names = pd.factorize(labels)
-    mismatches = []
-    for theirs, values in map(pd.factorize, codes.values()):
-        if len(values) == len(names) < len(ours) / 2:
+    rows = np.arange(len(labels.column.values)) if labels.kept is None else np.flatnonzero(labels.kept)
+    ours, places = pd.factorize(labels.column.values.astype(int))
+    names, mismatches = np.array(labels.column.levels, object)[places], []
+    for column in codes.values():
+        theirs, values = pd.factorize(column[rows])
+        if len(values) == len(names) < len(rows) / 2:
             if (theirs == ours).all():
-                return dict(sorted(zip(values.tolist(), names.tolist(), strict=True)))
-            mismatches.append((theirs != ours).argmax())
+                return dict(sorted(zip(values.tolist(), names, strict=True)))
+            mismatches.append(rows[(theirs != ours).argmax()])
     if mismatches:
         raise ValueError(
             f"The held-out data has another label in row {mismatches[0]}. The callback's features and labels "
@@ -96,19 +106,18 @@ def _names_by_code(codes: Mapping[Any, np.ndarray], labels: pd.Series) -> dict[A
 
 
 def _class_order(
-    names: dict[Any, Any], declared: Sequence[Any], labels: pd.Series, count: int
+    names: dict[Any, Any], declared: Sequence[Any], labels: Labels, count: int
 ) -> list[Any] | None:
     """The class of each of ``count`` outputs, or None where the labels tell that, or nothing does."""
-    if labels.empty or (labels.dtype.kind in "iufb" and list(names) == list(names.values())):
+    present = sorted_classes(labels.column.levels or ())
+    if names and list(names) == list(names.values()):
         return None
-    names = {code: name for code, name in names.items() if code != IGNORED}
     if len(names) == count:
         order = list(names.values())
     elif names and set(names) < set(range(count)):  # the held-out rows lack a class
         order = [names.get(code, f"class {code}") for code in range(count)]
-    elif len(declared) == count and set(labels) <= set(declared):
+    elif len(declared) == count and set(present) <= set(declared):
         order = list(declared)
     else:
         return None
-    is_implied = labels.dtype != "category" and order == sorted(set(labels), key=str)
-    return None if is_implied else order
+    return None if labels.declared is None and tuple(order) == present else order
