@@ -160,7 +160,8 @@ def _best_recall(coding: Prediction, columns: Sequence[np.ndarray], study: Study
     """The balanced accuracy of the best step."""
     true, label = coding.places(study.label), study.label.values.astype(int)
     right = (replace(coding, table=column[:, None]).predicted() == true for column in columns)
-    return max(np.mean(np.bincount(label, each) / np.maximum(np.bincount(label), 1)) for each in right)
+    sizes = np.maximum(np.bincount(label), 1)
+    return max(float(np.mean(np.bincount(label, each) / sizes)) for each in right)
 
 
 def _of_columns(step: RawStep, study: Study) -> Prediction:
@@ -169,8 +170,8 @@ def _of_columns(step: RawStep, study: Study) -> Prediction:
     if study.multilabel:
         if count != len(given or ()):
             raise ValueError(f"{step.where} has {count} columns, but labels has {len(given or ())}.")
-        named = _classes_in_names(step.names, given or ())
-        return Prediction("scores", values, named or given or (), named=bool(named))
+        labels = _classes_in_names(step.names, given or ())
+        return Prediction("scores", values, labels or given or (), named=bool(labels))
     classes, named = column_classes(count, step.names, study, step.where)
     if not study.label.categorical:
         return Prediction("amounts", values, classes)

@@ -62,7 +62,7 @@ def read_predictions(
 
 
 def read_alike(
-    named: Mapping[str, Outputs],
+    named: Mapping[str, Any],
     labels: Values | None,
     options: Options,
     *,
