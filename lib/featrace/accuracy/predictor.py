@@ -152,7 +152,7 @@ def predict_accuracy(embeddings: Embeddings, labels: Values) -> AccuracyEstimate
     embeddings : (n, dim)
         A vector of any kind for each row.
     labels : (n,)
-        Classes of any type.
+        Classes of any type. Rows with the label -100 or -1, which mean none, are left out.
 
     References
     ----------

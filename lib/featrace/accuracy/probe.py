@@ -141,7 +141,7 @@ def probe(
     embeddings : (n, dim)
         A vector of any kind for each row.
     labels : (n,)
-        Classes of any type.
+        Classes of any type. Rows with the label -100 or -1, which mean none, are left out.
     schedule : "fast" or "reference"
         The probe's training. The reference is the paper's 1,000 epochs, at three learning rates.
     seed : int

@@ -166,12 +166,12 @@ def _best_recall(coding: Prediction, columns: Sequence[np.ndarray], study: Study
 
 def _of_columns(step: RawStep, study: Study) -> Prediction:
     """A column per class, or per label."""
-    values, count, given = step.values, step.values.shape[1], study.options.classes
+    values, count, stated = step.values, step.values.shape[1], study.options.classes
     if study.multilabel:
-        if count != len(given or ()):
-            raise ValueError(f"{step.where} has {count} columns, but labels has {len(given or ())}.")
-        labels = _classes_in_names(step.names, given or ())
-        return Prediction("scores", values, labels or given or (), named=bool(labels))
+        if count != len(stated or ()):
+            raise ValueError(f"{step.where} has {count} columns, but labels has {len(stated or ())}.")
+        labels = _classes_in_names(step.names, stated or ())
+        return Prediction("scores", values, labels or stated or (), named=bool(labels))
     classes, named = column_classes(count, step.names, study, step.where)
     if not study.label.categorical:
         return Prediction("amounts", values, classes)
@@ -191,9 +191,9 @@ def column_classes(
     count: int, names: Sequence[Any], study: Study, where: str
 ) -> tuple[tuple[Any, ...], bool]:
     """The class of each of ``count`` columns, which may have ``names``, and whether they tell it."""
-    present, given, declared = study.label.levels, study.options.classes, study.options.declared or ()
-    if given is not None and len(given) != count:
-        raise ValueError(f"classes names {len(given)} columns, but {where} has {count}.")
+    present, stated, declared = study.label.levels, study.options.classes, study.options.declared or ()
+    if stated is not None and len(stated) != count:
+        raise ValueError(f"classes names {len(stated)} columns, but {where} has {count}.")
     if present is None:
         if study.options.output is None:
             raise ValueError(
@@ -201,10 +201,10 @@ def column_classes(
                 f"'all', with output=. If the columns are steps, pass them as (steps, {study.n}). If they "
                 "are classes, pass task='classification'."
             )
-        return given or tuple(range(count)), True
-    if given is not None:
+        return stated or tuple(range(count)), True
+    if stated is not None:
         _check_named(study)
-        return given, False
+        return stated, False
     if not study.labelled or set(present) <= set(names):
         return tuple(names) or tuple(range(count)), True
     if {UNLABELLED, str(UNLABELLED)} & set(study.marks) and set(present) == set(range(count - 1)):
