@@ -26,9 +26,9 @@ def read_dates(texts: pd.Series) -> pd.Series | None:
     if some.str.match(rf"(?:\d{{4}}|(?:\d\d?\.?[ -])?{_MONTH})").all():
         readings = [pd.to_datetime(some, format="mixed", yearfirst=True, utc=True, errors="coerce")]
     else:
-        parts = some.str.extract(r"(\d+)\D(\d+)\D(\d+)(.*)").fillna("")
+        fields = some.str.extract(r"(\d+)\D(\d+)\D(\d+)(.*)").fillna("")
         orders = [(1, 0)] if some.str.contains(r"^\d+\.").all() else [(1, 0), (0, 1)]
-        spelled = (parts[2] + "-" + parts[month] + "-" + parts[day] + parts[3] for month, day in orders)
+        spelled = (fields[2] + "-" + fields[month] + "-" + fields[day] + fields[3] for month, day in orders)
         readings = [pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce") for text in spelled]
     whole = [dates for dates in readings if dates.notna().all()]
     if len(whole) == 1 or (whole and whole[0].equals(whole[1])):
