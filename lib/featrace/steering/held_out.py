@@ -141,7 +141,7 @@ def safe_strength(
         return np.abs(gap - gap.clip(np.minimum(plain, 0), np.maximum(plain, 0)))
 
     plain = gaps(scores[0])
-    if overshoot(gaps(scores[-1])).max() < np.sqrt(2 * np.log(10 * plain.size)):  # as chance would have it
+    if overshoot(gaps(scores[-1])).max() < np.sqrt(2 * np.log(plain.size)):  # the most that chance gives
         return 1.0
     between = (gaps(a + share * (b - a)) for a, b in pairwise(scores) for share in np.arange(1, 21) / 20)
     losses = [np.sum(gap**2 + OVERSHOOT_WEIGHT * overshoot(gap) ** 2) for gap in (plain, *between)]
