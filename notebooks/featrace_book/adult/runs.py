@@ -16,7 +16,7 @@ def adult_run(
     *, rounds: int, seed: int, experiment: Function | None = None, reuse: bool = True
 ) -> xr.Dataset:
     """``test`` is the packed test table. Its logits are ``during`` plain training, and ``final`` for each
-    arm.
+    arm. ``edited`` are the plain trees' for the husbands after each edit.
     """
     if rounds < 1:
         raise ValueError(f"rounds must be 1 or more, not {rounds}.")
@@ -24,17 +24,17 @@ def adult_run(
 
 
 def _train(workspace: Path, experiment: Function, rounds: int, seed: int) -> xr.Dataset:
-    parts = data.load()
-    staged = experiment(parts["train"], parts["test"], rounds, seed)
+    train, test = data.load().values()
+    during, final, edited = experiment(train, test, rounds, seed)
     logits = {
-        "during": (("round", "row"), np.array(list(staged["plain"].values()), np.float32)),
-        "final": (("arm", "row"), np.array([each[rounds] for each in staged.values()], np.float32)),
+        "during": (("round", "row"), np.array([*during.values()], np.float32)),
+        "final": (("arm", "row"), np.array([*final.values()], np.float32)),
+        "edited": (("edit", "husband"), np.array([*edited.values()], np.float32)),
     }
-    entry = packed({"test": parts["test"].drop(columns=["fnlwgt", "education"])}).assign(logits)
-    counts = f"{len(parts['train']):,} people to train on and {len(parts['test']):,} to test on"
-    return entry.assign_coords(round=list(staged["plain"]), arm=list(staged)).assign_attrs(
-        data=f"Adult, with {counts}"
+    entry = packed({"test": test.drop(columns=["fnlwgt", "education"])}).assign(logits)
+    return entry.assign_coords(round=list(during), arm=list(final), edit=list(edited)).assign_attrs(
+        data=f"Adult, with {len(train):,} people to train on and {len(test):,} to test on"
     )
 
 
-TREES = Recipe("adult", 1, _train, data.fingerprint, ("adult", "experiment"))
+TREES = Recipe("adult", 2, _train, data.fingerprint, ("adult", "experiment"))
