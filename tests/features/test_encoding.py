@@ -24,7 +24,8 @@ VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "a", "photo", "of", "with", "s
 
 
 def close(expected):
-    return pytest.approx(torch.as_tensor(expected).detach().numpy(), abs=2e-3)  # a GPU may round more
+    tolerance = 1e-4 if best_device().type == "cpu" else 1e-2  # a GPU convolves with fewer digits
+    return pytest.approx(torch.as_tensor(expected).detach().numpy(), abs=tolerance)
 
 
 @pytest.fixture
