@@ -80,12 +80,10 @@ def concepts(
     if phrases and not hasattr(source, "get_text_features"):
         raise ValueError("A phrase needs a model for both images and texts, such as CLIP or SigLIP.")
     network = encoders.image_network(source, None, device)
-
-    def embedded(some: Pictures) -> np.ndarray:
-        return _unit_rows(encoders.image_encoder(network, some, is_own).embeddings(quick=not is_own))
-
-    rows = embedded(pictures)
-    directions = {name: _discriminant(embedded(some), rows) for name, some in examples.items()}
+    sets = [pictures, *examples.values()]
+    embedded = _unit_rows(encoders.image_encoder(network, sets, is_own).embeddings(quick=not is_own))
+    rows, *of_examples = np.split(embedded, np.cumsum([len(each) for each in sets])[:-1])
+    directions = dict(zip(examples, _discriminants(of_examples, rows), strict=True)) if examples else {}
     if phrases:
         subject, described = _described(source, is_own, list(phrases.values()), subject, rows)
         directions |= dict(zip(phrases, described, strict=True))
@@ -139,14 +137,13 @@ def _unit_rows(embeddings: np.ndarray) -> np.ndarray:
     return embeddings / np.linalg.norm(embeddings.astype(float), axis=1, keepdims=True).clip(min=1e-12)
 
 
-def _discriminant(examples: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The direction from all images to the examples. What all images differ in anyway counts less."""
+def _discriminants(examples: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """The direction from all images to each set of examples. What all images differ in anyway counts less."""
     centred = rows - rows.mean(axis=0)
     covariance = centred.T @ centred / len(rows)
     ridge = SHRINKAGE * np.trace(covariance) / len(covariance) + 1e-12
-    return np.linalg.solve(
-        covariance / ridge + np.eye(len(covariance)), examples.mean(axis=0) - rows.mean(axis=0)
-    )
+    shifts = np.array([each.mean(axis=0) for each in examples]) - rows.mean(axis=0)
+    return np.linalg.solve(covariance / ridge + np.eye(len(covariance)), shifts.T).T
 
 
 def plot_extremes(images: Images, features: pd.DataFrame, *, count: int = 5) -> "Figure":

@@ -63,13 +63,18 @@ def image_network(model: Any, size: int | None, device: str | None, preprocess: 
 
 
 def image_encoder(
-    network: Network, pictures: Pictures, is_own: bool, preprocess: Preprocess = None
+    network: Network, sets: list[Pictures], is_own: bool, preprocess: Preprocess = None
 ) -> Encoder:
-    as_stored = is_own and not preprocess and _are_prepared(pictures, bool(network.mean))
+    """For the images of all ``sets`` in turn, each of which has its own form."""
+    places = []
+    for pictures in sets:
+        as_stored = is_own and not preprocess and _are_prepared(pictures, bool(network.mean))
+        places += [(pictures, row, as_stored) for row in range(len(pictures))]
     first = next((layer.in_channels for layer in network.module.modules() if isinstance(layer, nn.Conv2d)), 0)
     channels = first if first in (1, 3) else len(network.mean)
 
-    def input_at(row: int) -> torch.Tensor:
+    def input_at(at: int) -> torch.Tensor:
+        pictures, row, as_stored = places[at]
         if preprocess:
             return torch.as_tensor(preprocess(pictures.image(row)))
         image = torch.from_numpy(pictures.stored(row).astype(np.float32) if as_stored else pictures[row])[
@@ -81,7 +86,7 @@ def image_encoder(
             image = networks.standardized(image, network)
         return (networks.resized(image, network.size) if network.size else image)[0]
 
-    return Encoder(network.module, network.forward, input_at, len(pictures), is_own)
+    return Encoder(network.module, network.forward, input_at, len(places), is_own)
 
 
 def _library_of(name: str) -> tuple[str, str]:

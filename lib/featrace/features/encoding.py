@@ -77,5 +77,5 @@ def embed(
         encoder = encoders.text_encoder(reader, rows, is_own, preprocess)
     else:
         network = encoders.image_network(source, size, device, preprocess)
-        encoder = encoders.image_encoder(network, rows, is_own, preprocess)
+        encoder = encoders.image_encoder(network, [rows], is_own, preprocess)
     return encoder.embeddings(layer=layer, cache=cache)
