@@ -6,11 +6,11 @@ import pytest
 
 import featrace as ft
 from featrace_book.adult import data as adult
-from featrace_book.trust.hard_cases import CASES, IDLE, ON_PRICES, diamonds_file
+from featrace_book.trust.hard_cases import CASES, IDLE, ON_PRICES, SHAPES, diamonds_file
 
 POWER = {
-    "given 100 sites and a number": 0.3,
-    **{f"given six pixels, with a {shape}": 0.3 for shape in ("product", "step", "slanted step")},
+    "given 100 sites and a number": 0.8,
+    **{f"given six pixels, with a {shape}": 0.3 for shape in SHAPES},
     "patients, tied within": 0.9,
     "patients, tied at both levels": 0.9,
     "patients, tied between": 0.5,
@@ -25,13 +25,13 @@ def flagged(usage):
     return usage.data["verdict"].values[0] == "dependent"
 
 
-@pytest.mark.parametrize("case", [name for name in CASES | ON_PRICES if "maximum" not in name])
+@pytest.mark.parametrize("case", CASES | ON_PRICES)
 def test_a_hard_case_keeps_level_and_power(case):
     if case in ON_PRICES and not diamonds_file().exists():
         pytest.skip("FEATRACE_DATA lacks the diamonds")
     draws = [(CASES | ON_PRICES)[case](np.random.default_rng([seed, 5])) for seed in range(10)]
     found = np.array([flagged(drawn.usage(n_jobs=1)) for drawn in draws])
-    assert found[:, :IDLE].mean() <= (0.06 if "pixels" in case else 0.03)
+    assert found[:, :IDLE].mean() <= 0.03
     assert case not in POWER or found[:, IDLE:].mean() >= POWER[case]
 
 

@@ -40,8 +40,6 @@ TRAP_OUTCOMES = {
         "The effect fails",
         "both are found",
     ),
-    "a binned label": ("`unused` is flagged", "With the numbers it is", "`used`"),
-    "a capped label": ("`unused` is flagged", "Without the capped rows it is", "`used`"),
 }
 
 

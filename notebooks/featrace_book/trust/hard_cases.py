@@ -62,13 +62,39 @@ def sites(rng: Rng, n: int = 2000) -> Drawn:
     return Drawn(1.0 * (features > 0), score, rng.integers(2, size=n), given)
 
 
-def pixels(rng: Rng, shape: Callable[[np.ndarray], np.ndarray], n: int = 300, count: int = 6) -> Drawn:
-    """Features and score follow one function of some given pixels of real digits."""
+def site_levels(rng: Rng, n: int = 2000) -> Drawn:
+    """Features and score both follow the level of their site, of which there are 100."""
+    site, labels, (features, score) = rng.integers(100, size=n), rng.integers(2, size=n), noises(rng, n, 0.1)
+    level = rng.standard_normal(100)[site]
+    return Drawn(features + level, score + level + labels, labels, {"site": site.astype(str)})
+
+
+def pixels(
+    rng: Rng,
+    shape: Callable[[np.ndarray], np.ndarray],
+    n: int = 300,
+    count: int = 6,
+    tie: float | None = None,
+) -> Drawn:
+    """Features and score follow one function of some given pixels of real digits. The usual tie is faint."""
     images, digits = _digits()
     rows, busy = rng.integers(len(images), size=n), rng.permutation(np.argsort(-images.std(axis=0))[:24])
     given, labels = _standard(images[rows][:, busy[:count]] + rng.random((n, count))), 1 * (digits[rows] > 4)
-    trend, (features, score) = _standard(shape(given)) + labels, noises(rng, n, 4.3 / np.sqrt(n))
+    trend, (features, score) = _standard(shape(given)) + labels, noises(rng, n, tie or 4.3 / np.sqrt(n))
     return Drawn(trend + features / 2, trend + score / 2, labels, _named(given))
+
+
+def recorded_label(rng: Rng, record: Callable[[np.ndarray], np.ndarray], n: int = 1000) -> Drawn:
+    """Features and prediction follow an exact label, of which only a coarser record is passed."""
+    exact, (features, score) = rng.standard_normal(n), noises(rng, n, 0.3)
+    return Drawn(exact + features / 2, exact + score / 2, record(exact))
+
+
+def gaps(rng: Rng, n: int = 1000) -> Drawn:
+    """The values are noise. They are missing more often in one class, and that is where the tie lies."""
+    labels, (features, score) = rng.integers(2, size=n), noises(rng, n, 0.2)
+    values = np.where(features + labels > 1, np.nan, rng.standard_normal(features.shape))
+    return Drawn(values, score + labels, labels)
 
 
 def diamonds_file() -> Path:
@@ -156,4 +182,23 @@ CASES: dict[str, Callable[[Rng], Drawn]] = {
 }
 ON_PRICES: dict[str, Callable[[Rng], Drawn]] = {
     f"prices, followed within {share:.1%}": partial(prices, share=share) for share in (0.3, 0.01, 0.001)
+}
+RECORDS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "rounded": np.round,
+    "capped": lambda y: np.minimum(y, 0.84),
+    "floored": lambda y: np.maximum(y, 0),
+    "in quartiles": lambda y: pd.qcut(y, 4, labels=False),
+    "rounded in half of the rows": lambda y: np.where(np.arange(len(y)) % 2, np.round(y), y),
+}
+IMPERFECT: dict[str, Callable[[Rng], Drawn]] = {
+    "given six pixels in 2,000 rows, with a maximum": partial(pixels, shape=SHAPES["maximum"], n=2000),
+    "given six pixels in 2,000 rows, with a median": partial(
+        pixels, shape=partial(np.median, axis=1), n=2000
+    ),
+    "given six pixels in 1,000 rows, with the lesser of two maxima": partial(
+        pixels, shape=lambda z: np.minimum(z[:, :3].max(axis=1), z[:, 3:].max(axis=1)), n=1000, tie=0.4
+    ),
+    "given 100 sites that matter": site_levels,
+    **{f"a label {name}": partial(recorded_label, record=record) for name, record in RECORDS.items()},
+    "values that are missing": gaps,
 }

@@ -15,11 +15,12 @@ import xarray as xr
 from featrace.base.arguments import stream
 from featrace.base.extras import require
 from featrace.base.machine import single_threaded_blas
+from featrace.inputs.study import REVISION
 from featrace.usage.verdicts import vote_pvalues
 from featrace_book.jobs import run_resumable
 from featrace_book.recording import Recipe, entry_of, obtain, tables_of
 from featrace_book.trust import methods
-from featrace_book.trust.hard_cases import CASES, IDLE, ON_PRICES, Drawn, diamonds_file
+from featrace_book.trust.hard_cases import CASES, IDLE, IMPERFECT, ON_PRICES, Drawn, diamonds_file
 
 TITLES = {"featrace": "featrace", "rcot": "causal-learn RCoT", "kci": "causal-learn KCI"}
 FEW_ALARMS = 0.03
@@ -27,13 +28,20 @@ KCI_ROWS, KCI_FEATURES = 300, (0, 1, 2, IDLE)  # its time grows with the cube of
 
 
 def hard_runs(
-    peers: Sequence[str], *, draws: int, seed: int, on_prices: bool = False, reuse: bool = True
+    peers: Sequence[str], *, draws: int, seed: int, reuse: bool = True, on_prices: bool = False
 ) -> list[xr.Dataset]:
-    """A run for featrace, and for each of the ``peers`` that can take these cases."""
+    """Runs for featrace, and for each of the ``peers`` that can take these cases."""
     if draws < 1:
         raise ValueError(f"case_draws must be 1 or more, not {draws}.")
-    each = [{"method": name, "draws": draws, "seed": seed} for name in TITLES if name in ("featrace", *peers)]
-    return [obtain(PRICES if on_prices else BUNDLED, parameters, reuse=reuse) for parameters in each]
+    # A new revision of featrace's tests does not outdate the peers' runs.
+    own = {"method": "featrace", "draws": draws, "seed": seed, "revision": REVISION}
+    others = [{"method": name, "draws": draws, "seed": seed} for name in TITLES if name in peers]
+    return [
+        obtain(recipe, parameters, reuse=reuse)
+        for recipe in ([PRICES] if on_prices else [BUNDLED, CONDITIONING])
+        for parameters in [own, *others]
+        if not (recipe is CONDITIONING and parameters["method"] == "kci")  # they have too many rows for it
+    ]
 
 
 def hard_rates(runs: Sequence[xr.Dataset], alpha: float) -> pd.DataFrame:
@@ -56,7 +64,9 @@ def on_hard_cases(rates: pd.DataFrame) -> str:
     return "\n".join(lines)
 
 
-def _measure(cases: dict[str, Any], workspace: Path, method: str, draws: int, seed: int) -> xr.Dataset:
+def _measure(
+    cases: dict[str, Any], workspace: Path, method: str, draws: int, seed: int, **_: int
+) -> xr.Dataset:
     if method != "featrace":
         require("bench", f"Running the peer {method}")
     jobs = {case: partial(_run, case, method, draws, seed) for case in cases}
@@ -72,7 +82,7 @@ def _measure(cases: dict[str, Any], workspace: Path, method: str, draws: int, se
 def _run(case: str, method: str, draws: int, seed: int) -> dict[str, Any]:
     started, cells = time.process_time(), []
     for draw in range(draws):
-        drawn = (CASES | ON_PRICES)[case](stream(seed, case, draw))
+        drawn = (CASES | IMPERFECT | ON_PRICES)[case](stream(seed, case, draw))
         if method == "featrace":
             usage = drawn.usage(seed=draw // 10, n_jobs=1)
             pvalues = dict(enumerate(vote_pvalues(usage.data["pvalue"].values, usage.options)[0]))
@@ -83,16 +93,20 @@ def _run(case: str, method: str, draws: int, seed: int) -> dict[str, Any]:
 
 
 def _of_peer(method: str, drawn: Drawn, seed: int) -> dict[int, float]:
-    """It gets every output at once, classes and sites as indicator columns, and no word of groups."""
+    """It gets every output at once, classes and sites as indicator columns, and no word of groups.
+
+    It cannot take missing values, so it gets the rows in which the feature is known.
+    """
     if method == "kci" and len(drawn.labels) > KCI_ROWS:
         return {}
     n, given = len(drawn.labels), [*np.atleast_2d(drawn.labels.T), *drawn.given.values()]
     conditions = np.hstack([methods.as_columns(values) for values in given])
     chosen = [i for i in range(len(drawn.features)) if method != "kci" or i in KCI_FEATURES]
     test = {"kci": methods.kci_of_columns, "rcot": methods.rcot_of_columns}[method]
+    outputs, known = drawn.predictions.reshape(n, -1), ~np.isnan(drawn.features)
     with single_threaded_blas(), warnings.catch_warnings(action="ignore"):
         return {
-            i: test(drawn.features[i, :, None], drawn.predictions.reshape(n, -1), conditions, seed)
+            i: test(drawn.features[i, known[i], None], outputs[known[i]], conditions[known[i]], seed)
             for i in chosen
         }
 
@@ -107,4 +121,5 @@ def _of_diamonds() -> str | None:
 
 
 BUNDLED = Recipe("calibration-hard", 1, partial(_measure, CASES), lambda: None)
+CONDITIONING = Recipe("calibration-conditioning", 1, partial(_measure, IMPERFECT), lambda: None)
 PRICES = Recipe("calibration-prices", 1, partial(_measure, ON_PRICES), _of_diamonds)

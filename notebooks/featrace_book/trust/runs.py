@@ -51,8 +51,8 @@ def calibration_run(
     if not 1 / (1 + PEER_SHUFFLES) < alpha < 1:
         raise ValueError(f"alpha must lie between 1/{1 + PEER_SHUFFLES} and 1, not at {alpha}.")
     sizes = {"rows": rows, "null_draws": null_draws, "power_draws": power_draws}
-    # A new revision of featrace's tests does not outdate the peers' runs, which take hours.
-    revision = {} if method in PEERS else {"revision": REVISION}
+    # A new revision of featrace's tests outdates neither the peers' runs nor those of the paper's protocol.
+    revision = {"revision": REVISION} if method == "robust" else {}
     return obtain(
         CALIBRATION, {"method": method, **sizes, "alpha": alpha, "seed": seed, **revision}, reuse=reuse
     )

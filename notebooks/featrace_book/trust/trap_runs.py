@@ -103,18 +103,6 @@ def _saturation(study: Drawn, rng: np.random.Generator, analyse: Analyse) -> Tri
     return Trial(strong >= weak, larger <= smaller, _found(usage, "weak") and _found(usage, "strong"))
 
 
-def _binned(study: Drawn, rng: np.random.Generator, analyse: Analyse) -> Trial:
-    features, predictions, label = study
-    quartiles = pd.qcut(label, 4, labels=False)
-    return _before_and_after(analyse(features, predictions, quartiles), analyse(features, predictions, label))
-
-
-def _capped(study: Drawn, rng: np.random.Generator, analyse: Analyse) -> Trial:
-    features, predictions, label = study
-    below = label < label.max()
-    return _before_and_after(analyse(*study), analyse(features[below], predictions[below], label[below]))
-
-
 def _before_and_after(plain: Usage, repaired: Usage) -> Trial:
     return Trial(_found(plain, "unused"), _found(repaired, "unused"), _found(repaired, "used"))
 
@@ -127,8 +115,6 @@ TRIALS: dict[str, Callable[[Drawn, np.random.Generator, Analyse], Trial]] = {
     "wrong labels": partial(_noted, "tells the label"),
     "causes of the label": partial(_noted, "only given the label"),
     "p-values at their floor": _saturation,
-    "a binned label": _binned,
-    "a capped label": _capped,
 }
 
 
@@ -160,4 +146,4 @@ def _run(draw_study: Function, trap: str, studies: range, alpha: float, seed: in
     return {"trials": trials, "seconds": time.process_time() - started}
 
 
-TRAPS = Recipe("calibration-traps", 2, _measure, lambda: None, ("trust", "draw_study"))
+TRAPS = Recipe("calibration-traps", 3, _measure, lambda: None, ("trust", "draw_study"))

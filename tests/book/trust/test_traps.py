@@ -20,7 +20,6 @@ MAKERS = [
     "wrong_labels",
     "label_causes",
     "two_strengths",
-    "continuous_label",
 ]
 
 
@@ -67,7 +66,7 @@ def test_an_edited_trap_is_what_gets_counted(reader, monkeypatch):
 def test_the_notebooks_functions_can_be_sent_to_a_worker():
     own = book_function("trust", "draw_study")
     here, there = (
-        draw("a binned label", np.random.default_rng(0))
+        draw("wrong labels", np.random.default_rng(0))
         for draw in (own, cloudpickle.loads(cloudpickle.dumps(own)))
     )
     np.testing.assert_equal(here, there)
