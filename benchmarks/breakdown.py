@@ -14,8 +14,8 @@ from measuring import duration, median_seconds, table
 import featrace as ft
 from featrace.base.machine import single_threaded_blas
 from featrace.independence import chsic, cmiknn, familywise, grid, nulls, rcot
-from featrace.independence.grid import Rows
 from featrace.independence.kernels import class_products
+from featrace.independence.ranking import Rows
 from featrace.usage import analysis
 
 PROTOCOLS = ("robust", "paper")

@@ -17,12 +17,13 @@ from featrace.base.machine import compiled, in_threads
 from featrace.base.messages import with_progress
 from featrace.independence.chsic import robust_factor
 from featrace.independence.correlation import beside_pooled
-from featrace.independence.grid import MANY_ROWS, Block, gaps_of, in_parts, rank_features
+from featrace.independence.grid import MANY_ROWS, in_parts
 from featrace.independence.groups import SAMPLED_SHARE, Clusters, Sums
 from featrace.independence.kernel_test import VIEWS, TwoKernels, pooling_weight, with_trend
 from featrace.independence.kernels import by_pattern, stack
 from featrace.independence.nulls import beyond_draws, shuffles
 from featrace.independence.outcomes import GAPS_SHARE
+from featrace.independence.ranking import Block, gaps_of, rank_features
 from featrace.independence.settings import Settings
 from featrace.independence.strata import Conditions, slices
 from featrace.independence.variables import Pattern

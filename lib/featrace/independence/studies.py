@@ -9,8 +9,9 @@ import numpy as np
 
 from featrace.base.arguments import as_tuple, check_choice, check_seed
 from featrace.independence.chsic import PAPER_SHUFFLES
-from featrace.independence.grid import Grid, Rows, check_testable_rows, in_parts
+from featrace.independence.grid import Grid, in_parts
 from featrace.independence.outcomes import Outcome
+from featrace.independence.ranking import Rows, check_testable_rows
 from featrace.independence.registry import REGISTERED
 from featrace.independence.settings import PROTOCOLS, Settings
 from featrace.independence.strata import Conditions

@@ -14,7 +14,8 @@ from featrace.base.messages import listed
 from featrace.independence.allowances import FOR_MISFIT, FOR_PILES, FOR_ROUNDING
 from featrace.independence.continuous import LITTLE_LEFT
 from featrace.independence.correlation import fit_of
-from featrace.independence.grid import Grid, Rows, in_parts
+from featrace.independence.grid import Grid, in_parts
+from featrace.independence.ranking import Rows
 from featrace.independence.strata import Conditions, center_classes, class_sizes, stratify, used_rows
 from featrace.independence.studies import (
     conditions_of,
