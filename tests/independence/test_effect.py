@@ -17,7 +17,7 @@ LINKS = {
 def effects(link, n, rng):
     labels = scenarios.rare(n) | scenarios.balanced(n, 3) // 2
     x, s = link(rng.standard_normal(n), labels, rng.standard_normal(n))
-    data = ft.feature_usage({"x": x}, s, labels, tests=["rcot"], n_jobs=1).data
+    data = ft.feature_usage({"x": x}, s, labels, tests=["rcot"], classes=[0, 1], n_jobs=1).data
     return [data[name].item() for name in ("effect_low", "effect", "effect_high")]
 
 

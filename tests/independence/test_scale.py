@@ -54,5 +54,5 @@ def test_the_ways_of_a_long_table_change_nothing(monkeypatch):
     plain = ft.feature_usage(x, outputs, labels).data
     for module in (kernels, variables):
         monkeypatch.setattr(module, "UNCACHED_ROWS", 0)
-    monkeypatch.setattr(grid, "PART_VALUES", 2 * len(x))
+    monkeypatch.setattr(grid, "BATCH_VALUES", 2 * len(x))
     xr.testing.assert_allclose(ft.feature_usage(x, outputs, labels).data, plain)

@@ -43,7 +43,7 @@ def test_a_planted_shortcut_is_found_at_its_step():
         rng = np.random.default_rng(seed)
         x, predictions = rng.standard_normal((500, 20)), drifting(rng, 500)
         predictions[5 + seed : 25] += 0.4 * x[:, 7]
-        row = ft.feature_usage(x, predictions, scenarios.balanced(500)).summary().iloc[7]
+        row = ft.feature_usage(x, predictions, scenarios.balanced(500)).summary(full=True).iloc[7]
         errors += [row["onset"] - 5 - seed, row["until"] - 24]
     assert np.abs(errors).max() <= 2
 
@@ -63,7 +63,7 @@ def test_features_of_other_kinds_do_not_drown_a_shortcut():
 
 def test_the_summary_has_a_row_per_feature():
     usage = ft.feature_usage(*small_study(), steps=[0, 10, 20, 30], alpha=1e-4)
-    summary = usage.summary()
+    summary = usage.summary(full=True)
     assert summary["feature"].tolist() == ["used", "noise", "site"]
     assert summary["verdict"].tolist() == ["dependent", "not detected", "not detected"]
     assert summary["onset"].fillna(-1).tolist() == [20, -1, -1]
@@ -115,7 +115,7 @@ def test_the_onset_skips_what_an_untrained_network_shows():
         x, predictions = rng.standard_normal(500), drifting(rng, 500)
         predictions[:2] += 0.4 * x
         predictions[20:] += x
-        row = ft.feature_usage(x, predictions, scenarios.balanced(500)).summary().iloc[0]
+        row = ft.feature_usage(x, predictions, scenarios.balanced(500)).summary(full=True).iloc[0]
         assert row[["first", "onset", "until"]].tolist() == [0, 20, 29]
 
 
@@ -125,7 +125,7 @@ def test_a_weak_dependence_that_flickers_keeps_its_onset():
         rng = np.random.default_rng(seed)
         x, predictions = rng.standard_normal(500), rng.standard_normal((30, 500))
         predictions[5:] += 0.2 * x
-        row = ft.feature_usage(x, predictions, scenarios.balanced(500)).summary().iloc[0]
+        row = ft.feature_usage(x, predictions, scenarios.balanced(500)).summary(full=True).iloc[0]
         late.append(row["onset"] > row["first"])
     assert np.mean(late) <= 0.1
 
@@ -156,7 +156,7 @@ def histories():
         - (x["sex"] == "male")
     )
     usage = ft.feature_usage(x, predictions + rng.standard_normal((10, 2000)), labels)
-    return usage.summary(step_name="epoch").set_index("feature")
+    return usage.summary(step_name="epoch", full=True).set_index("feature")
 
 
 def test_an_early_dependence_shows_its_peak_and_its_end(histories):
@@ -183,7 +183,7 @@ def test_the_summary_says_which_way_and_toward_which_class(histories):
 
 def test_not_detected_says_what_the_data_still_allow(histories):
     x, noise = np.random.default_rng(0).standard_normal((2, 40))
-    few = ft.feature_usage(x, noise, scenarios.balanced(40)).summary().iloc[0]
+    few = ft.feature_usage(x, noise, scenarios.balanced(40)).summary(full=True).iloc[0]
     assert few["largest_allowed"] > 0.25 > 0.12 > histories.loc["idle", "largest_allowed"] > 0
     assert f"up to {few['largest_allowed']:.2f}" in few["sentence"]
 

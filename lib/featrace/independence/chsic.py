@@ -96,12 +96,12 @@ def paper(features: Sequence[Variable], strata: Strata, settings: Settings) -> T
 
         def statistics(active: np.ndarray, orders: np.ndarray) -> np.ndarray:
             ranks = np.diff(offsets)
-            rows, parts = np.repeat(active, ranks), bounds_of(ranks[active])
+            rows, cuts = np.repeat(active, ranks), bounds_of(ranks[active])
             a, sums = stacked[rows], np.zeros((2, active.sum(), len(orders)))
             for part, shift in zip(slices(bounds), shifts[:, rows], strict=True):
                 moved = by_row.take(orders[:, part].T, axis=0)  # one product serves all features and shuffles
                 products = a[:, part] @ moved.reshape(len(moved), -1)
-                _accumulate(products, np.ascontiguousarray(shift), parts, sums)
+                _accumulate(products, np.ascontiguousarray(shift), cuts, sums)
             return sums[0] + sums[1] ** 2 + constants[active, None]
 
         active = np.ones(len(operators), bool)
@@ -154,13 +154,13 @@ def _unshuffled_terms(a: np.ndarray, b: np.ndarray, leak: np.ndarray) -> tuple[n
 
 
 @compiled
-def _accumulate(products: np.ndarray, shift: np.ndarray, parts: np.ndarray, sums: np.ndarray) -> None:
+def _accumulate(products: np.ndarray, shift: np.ndarray, cuts: np.ndarray, sums: np.ndarray) -> None:
     """Add one class's squared products to sums[0]. The product of the two u is summed over the classes
     before it is squared, so it goes to sums[1]."""
     rank = shift.shape[1]
-    for f in range(len(parts) - 1):
-        for i in range(parts[f], parts[f + 1]):
-            corner = i == parts[f + 1] - 1
+    for f in range(len(cuts) - 1):
+        for i in range(cuts[f], cuts[f + 1]):
+            corner = i == cuts[f + 1] - 1
             for draw in range(sums.shape[2]):
                 total = 0.0
                 for j in range(rank - corner):

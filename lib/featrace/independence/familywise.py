@@ -17,7 +17,7 @@ from featrace.base.machine import compiled, in_threads
 from featrace.base.messages import with_progress
 from featrace.independence.chsic import robust_factor
 from featrace.independence.correlation import beside_pooled
-from featrace.independence.grid import MANY_ROWS, in_parts
+from featrace.independence.grid import MANY_ROWS, in_batches
 from featrace.independence.groups import SAMPLED_SHARE, Clusters, Sums
 from featrace.independence.kernel_test import VIEWS, TwoKernels, pooling_weight, with_trend
 from featrace.independence.kernels import by_pattern, stack
@@ -75,11 +75,11 @@ def _by_block(
     pvalues, favoured = np.ones((len(outputs), len(features))), []
     pooled = np.full(pvalues.shape, np.nan)
     by_rows: dict[int, list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = {}
-    # Each part draws the shuffles anew. With many rows that is most of the work, so the parts are larger.
+    # Each batch draws the shuffles anew. With many rows that is most of the work, so they are larger.
     n = len(outputs[0])
-    for part in in_parts(range(len(features)), n, 1 if n < MANY_ROWS else 4):
-        for block in rank_features([features[index] for index in part], conditions, seed).blocks:
-            members, strata = part[0] + block.members, block.rows.strata
+    for batch in in_batches(range(len(features)), n, 1 if n < MANY_ROWS else 4):
+        for block in rank_features([features[index] for index in batch], conditions, seed).blocks:
+            members, strata = batch[0] + block.members, block.rows.strata
             by_rows.setdefault(zlib.crc32(strata.rows.tobytes()), []).append(
                 (members, *_cells_and_maxima(block, outputs, settings))
             )
@@ -161,8 +161,8 @@ def _shuffled(block: Block, outputs: Sequence[np.ndarray], settings: Settings) -
             factors = [
                 np.ascontiguousarray(scales * make_factor(v.pattern).of(v).T, np.float32) for v in variables
             ]
-            parts = pool.map(partial(statistics, factors), range(-1, DRAWS // batch))
-            yield np.concatenate(list(parts), axis=-1)
+            by_draws = pool.map(partial(statistics, factors), range(-1, DRAWS // batch))
+            yield np.concatenate(list(by_draws), axis=-1)
 
 
 def _factor(pattern: Pattern) -> TwoKernels:

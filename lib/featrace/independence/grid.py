@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from featrace.independence.nulls import SMALLEST_PVALUE
 from featrace.independence.outcomes import Outcome, add_gaps, of_all_outputs
 from featrace.independence.ranking import FIXED_BY_GIVEN, Block, Rows, gaps_of, rank_features
 from featrace.independence.ranking import complete_rows as complete_rows
-from featrace.independence.registry import KERNEL_TESTS, Test, prepare_test, takes_groups
+from featrace.independence.registry import KERNEL_TESTS, prepare_test, takes_groups
 from featrace.independence.rounding import amounts_of, in_piles
 from featrace.independence.settings import Settings
 from featrace.independence.strata import Conditions
@@ -23,16 +23,65 @@ from featrace.independence.variables import Variable
 from featrace.inputs.columns import Column
 
 # A ranked value takes about 110 bytes, and twice that with ties. Each batch needs the outputs' factors anew.
-PART_VALUES = 3_000_000
+BATCH_VALUES = 3_000_000
 MANY_ROWS = 100_000
 Item = TypeVar("Item")
-Effects = Callable[[Variable], np.ndarray]
 
 
-def in_parts(features: Sequence[Item], rows: int, larger: int = 1) -> list[Sequence[Item]]:
-    """With few rows, more parts cost next to nothing, so they are smaller."""
-    size = max(larger * (PART_VALUES if rows >= MANY_ROWS else PART_VALUES // 3) // max(rows, 1), 1)
+def in_batches(features: Sequence[Item], rows: int, larger: int = 1) -> list[Sequence[Item]]:
+    """With few rows, more batches cost next to nothing, so they are smaller."""
+    size = max(larger * (BATCH_VALUES if rows >= MANY_ROWS else BATCH_VALUES // 3) // max(rows, 1), 1)
     return [features[start : start + size] for start in range(0, len(features), size)]
+
+
+class _BlockTests:
+    """The tests, the effects and the allowances of one block of features. They write into an outcome."""
+
+    def __init__(
+        self, block: Block, settings: Settings, amounts: np.ndarray | None, *, effects: bool
+    ) -> None:
+        self.block, self._settings, strata = block, settings, block.rows.strata
+        self._tests = {
+            index: prepare_test(name, block.variables, strata, settings)
+            for index, name in enumerate(settings.tests)
+            if strata.units is None or takes_groups(name)
+        }
+        self._effects = self._estimator if effects else None
+        self._allowances = Allowances(block.variables, block.rows.conditions, strata, amounts)
+
+    def test(self, outcome: Outcome, output: Variable) -> None:
+        block = self.block
+        testable = (block.varies & output.varies).any(axis=1)
+        members = block.members[testable]
+        outcome.reason[block.members[~testable]] = "the feature and the predictions vary in no common class"
+        pooled = block.pooled.pvalues(output) if self._tests and block.pooled else None
+        for index, test in self._tests.items():
+            statistics, pvalues = test(output)
+            if pooled is not None and self._settings.tests[index] in KERNEL_TESTS:
+                pvalues = beside_pooled(pvalues, pooled)
+            outcome.statistic[members, index] = statistics[testable]
+            outcome.pvalue[members, index] = np.maximum(pvalues[testable], SMALLEST_PVALUE)
+        if self._effects:
+            outcome.effect[members] = self._effects(output).T[testable]
+
+    def allow(self, outcome: Outcome, output: Variable, *, is_amount: bool) -> None:
+        """Raise the p-values and lower the effects, where :mod:`allowances` finds that it matters."""
+        tested = outcome.reason[self.block.members] == ""
+        allowance = self._allowances.of(output, is_amount=is_amount) if tested.any() else None
+        if allowance is None or not (matters := tested & (allowance.reason != "")).any():
+            return
+        members, effects = self.block.members[matters], outcome.effect[self.block.members]
+        beyond = allowance.pvalues(effects if self._effects else self._estimator(output).T)
+        outcome.pvalue[members] = np.maximum(outcome.pvalue[members], beyond[matters, None])
+        outcome.effect[members] = allowance.remaining(effects)[matters]
+        outcome.reason[members] = allowance.reason[matters].tolist()
+
+    @cached_property
+    def _estimator(self) -> Callable[[Variable], np.ndarray]:
+        variables, strata = self.block.variables, self.block.rows.strata
+        if strata.units is None:
+            return effect_estimator(variables, self._settings.workers)
+        return grouped_effects(variables, strata)
 
 
 class Grid:
@@ -53,33 +102,16 @@ class Grid:
     ) -> None:
         if settings.protocol == "paper" and not conditions.paper:
             conditions = replace(conditions, paper=True)
-        self.features, self.settings, self._conditions, self._effects = (
-            features,
-            settings,
-            conditions,
-            effects,
-        )
+        self.features, self.settings = features, settings
+        self._conditions, self._effects = conditions, effects
         self.ranked = rank_features(features, conditions, settings.seed, shared, settings.workers)
         self._ungrouped = np.array(
             [conditions.units is not None and not takes_groups(t) for t in settings.tests]
         )
         self._amounts = None if conditions.paper else amounts_of(conditions.label)
-        self._prepared = [self._prepare(block) for block in self.ranked.blocks]
+        self._blocks = [_BlockTests(b, settings, self._amounts, effects=effects) for b in self.ranked.blocks]
         self._with_gaps, flags = gaps_of(features if gaps else [], conditions)
         self._gaps = Grid(flags, conditions, settings, effects=effects, shared=shared) if flags else None
-
-    def _prepare(self, block: Block) -> tuple[dict[int, Test], Callable[[], Effects], Allowances]:
-        """The tests by their places. The effects are prepared at their first use, if they are not wanted."""
-        strata = block.rows.strata
-        tests = {
-            index: prepare_test(name, block.variables, strata, self.settings)
-            for index, name in enumerate(self.settings.tests)
-            if not self._ungrouped[index]
-        }
-        effects = cache(partial(_effects_of, block, self.settings.workers))
-        if self._effects:
-            effects()
-        return tests, effects, Allowances(block.variables, self._conditions, strata, self._amounts)
 
     def evaluate_all(self, outputs: np.ndarray, shares: np.ndarray | None = None) -> Outcome:
         """One outcome for (rows, outputs) scores, which have these ``shares`` of alpha, or equal ones."""
@@ -88,52 +120,30 @@ class Grid:
         if outputs.shape[1] == 1:
             return self.evaluate(Column(outputs[:, 0]))
         outcomes = [self.evaluate(Column(output), of_class=True) for output in outputs.T]
-        return of_all_outputs(
-            outcomes, np.ones(len(outcomes)) if shares is None else shares, self.settings.alpha
-        )
+        shares = np.ones(len(outcomes)) if shares is None else shares
+        return of_all_outputs(outcomes, shares, self.settings.alpha)
 
     def evaluate(self, output: Column, *, of_class: bool = False) -> Outcome:
         """``of_class`` says that the output is one class's score, and so no estimate of an amount."""
-        outcome, variables = self._untested(""), [block.rows.output(output) for block in self.ranked.blocks]
-        favoured = np.zeros(len(self.features), bool)
-        for block, variable, (tests, effects, _) in zip(
-            self.ranked.blocks, variables, self._prepared, strict=True
-        ):
+        outcome, favoured = self._untested(""), np.zeros(len(self.features), bool)
+        ranked = {tests: tests.block.rows.output(output) for tests in self._blocks}
+        for tests, variable in ranked.items():
             if variable.varies.any():
-                self._test(outcome, block, variable, tests, effects)
-                favoured[block.members] = block.favour_sampling(variable)
+                tests.test(outcome, variable)
+                favoured[tests.block.members] = tests.block.favour_sampling(variable)
             else:
-                _note_fixed(outcome, block.members, block.rows.why_fixed(output))
+                _note_fixed(outcome, tests.block.members, tests.block.rows.why_fixed(output))
         if self.settings.tests and (self._ungrouped.any() or favoured.any()):
             self._add_sampled(outcome, self._sampled.evaluate(output, of_class=of_class), favoured)
         if not self._conditions.paper:
-            self._allow(outcome, variables, is_amount=not of_class and self._is_amount(output))
+            is_amount = not of_class and self._is_amount(output)
+            for tests, variable in ranked.items():
+                tests.allow(outcome, variable, is_amount=is_amount)
             self._leave_out_piles(outcome, output)
         if self._gaps is not None:
             gaps = self._gaps.evaluate(output, of_class=of_class)
             add_gaps(outcome, self._with_gaps, gaps, self.settings.alpha)
         return outcome
-
-    def _test(
-        self,
-        outcome: Outcome,
-        block: Block,
-        output: Variable,
-        tests: dict[int, Test],
-        effects: Callable[[], Effects],
-    ) -> None:
-        testable = (block.varies & output.varies).any(axis=1)
-        members = block.members[testable]
-        outcome.reason[block.members[~testable]] = "the feature and the predictions vary in no common class"
-        pooled = block.pooled.pvalues(output) if tests and block.pooled else None
-        for index, test in tests.items():
-            statistics, pvalues = test(output)
-            if pooled is not None and self.settings.tests[index] in KERNEL_TESTS:
-                pvalues = beside_pooled(pvalues, pooled)
-            outcome.statistic[members, index] = statistics[testable]
-            outcome.pvalue[members, index] = np.maximum(pvalues[testable], SMALLEST_PVALUE)
-        if self._effects:
-            outcome.effect[members] = effects()(output).T[testable]
 
     def _add_sampled(self, outcome: Outcome, sampled: Outcome, favoured: np.ndarray) -> None:
         """The tests on one row of each group: those that know no groups, and all for ``favoured`` cells."""
@@ -150,23 +160,6 @@ class Grid:
         classes = self._conditions.label.levels
         return self._amounts is not None and not (classes and np.isin(output.values, classes).all())
 
-    def _allow(self, outcome: Outcome, outputs: list[Variable], *, is_amount: bool) -> None:
-        """Raise the p-values and lower the effects, where :mod:`allowances` finds that it matters."""
-        for block, output, (_, effects, allowances) in zip(
-            self.ranked.blocks, outputs, self._prepared, strict=True
-        ):
-            tested = outcome.reason[block.members] == ""
-            allowance = allowances.of(output, is_amount=is_amount) if tested.any() else None
-            if allowance is None or not (matters := tested & (allowance.reason != "")).any():
-                continue
-            members = block.members[matters]
-            found = outcome.effect[block.members] if self._effects else effects()(output).T
-            outcome.pvalue[members] = np.maximum(
-                outcome.pvalue[members], allowance.pvalues(found)[matters, None]
-            )
-            outcome.effect[members] = allowance.remaining(outcome.effect[block.members])[matters]
-            outcome.reason[members] = allowance.reason[matters].tolist()
-
     def _leave_out_piles(self, outcome: Outcome, output: Column) -> None:
         """Where a cap or the like matters, the other rows tell more than all rows do with an allowance."""
         matters = outcome.reason == FOR_ROUNDING
@@ -180,9 +173,8 @@ class Grid:
         label = self._conditions.label
         if self._amounts is None or not (piled := in_piles(self._amounts)).any():
             return None
-        conditions = replace(
-            self._conditions, label=Column(np.where(piled, np.nan, label.values), label.levels)
-        )
+        known = Column(np.where(piled, np.nan, label.values), label.levels)
+        conditions = replace(self._conditions, label=known)
         return Grid(self.features, conditions, self.settings, effects=self._effects, gaps=False)
 
     @cached_property
@@ -195,9 +187,8 @@ class Grid:
         """An outcome in which nothing is tested. A feature's own reason comes before ``reason``."""
         reasons = np.where(self.ranked.reasons == "", reason, self.ranked.reasons).astype(object)
         statistic, pvalue = np.full((2, len(reasons), len(self.settings.tests)), np.nan)
-        return Outcome(
-            statistic, pvalue, np.full((len(reasons), 3), np.nan), reasons, np.zeros(len(reasons), int)
-        )
+        effect = np.full((len(reasons), 3), np.nan)
+        return Outcome(statistic, pvalue, effect, reasons, np.zeros(len(reasons), int))
 
 
 def _note_fixed(outcome: Outcome, members: np.ndarray, why: str) -> None:
@@ -205,9 +196,3 @@ def _note_fixed(outcome: Outcome, members: np.ndarray, why: str) -> None:
     if why == FIXED_BY_GIVEN:  # they explain everything, which clears every other feature
         outcome.pvalue[members] = 1
         outcome.statistic[members] = outcome.effect[members] = 0
-
-
-def _effects_of(block: Block, workers: int) -> Effects:
-    if block.rows.strata.units is None:
-        return effect_estimator(block.variables, workers)
-    return grouped_effects(block.variables, block.rows.strata)

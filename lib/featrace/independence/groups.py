@@ -31,7 +31,7 @@ FEW_CARRIERS = 25  # the effective number of groups that hold a variable's sprea
 NEAR_COPIES = 0.85  # the share of a typical group's spread that its mean holds
 SAMPLED_SHARE = 0.75  # of alpha; that test then loses at most four points of power
 MOST_COLUMNS = 160  # beyond these, the classes are pooled and have no terms of their own
-PARTS = slice(0, 1), slice(1, None)  # of a factor: the trend, and the smooth kernel
+KERNELS = slice(0, 1), slice(1, None)  # of a factor: the trend, and the smooth kernel
 Side = tuple[np.ndarray, np.ndarray]  # the clusters' means, and the rows' deviations
 
 
@@ -99,7 +99,7 @@ class Clusters:
         """For two :meth:`split` factors: the four views between groups, then any within. None if empty."""
         sizes = np.diff(self.bounds)[self.classes]
         between = self.weights[:, None, None] * a[0][:, :, None] * b[0][:, None, :]
-        for i, j in product(PARTS, PARTS):
+        for i, j in product(KERNELS, KERNELS):
             lengths = (
                 self.by_class(self.weights * np.square(part).sum(axis=1))[self.classes]
                 for part in (a[0][:, i], b[0][:, j])
@@ -108,7 +108,7 @@ class Clusters:
             yield self._sums(between[:, i, j], np.multiply(*lengths) / sizes**2, sizes / (sizes - 1))
         if self.within_share:
             within = self.products(a[1], b[1]) / np.sqrt(self.rows)[:, None, None]
-            for i, j in product(PARTS, PARTS):
+            for i, j in product(KERNELS, KERNELS):
                 lengths = (self.add(np.square(part).sum(axis=1)) for part in (a[1][:, i], b[1][:, j]))
                 yield self._sums(
                     within[:, i, j],

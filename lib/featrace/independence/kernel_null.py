@@ -66,7 +66,7 @@ def classwise_test(
 
 
 def _shared_null(feature: Pattern, a: TwoKernels, output: Pattern, b: TwoKernels, settings: Settings) -> Null:
-    """That of two variables without ties serves every part of the features."""
+    """That of two variables without ties serves every batch of features."""
     if feature is output:
         return output.once((a, settings), lambda _: _null(feature, a, b, settings))
     return _null(feature, a, b, settings)
@@ -77,7 +77,7 @@ def _null(feature: Pattern, a: TwoKernels, b: TwoKernels, settings: Settings) ->
     shares, weight = view_shares(a, b), pooling_weight(a.bounds)
     views, limits = np.flatnonzero(shares), []
     for view in views[::-1]:  # the last is the likeliest to have no limit
-        if (weights := _limit_weights(a.parts[view // 2], b.parts[view % 2], weight)) is None:
+        if (weights := _limit_weights(a.kernels[view // 2], b.kernels[view % 2], weight)) is None:
             null = ShuffleNull(_shuffler(feature, a, b, views), settings.seed, shares[views])
             return lambda statistics: null.pvalues(statistics[:, views], settings)
         limits.append((view, weights))

@@ -41,7 +41,7 @@ class TwoKernels(Factor):
     untied_variance: np.ndarray
 
     @cached_property
-    def parts(self) -> tuple[Factor, Factor]:
+    def kernels(self) -> tuple[Factor, Factor]:
         return Factor(self.columns[:1], self.bounds), Factor(self.columns[1:], self.bounds)
 
 

@@ -20,7 +20,8 @@ class IndependenceResult:
     """The result of :func:`independence_test`.
 
     ``n`` counts the rows in which ``x`` is known, less those of classes too small to test. Where nothing
-    could be tested, ``statistic`` and ``pvalue`` are NaN and ``reason`` says why.
+    could be tested, ``statistic`` and ``pvalue`` are NaN and ``reason`` says why. It also says where the
+    result is about the gaps in ``x``, or allows for a rounded condition.
     """
 
     statistic: float
@@ -47,7 +48,7 @@ def independence_test(
     Parameters
     ----------
     x : (n,) numbers or categories
-        The feature. Rows where it is missing are left out.
+        The feature. Rows where it is missing are left out, and the robust protocol also tests whether it is.
     y : (n,) numbers or categories
         The model's output.
     given : (n,) classes of any type, floats for a continuous condition, or None

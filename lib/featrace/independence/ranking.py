@@ -1,4 +1,4 @@
-"""Ranking features and outputs given the conditions, in blocks of features that are known on the same rows."""
+"""Ranking features and outputs given the conditions, in blocks of features that share their rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -106,7 +106,7 @@ class RankedFeatures:
 
 
 def complete_rows(conditions: Conditions, seed: int) -> Rows:
-    """Those of every feature without gaps, for the parts of the features to share."""
+    """Those of every feature without gaps, for the batches of features to share."""
     return Rows(
         conditions, stratify(conditions.classes, used_rows(conditions, seed), seed, conditions.units), {}
     )

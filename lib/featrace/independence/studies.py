@@ -9,7 +9,7 @@ import numpy as np
 
 from featrace.base.arguments import as_tuple, check_choice, check_seed
 from featrace.independence.chsic import PAPER_SHUFFLES
-from featrace.independence.grid import Grid, in_parts
+from featrace.independence.grid import Grid, in_batches
 from featrace.independence.outcomes import Outcome
 from featrace.independence.ranking import Rows, check_testable_rows
 from featrace.independence.registry import REGISTERED
@@ -20,14 +20,8 @@ from featrace.inputs.study import Options, Study, read_classes
 
 _conditions: WeakKeyDictionary[Study, Conditions] = WeakKeyDictionary()
 CORRECTIONS = (None, "fdr")
-
-
 SMALLEST_ALPHA = 1e-6
-
-
-TRUE_CLASS_SHARE = (
-    0.8  # of alpha, where each class's score is tested too; it costs the true class's little power
-)
+TRUE_CLASS_SHARE = 0.8  # of alpha, where each class's score is tested too; it loses little power by that
 
 
 def read_options(
@@ -90,7 +84,7 @@ def output_shares(study: Study, count: int) -> np.ndarray:
 
 def feature_batches(study: Study) -> list[Study]:
     """The study cut into sets of features that can be ranked at once. No cell depends on the cut."""
-    batches = in_parts(list(study.features.items()), study.n)
+    batches = in_batches(list(study.features.items()), study.n)
     return [study] if len(batches) == 1 else [replace(study, features=dict(batch)) for batch in batches]
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
-import scipy  # which loads its parts on first use
+import scipy  # which loads its offers on first use
 from scipy import linalg
 
 from featrace.independence.splines import Splines, spline_curves
@@ -91,19 +91,19 @@ class Trend:
         offered, costs = map(np.array, zip(*candidates, strict=True))
         known = np.vstack([self.splines.lines.T, center_classes(columns, self.strata.bounds)]).T
         known = linalg.orth(known)
-        parts = center_classes(np.vstack([offered, target]), self.strata.bounds)
-        parts -= parts @ known @ known.T
-        parts, left, chosen = parts[:-1], parts[-1], []
+        offers = center_classes(np.vstack([offered, target]), self.strata.bounds)
+        offers -= offers @ known @ known.T
+        offers, left, chosen = offers[:-1], offers[-1], []
         sizes = np.square(offered).sum(axis=1)
         for _ in range(LEAVES):
-            norms = np.square(parts).sum(axis=1)
-            gains = np.where(norms > 1e-9 * sizes, (parts @ left) ** 2 / np.maximum(norms, 1e-300), 0)
+            norms = np.square(offers).sum(axis=1)
+            gains = np.where(norms > 1e-9 * sizes, (offers @ left) ** 2 / np.maximum(norms, 1e-300), 0)
             worth = -len(left) * np.log1p(-np.minimum(gains / max(left @ left, 1e-300), 1 - 1e-12)) - costs
             if worth.max() <= 0:
                 break
             chosen.append(worth.argmax())
-            unit = parts[chosen[-1]] / np.sqrt(norms[chosen[-1]])
-            left, parts = left - unit * (unit @ left), parts - np.outer(parts @ unit, unit)
+            unit = offers[chosen[-1]] / np.sqrt(norms[chosen[-1]])
+            left, offers = left - unit * (unit @ left), offers - np.outer(offers @ unit, unit)
         if not chosen:
             return []
         after = self._residuals(target, np.vstack([columns, offered[chosen]]), rest)
@@ -164,8 +164,8 @@ def _quadrants(
         tables = np.array([np.bincount(bins @ [size, 1], w, size**2) for w in (target[sample], None)], float)
         both = tables.reshape(2, size, size).cumsum(axis=1).cumsum(axis=2)
         first, second = both[:, :, -1:] - both, both[:, -1:] - both
-        parts = both, first, second, both[:, -1:, -1:] - both - first - second
-        gains = np.sum([total**2 / np.maximum(count, 1) for total, count in parts], axis=0)
+        corners = both, first, second, both[:, -1:, -1:] - both - first - second
+        gains = np.sum([total**2 / np.maximum(count, 1) for total, count in corners], axis=0)
         last = np.unravel_index(gains.argmax(), gains.shape)
         return gains.max(), [points[sample[bins[:, i] <= last[i]], pair[i]].max() for i in (0, 1)]
 

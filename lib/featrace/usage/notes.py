@@ -14,13 +14,10 @@ from featrace.base.messages import listed
 from featrace.independence.allowances import FOR_MISFIT, FOR_PILES, FOR_ROUNDING
 from featrace.independence.continuous import LITTLE_LEFT
 from featrace.independence.correlation import fit_of
-from featrace.independence.grid import Grid, in_parts
+from featrace.independence.grid import Grid, in_batches
 from featrace.independence.ranking import Rows
 from featrace.independence.strata import Conditions, center_classes, class_sizes, stratify, used_rows
-from featrace.independence.studies import (
-    conditions_of,
-    settings_of,
-)
+from featrace.independence.studies import conditions_of, settings_of
 from featrace.independence.variables import MOST_LEVELS
 from featrace.inputs.columns import Column
 from featrace.inputs.labels import SMALLEST_CLASS, odd_labels
@@ -349,7 +346,8 @@ def _on_dependence_given_label_only(study: Study, data: xr.Dataset) -> Iterator[
     settings = replace(settings_of(study.options), tests=("rcot",), protocol="robust")
     with single_threaded_blas():
         grids = (
-            Grid(part, conditions, settings, effects=False) for part in in_parts([*flagged.values()], study.n)
+            Grid(part, conditions, settings, effects=False)
+            for part in in_batches([*flagged.values()], study.n)
         )
         pvalues = np.fmin.reduce(
             np.hstack([[grid.evaluate(Column(s)).pvalue[:, 0] for s in outputs.T] for grid in grids])

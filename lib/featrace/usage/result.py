@@ -20,7 +20,7 @@ from featrace.usage import dataset, directions
 from featrace.usage.notes import Note, notes_of
 from featrace.usage.sharing import aggregates, with_rare_names_hidden
 from featrace.usage.storage import write_dataset
-from featrace.usage.summary import effects_by_class, named_at_last_step, run_pvalues, summarise
+from featrace.usage.summary import MAIN_COLUMNS, effects_by_class, named_at_last_step, run_pvalues, summarise
 from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, share_found
 
 if TYPE_CHECKING:
@@ -90,7 +90,8 @@ class Usage:
     def to_frame(self) -> pd.DataFrame:
         """A row per step and feature: verdict, reason, n, the effect with its 95% interval, and p-values.
 
-        ``p_<test>`` is never corrected. With a correction, ``q_<test>`` is the value that was voted on.
+        ``reason`` says why a cell is untestable, or that it is about the feature's gaps, or what its tests
+        allow for. ``p_<test>`` is never corrected. With a correction, ``q_<test>`` is what was voted on.
         """
         columns = ["verdict", "reason", "n", "effect", "effect_low", "effect_high"]
         frame = self.data[columns].to_dataframe(dataset.CELL)[columns].reset_index()
@@ -142,7 +143,8 @@ class Usage:
             Whether to give all of these columns. By default there are the verdict, the onset, the effect
             with its interval, the p-value and the sentence.
         """
-        return summarise(self.data, self._run_pvalues, self._directions, step_name)
+        table = summarise(self.data, self._run_pvalues, self._directions, step_name)
+        return table if full else table[MAIN_COLUMNS]
 
     def by_class(self, step: Step | None = None) -> pd.DataFrame:
         """A row per feature and class: the effect at one step, with its interval.

@@ -6,9 +6,7 @@ import numpy as np
 
 from featrace.independence.chsic import PAPER_SHUFFLES
 from featrace.independence.nulls import ENOUGH_HITS, STAGES
-from featrace.independence.studies import (
-    settings_of,
-)
+from featrace.independence.studies import settings_of
 from featrace.usage.dataset import corrected
 from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT, UNTESTABLE, share_found, vote

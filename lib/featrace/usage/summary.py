@@ -15,13 +15,7 @@ from featrace.independence.familywise import familywise_pvalues
 from featrace.independence.grid import Grid
 from featrace.independence.outcomes import ALLOWING, BY_GAPS
 from featrace.independence.strata import center_classes
-from featrace.independence.studies import (
-    conditions_of,
-    feature_batches,
-    grid_of,
-    output_shares,
-    settings_of,
-)
+from featrace.independence.studies import conditions_of, feature_batches, grid_of, output_shares, settings_of
 from featrace.independence.variables import Variable
 from featrace.inputs.columns import Column
 from featrace.inputs.study import Study
@@ -35,6 +29,8 @@ from featrace.usage.verdicts import (
     reason_holds,
     vote_pvalues,
 )
+
+MAIN_COLUMNS = ["feature", "verdict", "onset", "effect", "effect_low", "effect_high", "pvalue", "sentence"]
 
 
 def run_pvalues(data: xr.Dataset) -> np.ndarray:
@@ -137,8 +133,8 @@ def named_at_last_step(data: xr.Dataset) -> str:
 
 def _stretches(steps: np.ndarray, flagged: np.ndarray, stretch: np.ndarray) -> str:
     """As in "0 to 3, 20 to 40"."""
-    parts = (steps[flagged & (stretch == each)] for each in np.unique(stretch[flagged]))
-    return ", ".join(f"{part[0]} to {part[-1]}" if len(part) > 1 else str(part[0]) for part in parts)
+    found = (steps[flagged & (stretch == each)] for each in np.unique(stretch[flagged]))
+    return ", ".join(f"{each[0]} to {each[-1]}" if len(each) > 1 else str(each[0]) for each in found)
 
 
 def _sentence(row: Any, unit: str, several: bool, start: object) -> str:
@@ -180,8 +176,8 @@ def effects_by_class(study: Study, scores: np.ndarray) -> pd.DataFrame:
     """For one step's (n, outputs) scores. A continuous label, or several labels, make a single class,
     ``"all"``.
     """
-    if len(parts := feature_batches(study)) > 1:
-        return pd.concat([effects_by_class(part, scores) for part in parts], ignore_index=True)
+    if len(batches := feature_batches(study)) > 1:
+        return pd.concat([effects_by_class(batch, scores) for batch in batches], ignore_index=True)
     classes = study.label.levels if not study.multilabel else None
     codes = study.label.values if classes else np.zeros(study.n)
     if np.isnan(scores).any():  # a diverged step is untestable as a whole
