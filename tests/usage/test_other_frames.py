@@ -20,7 +20,7 @@ same = pd.testing.assert_frame_equal
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    for module, name in [(grid, "PART_VALUES"), (pricing, "KEPT_VALUES")]:
+    for module, name in [(grid, "BATCH_VALUES"), (pricing, "KEPT_VALUES")]:
         monkeypatch.setattr(module, name, 0)
     monkeypatch.setattr(pricing, "FEWEST_KEPT", 3)
 

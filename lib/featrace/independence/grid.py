@@ -14,7 +14,6 @@ from featrace.independence.groups import SAMPLED_SHARE, grouped_effects
 from featrace.independence.nulls import SMALLEST_PVALUE
 from featrace.independence.outcomes import Outcome, add_gaps, of_all_outputs
 from featrace.independence.ranking import FIXED_BY_GIVEN, Block, Rows, gaps_of, rank_features
-from featrace.independence.ranking import complete_rows as complete_rows
 from featrace.independence.registry import KERNEL_TESTS, prepare_test, takes_groups
 from featrace.independence.rounding import amounts_of, in_piles
 from featrace.independence.settings import Settings

@@ -6,7 +6,8 @@ import numpy as np
 
 from featrace.base.arguments import check_choice, check_seed
 from featrace.base.machine import cores, single_threaded_blas
-from featrace.independence.grid import Grid, check_testable_rows
+from featrace.independence.grid import Grid
+from featrace.independence.ranking import check_testable_rows
 from featrace.independence.registry import REGISTERED, TestName
 from featrace.independence.settings import PROTOCOLS, Settings
 from featrace.independence.strata import Conditions

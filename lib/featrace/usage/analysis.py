@@ -10,8 +10,8 @@ from featrace.base.jobs import cluster_threads, on_cluster, run_jobs
 from featrace.base.machine import read_workers, single_threaded_blas
 from featrace.base.messages import with_progress
 from featrace.costs.answers import graded, stacked
-from featrace.independence.grid import Rows, complete_rows
 from featrace.independence.outcomes import Outcome, joined
+from featrace.independence.ranking import Rows, complete_rows
 from featrace.independence.registry import DEFAULT_VOTE, TestName
 from featrace.independence.studies import (
     check_testable,
