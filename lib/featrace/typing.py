@@ -31,6 +31,7 @@ FilePath: TypeAlias = str | PathLike[str]
 
 ProtocolName: TypeAlias = Literal["robust", "paper"]
 Correction: TypeAlias = Literal["fdr"] | None
+Missing: TypeAlias = Literal["test", "omit"]
 Task: TypeAlias = Literal["auto", "classification", "regression", "multilabel"]
 #: What a map shows: how many tests reject, or the effect.
 Shown: TypeAlias = Literal["tests", "effect"]

@@ -102,7 +102,9 @@ def test_a_result_says_that_it_is_the_gap(values):
     assert row["effect_low"] > 0.3 and row["shift"] == pytest.approx(2, abs=0.3)
     assert "depend on whether 'lab' is missing" in row["sentence"]
     assert "'lab' is whether the value is missing" in repr(usage)
-    assert ft.feature_usage(*with_gaps(values), protocol="paper").to_frame()["verdict"][0] != "dependent"
+    for options in ({"protocol": "paper"}, {"missing": "omit"}):
+        alone = ft.feature_usage(*with_gaps(values), **options)
+        assert "dependent" not in (alone.to_frame()["verdict"][0], alone.summary()["verdict"][0])
 
 
 def as_arguments(drawn):

@@ -84,10 +84,7 @@ class _BlockTests:
 
 
 class Grid:
-    """Features, prepared for the tests of ``settings``. :meth:`evaluate` may run on several threads.
-
-    With ``gaps``, it is also tested whether a feature's value is missing.
-    """
+    """Features, prepared for the tests of ``settings``. :meth:`evaluate` may run on several threads."""
 
     def __init__(
         self,
@@ -96,7 +93,6 @@ class Grid:
         settings: Settings,
         *,
         effects: bool = True,
-        gaps: bool = True,
         shared: Rows | None = None,
     ) -> None:
         if settings.protocol == "paper" and not conditions.paper:
@@ -109,7 +105,7 @@ class Grid:
         )
         self._amounts = None if conditions.paper else amounts_of(conditions.label)
         self._blocks = [_BlockTests(b, settings, self._amounts, effects=effects) for b in self.ranked.blocks]
-        self._with_gaps, flags = gaps_of(features if gaps else [], conditions)
+        self._with_gaps, flags = gaps_of(features, conditions)
         self._gaps = Grid(flags, conditions, settings, effects=effects, shared=shared) if flags else None
 
     def evaluate_all(self, outputs: np.ndarray, shares: np.ndarray | None = None) -> Outcome:
@@ -173,14 +169,14 @@ class Grid:
         if self._amounts is None or not (piled := in_piles(self._amounts)).any():
             return None
         known = Column(np.where(piled, np.nan, label.values), label.levels)
-        conditions = replace(self._conditions, label=known)
-        return Grid(self.features, conditions, self.settings, effects=self._effects, gaps=False)
+        conditions = replace(self._conditions, label=known, gaps=False)
+        return Grid(self.features, conditions, self.settings, effects=self._effects)
 
     @cached_property
     def _sampled(self) -> "Grid":
         """Its seed is fixed, so that no verdict can be had by trying seeds."""
-        conditions, settings = replace(self._conditions, sampled=True), replace(self.settings, seed=0)
-        return Grid(self.features, conditions, settings, effects=False, gaps=False)
+        conditions = replace(self._conditions, sampled=True, gaps=False)
+        return Grid(self.features, conditions, replace(self.settings, seed=0), effects=False)
 
     def _untested(self, reason: str) -> Outcome:
         """An outcome in which nothing is tested. A feature's own reason comes before ``reason``."""

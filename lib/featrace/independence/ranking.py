@@ -170,7 +170,7 @@ def check_testable_rows(conditions: Conditions, seed: int, argument: str) -> Non
 
 def gaps_of(features: Sequence[Column], conditions: Conditions) -> tuple[np.ndarray, list[Column]]:
     """The places of the features with enough missing values to test, and a flag for each one's."""
-    if conditions.paper:
+    if conditions.paper or not conditions.gaps:
         return np.zeros(0, int), []
     counts = np.array([np.count_nonzero(feature.missing & conditions.complete) for feature in features])
     places = np.flatnonzero(counts >= SMALLEST_CLASS)

@@ -20,7 +20,8 @@ PAPER_ROWS = 1000
 class Conditions:
     """The label, further variables to condition on, and ids of rows that belong together.
 
-    Where ``sampled``, and under the ``paper``'s protocol, one row stands for each group.
+    Where ``sampled``, and under the ``paper``'s protocol, one row stands for each group. With ``gaps``, the
+    default protocol also tests whether a feature's value is missing.
     """
 
     label: Column
@@ -28,6 +29,7 @@ class Conditions:
     groups: Column | None = None
     sampled: bool = False
     paper: bool = False
+    gaps: bool = True
 
     @cached_property
     def units(self) -> np.ndarray | None:

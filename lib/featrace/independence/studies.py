@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, get_args
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,6 +17,7 @@ from featrace.independence.settings import PROTOCOLS, Settings
 from featrace.independence.strata import Conditions
 from featrace.inputs.columns import Column
 from featrace.inputs.study import Options, Study, read_classes
+from featrace.typing import Missing
 
 _conditions: WeakKeyDictionary[Study, Conditions] = WeakKeyDictionary()
 CORRECTIONS = (None, "fdr")
@@ -25,7 +26,14 @@ TRUE_CLASS_SHARE = 0.8  # of alpha, where each class's score is tested too; it l
 
 
 def read_options(
-    tests: Any, alpha: Any, protocol: Any, correction: Any, seed: Any, output: Any, classes: Any
+    tests: Any,
+    alpha: Any,
+    protocol: Any,
+    correction: Any,
+    seed: Any,
+    output: Any,
+    classes: Any,
+    missing: Any = "test",
 ) -> Options:
     names = as_tuple(tests)
     for name in names:
@@ -34,6 +42,7 @@ def read_options(
         raise ValueError(f"tests must name one or more tests, each of them once, not {tests!r}.")
     check_choice("protocol", protocol, PROTOCOLS)
     check_choice("correction", correction, CORRECTIONS)
+    check_choice("missing", missing, get_args(Missing))
     if not isinstance(alpha, Real) or not SMALLEST_ALPHA <= float(alpha) < 1:
         raise ValueError(f"alpha must be a number from {SMALLEST_ALPHA} to below 1, not {alpha!r}.")
     if output is not None and not (isinstance(output, str) and output == "all"):
@@ -41,7 +50,14 @@ def read_options(
         if not output:
             raise ValueError("output must be None, 'all', a class or a list of classes, but is empty.")
     options = Options(
-        names, float(alpha), protocol, correction, check_seed(seed), output, read_classes(classes)
+        names,
+        float(alpha),
+        protocol,
+        correction,
+        check_seed(seed),
+        output,
+        read_classes(classes),
+        missing=missing,
     )
     if (
         not settings_of(options).extrapolate
@@ -66,8 +82,9 @@ def conditions_of(study: Study) -> Conditions:
     """Made once for each study, since crossing the conditions takes a pass over all rows."""
     if study not in _conditions:
         label, *others = _label_columns(study) if study.multilabel else [study.label]
-        given, paper = [*study.given.values(), *others], study.options.protocol == "paper"
-        _conditions[study] = Conditions(label, given, study.groups, paper=paper)
+        given = [*study.given.values(), *others]
+        paper, gaps = study.options.protocol == "paper", study.options.missing == "test"
+        _conditions[study] = Conditions(label, given, study.groups, paper=paper, gaps=gaps)
     return _conditions[study]
 
 

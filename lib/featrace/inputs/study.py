@@ -51,6 +51,7 @@ class Options:
     revision: int = REVISION
     multilabel: bool = False
     declared: tuple[Any, ...] | None = None
+    missing: str = "test"
 
 
 def plain_options(seed: int, classes: Values | None = None) -> Options:

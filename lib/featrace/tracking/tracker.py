@@ -39,6 +39,7 @@ from featrace.typing import (
     Features,
     FilePath,
     Metric,
+    Missing,
     Names,
     OutputChoice,
     Outputs,
@@ -72,7 +73,7 @@ class Tracker:
         Of the held-out rows, as for :func:`feature_usage`.
     path : path, optional
         The folder that keeps the run. Without one, it stays in memory.
-    tests, alpha, protocol, correction, given, groups, seed, output, classes, task, n_jobs
+    tests, alpha, protocol, correction, given, groups, seed, output, classes, task, missing, n_jobs
         As for :func:`feature_usage`.
     metric : optional
         With a metric of :func:`reliance`, :meth:`log` gives each step's harms and costs too.
@@ -104,10 +105,11 @@ class Tracker:
         output: OutputChoice = None,
         classes: Values | None = None,
         task: Task = "auto",
+        missing: Missing = "test",
         n_jobs: int | None = None,
         metric: Metric | None = None,
     ) -> None:
-        options = read_options(tests, alpha, protocol, correction, seed, output, classes)
+        options = read_options(tests, alpha, protocol, correction, seed, output, classes, missing)
         workers = read_workers(n_jobs)
         self.path = None if path is None else local_path(path).absolute()
         self._study = read_study(features, labels, given, groups, task, options)

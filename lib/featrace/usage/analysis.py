@@ -24,7 +24,17 @@ from featrace.independence.studies import (
 from featrace.inputs.run import read_predictions
 from featrace.inputs.scores import all_scores
 from featrace.inputs.study import Study
-from featrace.typing import Correction, Features, Names, OutputChoice, Predictions, ProtocolName, Task, Values
+from featrace.typing import (
+    Correction,
+    Features,
+    Missing,
+    Names,
+    OutputChoice,
+    Predictions,
+    ProtocolName,
+    Task,
+    Values,
+)
 from featrace.usage import dataset
 from featrace.usage.notes import with_notes, write_notes
 from featrace.usage.result import Usage
@@ -46,6 +56,7 @@ def feature_usage(
     output: OutputChoice = None,
     classes: Values | None = None,
     task: Task = "auto",
+    missing: Missing = "test",
     n_jobs: int | None = None,
 ) -> Usage:
     """Test at each step whether the predictions depend on each feature, given the label.
@@ -103,6 +114,9 @@ def feature_usage(
     task : "auto", "classification", "regression" or "multilabel"
         "auto" takes numbers as amounts unless they repeat as classes do, or are whole and number a model's
         classes. All else is classes.
+    missing : "test" or "omit"
+        "test" also tests whether a feature's value is missing, since a model can read that. "omit" tests the
+        values alone, as the paper's protocol always does. It suits notes that the model never saw.
     n_jobs : int, optional
         Threads; all cores by default. Results do not depend on it, nor on a :func:`cluster`.
 
@@ -123,7 +137,7 @@ def feature_usage(
     0    size     dependent
     1   noise  not detected
     """
-    options = read_options(tests, alpha, protocol, correction, seed, output, classes)
+    options = read_options(tests, alpha, protocol, correction, seed, output, classes, missing)
     workers = read_workers(n_jobs)
     if labels is None:
         raise ValueError("labels must hold one value per row. For tests without a label, pass zeros.")

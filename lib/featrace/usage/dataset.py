@@ -142,7 +142,8 @@ def corrected(data: xr.Dataset, correction: str | None) -> np.ndarray:
 
 
 def options_of(data: xr.Dataset) -> Options:
-    stored: dict[str, Any] = {"revision": 1} | json.loads(data.attrs["options"])  # format 1 had no other
+    # Files that lack these options were made that way.
+    stored: dict[str, Any] = {"revision": 1, "missing": "omit"} | json.loads(data.attrs["options"])
     return Options(**{name: _as_tuples(value) for name, value in stored.items()})
 
 

@@ -15,7 +15,7 @@ from featrace.independence.allowances import FOR_MISFIT, FOR_PILES, FOR_ROUNDING
 from featrace.independence.continuous import LITTLE_LEFT
 from featrace.independence.correlation import fit_of
 from featrace.independence.grid import Grid, in_batches
-from featrace.independence.ranking import Rows
+from featrace.independence.ranking import Rows, gaps_of
 from featrace.independence.strata import Conditions, center_classes, class_sizes, stratify, used_rows
 from featrace.independence.studies import conditions_of, settings_of
 from featrace.independence.variables import MOST_LEVELS
@@ -279,7 +279,8 @@ def _on_features(study: Study) -> Iterator[Note]:
     features = study.features.items()
     gaps = [name for name, column in features if column.missing.any()]
     if gaps:
-        also = "" if study.options.protocol == "paper" else " The gaps have a test of their own."
+        tested = len(gaps_of([study.features[name] for name in gaps], conditions_of(study))[0])
+        also = " The gaps have a test of their own." if tested else ""
         yield Note(
             f"Rows with a missing value are left out for {listed(gaps)}; n counts the others.{also}",
             "gaps",
