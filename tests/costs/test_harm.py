@@ -180,7 +180,7 @@ def test_a_rare_flag_comes_first_among_a_thousand_classes(hit_classes):
 
 def test_a_noisy_estimate_does_not_beat_a_sure_one():
     row, y = np.arange(4000), np.arange(4000) % 2
-    features = {"few": row >= 3988, "many": row < 2000}
+    features = {"few": row >= 3920, "many": row < 2000}
     wrong = np.where(features["few"], row // 2 % 2 == 0, row // 2 % 10 < np.where(features["many"], 3, 1))
     table = ft.reliance(features, y ^ wrong, y).summary()
     assert table["feature"].tolist() == ["many", "few"] and table["harm"][1] > table["harm"][0]
@@ -206,3 +206,14 @@ def test_a_model_that_never_varies_harms_nobody():
         (np.linspace(0, 1, 4000) + 0.1, np.linspace(0, 1, 4000)),
     ]:
         assert not (ft.reliance(features, predictions, labels).to_frame()["harm_low"] > 0).any()
+
+
+def test_the_worst_of_many_equal_groups_does_not_look_bad():
+    def world(rng):
+        y = np.arange(1200) % 2
+        return {"site": rng.integers(20, size=1200).astype(str)}, predicted(rng, y, 0.8), y, {}
+
+    found = draws(world, 30)
+    assert (found["harm_others_rate"] - found["harm_group_rate"]).mean() > 0.14 and found[
+        "harm"
+    ].mean() < 0.06

@@ -82,7 +82,7 @@ def compare(
     -------
     DataFrame
         A row per feature. ``harm_a`` and ``harm_b`` are the harms, of ``harm_group_a`` and ``harm_group_b``.
-        ``harm_differs`` if some group's interval in every run of one side is apart from those of the other.
+        ``harm_differs`` if the gap of some group has changed by more than chance.
         ``reversed`` says that b surely harms a group that a favoured: a remedy has overshot.
 
         The metric is ``score_a`` and ``score_b``. The costs have ``cost_a``, ``cost_b``, ``cost_difference``,
@@ -172,9 +172,9 @@ def _price_columns(runs: list[Run], design: Design, names: list[Name], metric: M
     variance, reasons, harms = np.zeros(len(names)), [problem] * len(names), []
     for at in with_progress(range(len(names)), "Pricing"):
         found = [] if problem else [next(each) for each in priced if not isinstance(each, str)]
-        harms.append(harm_changes(found[: design.a], found[design.a :]))
+        harms.append(harm_changes(found, design, len(names)))
         influence = np.zeros(1)
-        for index, (feature, _, score, result) in enumerate(found):
+        for index, (feature, _, _, score, result) in enumerate(found):
             scores[index, at], reasons[at] = score[0], reasons[at] or feature.reason
             if result and feature.weights and feature.weights.answerable:
                 costs[index, at] = sign * (result.plain - result.reweighted)[0]

@@ -1,7 +1,7 @@
 """Whether two sets of runs differ by more than the draw of the rows and of the seeds explains."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import mode
 
 import numpy as np
@@ -27,7 +27,9 @@ class Design:
         """Each run's weight in the difference."""
         return np.r_[np.full(self.a, 1 / self.a), np.full(self.b, -1 / self.b)]
 
-    def judge(self, values: np.ndarray, row_variance: np.ndarray, row_freedom: int) -> dict[str, np.ndarray]:
+    def judge(
+        self, values: np.ndarray, row_variance: np.ndarray, row_freedom: int | np.ndarray
+    ) -> dict[str, np.ndarray]:
         """Columns for (runs, features) values, by Welch's t."""
         a, b = values[: self.a], values[self.a :]
         sources = [(row_variance, row_freedom), *self._seed_variances(a, b)]
@@ -60,22 +62,36 @@ class Design:
         return [(side.var(axis=0, ddof=1) * (1 / len(side) + borrowed), len(side) - 1) for side in several]
 
 
-def harm_changes(a: Sequence[Found], b: Sequence[Found]) -> dict[str, object]:
-    """One feature's columns on harm, from the runs of each side."""
+def harm_changes(runs: Sequence[Found], design: Design, features: int) -> dict[str, object]:
+    """The columns on harm for one of so many ``features``."""
     columns: dict[str, object] = {}
-    for side, runs in {"a": a, "b": b}.items():
-        worst = [each for run in runs if (each := run.feature.subgroups.worst(run.gaps))]
+    for side, own in {"a": runs[: design.a], "b": runs[design.a :]}.items():
+        worst = [each for run in own if (each := run.feature.subgroups.worst(run.gaps))]
         columns[f"harm_{side}"] = np.mean([each["harm"][0] for each in worst] or np.nan)
         columns[f"harm_group_{side}"] = mode([each["harm_group"][0] for each in worst] or [""])
-    if len({(run.gaps.label.tobytes(), run.gaps.level.tobytes()) for run in [*a, *b]}) != 1:
+    if len({(run.gaps.label.tobytes(), run.gaps.level.tobytes()) for run in runs}) != 1:
         return columns | {"harm_differs": False, "reversed": False}
+    limits = np.array([[run.gaps.inside - run.gaps.outside, run.gaps.low, run.gaps.high] for run in runs])[
+        ..., 0
+    ]
     (gap_a, low_a, high_a), (_, low_b, high_b) = (
-        np.hstack(
-            [[run.gaps.inside - run.gaps.outside, run.gaps.low, run.gaps.high] for run in runs]
-        ).reshape(3, len(runs), -1)
-        for runs in (a, b)
+        limits[: design.a].mean(axis=0),
+        limits[design.a :].mean(axis=0),
     )
-    apart = (low_a.min(axis=0) > high_b.max(axis=0)) | (low_b.min(axis=0) > high_a.max(axis=0))
+    assumed = runs[0].gaps.assumed
+    apart = ((low_a > high_b) | (low_b > high_a))[assumed].any()
+    pvalues = _paired_pvalues(runs, design, limits[:, 0, ~assumed]) * (features if design.correction else 1)
     # A gap and its upper limit add up to less than zero where it lies a standard error below zero.
-    favoured = (gap_a + high_a).mean(axis=0) < 0
-    return columns | {"harm_differs": apart.any(), "reversed": (favoured & (low_b.mean(axis=0) > 0)).any()}
+    overshot = (gap_a + high_a < 0) & (low_b > 0)
+    return columns | {"harm_differs": apart or (pvalues < LEVEL).any(), "reversed": overshot.any()}
+
+
+def _paired_pvalues(runs: Sequence[Found], design: Design, gaps: np.ndarray) -> np.ndarray:
+    """Of the change in each of the (runs, groups) seen gaps, allowing for their number."""
+    changes = np.tensordot(design.contrast, [run.errors.values for run in runs], 1)
+    _, variance, n = runs[0].feature.subgroups.seen_sides(changes)[..., 0].swapaxes(0, 1)
+    # A small group may show no change by chance, so it counts as if one more row had the largest.
+    variance = ((variance.max(axis=0) + (changes**2).max() / n) / n).sum(axis=0)
+    judged = replace(design, correction=None).judge(gaps, variance, np.maximum(n.min(axis=0) - 1, 1))
+    mirrored = len(runs[0].feature.subgroups.levels) == 2  # A flag's two gaps are one.
+    return judged["pvalue"] * gaps.shape[1] / (1 + mirrored)

@@ -38,7 +38,7 @@ class Subgroups:
         self._views = [Contrasts(self.levels, strata, target, pooled=each) for each in (False, True)]
         self.by_class, self._names = self._views[0], self.levels.names
         self._unseen = Unseen(self.by_class, strata, target)
-        if len(features) == 1 and (other := _second_cut(*features.values(), self.levels)):
+        if len(features) == 1 and (other := _second_cut(features[self.features[0]], self.levels)):
             pooled = self._many_classes or not target.study.label.categorical
             self._views.append(Contrasts(other, strata, target, pooled=pooled))
             self._names = self._names + other.names
@@ -60,19 +60,24 @@ class Subgroups:
         # Where nothing varies, an interval has no width, and a rounding error must not pass for a harm.
         return gaps._replace(low=gaps.low - 1e-7 * (1 if errors.binary else gaps.outside))
 
+    def seen_sides(self, values: np.ndarray, *, binary: bool = False) -> np.ndarray:
+        """:meth:`Contrasts.sides` of the groups that are seen, which come first in :meth:`gaps`."""
+        return np.concatenate(
+            [view.sides(values, binary=binary)[:, :, view.seen] for view in self._views], axis=2
+        )
+
     def _seen_gaps(self, errors: RowErrors, tail: float) -> Gaps:
-        sides, groups = [], []
+        groups = []
         for view in self._views:
-            second_cut, count = view.levels is not self.levels, np.count_nonzero(view.seen)
-            minor = second_cut or (self._many_classes and not view.pooled)
+            second_cut, count = view.levels is not self.levels, int(view.seen.sum())
             label = np.full(count, ANY_LABEL) if view.pooled else view.label[view.seen]
             level = view.level[view.seen] + second_cut * len(self.levels)
-            groups.append((label, level, np.full(count, minor), np.full(count, tail / max(count, 1))))
-            sides.append(view.sides(errors.values, binary=errors.binary)[:, :, view.seen])
+            minor = np.full(count, second_cut or (self._many_classes and not view.pooled))
+            groups.append((label, level, minor, np.full(count, tail / max(count, 1))))
         label, level, minor, tails = map(np.concatenate, zip(*groups, strict=True))
-        both = np.concatenate(sides, axis=2)
-        low, high = gap_limits(both, errors, tails[:, None])[0], gap_limits(both, errors, TAIL)[1]
-        return Gaps(both[0, 0], both[1, 0], low, high, high, label, level, np.zeros_like(minor), minor)
+        sides = self.seen_sides(errors.values, binary=errors.binary)
+        low, high = gap_limits(sides, errors, tails[:, None])[0], gap_limits(sides, errors, TAIL)[1]
+        return Gaps(sides[0, 0], sides[1, 0], low, high, high, label, level, np.zeros_like(minor), minor)
 
     def worst(self, gaps: Gaps) -> dict[str, np.ndarray]:
         """The columns on harm, per step. If none is sure, they name the group that could have the most."""
@@ -87,10 +92,15 @@ class Subgroups:
         bounding = counted & ~(is_sure & gaps.assumed[:, None])
         high = np.maximum(np.where(bounding, gaps.most, -np.inf).max(axis=0), gaps.most[at, steps])
         inside, outside = gaps.inside[at, steps], gaps.outside[at, steps]
+        # The worst of many groups looks worse than it is. Where chance may explain a gap, it is shrunk by the
+        # size that chance gives the largest of so many, as in James and Stein's estimate.
+        gap = np.maximum(inside - outside, 1e-300)
+        by_chance = (gaps.high[at, steps] - gap) * ndtri(1 / (counted.sum(axis=0) + 2)) / ndtri(TAIL)
+        kept = np.where(is_sure, 1, 1 - (np.minimum(np.abs(by_chance), gap) / gap) ** 2)
         binary = self.target.study.label.categorical
         names = {each: self.name(gaps.label[each], gaps.level[each]) for each in set(at)}
         return {
-            "harm": np.maximum(inside - outside, 0),
+            "harm": np.maximum(inside - outside, 0) * kept,
             "harm_low": gaps.low[at, steps],
             "harm_high": np.maximum(high, 0),
             "harm_group": np.array([names[each] for each in at], object),

@@ -113,7 +113,8 @@ def crossed(factors: Sequence[Levels]) -> Levels:
 def described(features: Sequence[object], level: object) -> str:
     """As in "age = 20 to 35, sex = female"."""
     values = level if len(features) > 1 and isinstance(level, tuple) else (level,)
-    return ", ".join(f"{name} = {shortened(each, 60)}" for name, each in zip(features, values, strict=True))
+    text = ", ".join(f"{name} = {shortened(each, 60)}" for name, each in zip(features, values, strict=True))
+    return text.replace(" = up to ", " up to ")
 
 
 def classes_of(label: Column, ranges: int) -> Levels:

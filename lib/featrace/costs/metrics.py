@@ -119,7 +119,7 @@ class RowErrors:
     @cached_property
     def scored(self) -> np.ndarray:
         """(steps,): whether the model gave scores, and not only classes."""
-        return self.scores.any(axis=0)
+        return np.count_nonzero(self.scores, axis=0) > 0
 
 
 def why_unknown(metric: Metric, answers: Answers, step: int) -> str:

@@ -49,6 +49,7 @@ class Found(NamedTuple):
     """One feature at some steps. ``score`` is the metric as it is. Without weights there is no estimate."""
 
     feature: Priced
+    errors: RowErrors
     gaps: Gaps
     score: np.ndarray
     estimate: Estimate | None
@@ -97,9 +98,8 @@ class Pricing:
         gaps, model = each.subgroups.gaps(errors, TAIL / max(len(self.sets), self._searched)), None
         if each.weights and not errors.binary:
             model = error_model(each.subgroups.columns, self.target, errors.scores, errors.power)
-        return Found(
-            each, gaps, terms.metric, each.weights and estimate(terms, each.weights, self.target, model)
-        )
+        result = estimate(terms, each.weights, self.target, model) if each.weights else None
+        return Found(each, errors, gaps, terms.metric, result)
 
     def table(
         self, metric: Metric, answers: Answers, steps: np.ndarray, names: Iterable[Name] | None = None
@@ -127,7 +127,7 @@ class Pricing:
         return index.assign(**{column: values.ravel() for column, values in table.items()})
 
     def _columns(self, metric: Metric, found: Found) -> dict[str, object]:
-        each, gaps, score, result = found
+        each, _, gaps, score, result = found
         columns = {**each.subgroups.worst(gaps), "score": score, "reason": each.reason}
         if result is None or (weights := each.weights) is None:
             return columns

@@ -127,8 +127,9 @@ class Reliance:
         that the model gets right, or a regression's mean error, and ``harm_others_rate`` the same for the
         label's other rows. ``harm`` is how much worse the first is. Its 95% interval ``harm_low`` to
         ``harm_high`` allows for choosing the worst among all groups and features, so a harm is shown where
-        ``harm_low`` is above 0. If the group has under five rows, ``harm_is_assumed``: the feature's effect
-        is carried over from other labels, and ``harm_high`` allows for any result.
+        ``harm_low`` is above 0. Any other is shrunk toward 0. If the group has under five rows,
+        ``harm_is_assumed``: the feature's effect is carried over from other labels, and ``harm_high`` allows
+        for any result.
 
         ``score`` is the ``metric`` on these rows, and ``score_without`` on the same rows weighted so that the
         feature is unrelated to the label. ``cost`` is how much worse that is, with the 95% interval

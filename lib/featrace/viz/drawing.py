@@ -40,7 +40,7 @@ def label_steps(ax: Axes, steps: np.ndarray, step_name: str) -> Axes:
         ax.xaxis.set_major_locator(MaxNLocator(ticks, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     if steps.dtype.kind not in "iuf":
         names = dict(enumerate(plain_labels(steps, 16)))
-        ax.xaxis.set_major_formatter(lambda place, _: names.get(place, ""))
+        ax.xaxis.set_major_formatter(lambda place, _: names.get(round(place), "") if place % 1 == 0 else "")
     return with_fonts(ax, steps.tolist())
 
 

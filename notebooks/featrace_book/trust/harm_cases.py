@@ -241,4 +241,4 @@ def _run(case: str, draws: int, seed: int) -> list[dict[str, Any]]:
     return rows
 
 
-HARM = Recipe("calibration-harm", 1, _measure, lambda: None)
+HARM = Recipe("calibration-harm", 2, _measure, lambda: None)
