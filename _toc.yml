@@ -3,6 +3,7 @@ root: notebooks/introduction
 parts:
   - caption: Start here
     chapters:
+      - file: notebooks/sticker
       - file: notebooks/shortcut
       - file: notebooks/method
   - caption: Your own data

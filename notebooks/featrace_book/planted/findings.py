@@ -5,7 +5,7 @@ import pandas as pd
 from featrace_book.findings import in_words
 
 YARDSTICK, PLAIN = "never saw the link", "plain"
-OURS = ("penalty", "weights", "penalty and weights")
+OURS = ("penalty", "weights", "penalty and weights", "repair")
 NEAR, RECOVERED, HOLDS = 0.03, 0.85, 0.03
 
 

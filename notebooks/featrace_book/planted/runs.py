@@ -66,4 +66,4 @@ def _run(_workspace: Path, experiment: Function, *, shortcut: str, seeds: int, *
     return entry_of(tables).assign_attrs(data=data_name(mnist.FASHION_MNIST, data))
 
 
-PLANTED = Recipe("planted", 1, _run, lambda: fingerprint(mnist.FASHION_MNIST), ("planted", "experiment"))
+PLANTED = Recipe("planted", 2, _run, lambda: fingerprint(mnist.FASHION_MNIST), ("planted", "experiment"))

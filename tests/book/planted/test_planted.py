@@ -34,7 +34,7 @@ def test_a_stamp_in_real_images_is_priced_and_every_method_steers_away_from_it()
 def test_ten_classes_run_on_other_files_and_say_so(tmp_path, monkeypatch):
     monkeypatch.setenv("FEATRACE_DATA", str(idx_files.write_sets(tmp_path)))
     (run,) = planted_runs(["ten classes"], seeds=1, epochs=1, batch_size=128, draws=1)
-    assert "NOT the official" in run.attrs["data"] and len(tables_of(run)["accuracies"]) == 7
+    assert "NOT the official" in run.attrs["data"] and len(tables_of(run)["accuracies"]) == 8
 
 
 def test_no_image_is_in_two_parts():
@@ -63,8 +63,8 @@ def test_the_findings_report_a_failure():
     accuracies = pd.DataFrame(
         {
             "method": methods,
-            "independent": [0.9, 0.7, 0.8, 0.89, 0.88, 0.895],
-            "reversed": [0.9, 0.5, 0.6, 0.88, 0.88, 0.8],
+            "independent": [0.9, 0.7, 0.8, 0.89, 0.88, 0.87, 0.895],
+            "reversed": [0.9, 0.5, 0.6, 0.88, 0.88, 0.87, 0.8],
         }
     ).assign(shortcut="stamp", seed=0, same=0.95)
     text = findings.on_steering(accuracies)

@@ -1,0 +1,19 @@
+"""Draw the README's figure, sticker.png, beside this script. It is the main figure of the chapter on
+stickers, which builds from its recorded run. It needs the extra `book`.
+"""
+
+import base64
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from featrace_book.runner.notebooks import execute, find_notebook
+
+with TemporaryDirectory() as folder:
+    executed = Path(folder) / "sticker.ipynb"
+    execute(find_notebook("sticker"), {}, executed)
+    cells = json.loads(executed.read_text(encoding="utf-8"))["cells"]
+
+(cell,) = (cell for cell in cells if "main-figure" in cell["metadata"].get("tags", []))
+(picture,) = (output["data"]["image/png"] for output in cell["outputs"] if "image/png" in output["data"])
+Path(__file__).with_name("sticker.png").write_bytes(base64.b64decode("".join(picture)))
