@@ -54,7 +54,7 @@ def test_the_trees_of_the_notebook_are_those_of_the_recorded_run():
 @pytest.mark.skipif(not snli.is_present(), reason="FEATRACE_DATA lacks SNLI")
 @pytest.mark.filterwarnings("ignore::featrace.OverlapWarning")
 def test_a_short_run_on_snli_learns():
-    run = snli_run(pairs=4000, batches=150, seeds=1, least_lift=0.02)
+    run = snli_run(pairs=4000, batches=150, seeds=1, least_lift=0.02, cue="outdoors", control="nearby")
     correct = (
         np.array(snli.CLASSES)[run["during"].argmax("class")] == unpacked(run, "test")["label"].to_numpy()
     )

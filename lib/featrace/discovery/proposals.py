@@ -17,9 +17,13 @@ MOST_CONSIDERED, MOST_GROWN, MOST_PROPOSED = 600, 60, 150
 FEWEST_ROWS, SMALLEST_SHARE = 4, 0.005  # on either side of a flag, and of a cut
 # A flag joins a stronger one with which it correlates so closely, or which explains so much of its push.
 ALIKE, EXPLAINED = 0.5, 0.6
+# A mark that follows the label varies little within it. So a vague measure of images or embeddings also
+# joins a flag that stands apart if the two correlate so closely over all rows.
+ALIKE_OVERALL = 0.45
 # Look-alikes that are so far apart from the other rows are a whole, of which other flags catch only pieces.
-# They lead their family, but leave its name to a plain flag with which they correlate so closely.
-WHOLE, SAME = 6, 0.93
+# They lead their family, but yield to a plain flag that says the same, or to a similar one that is larger
+# or stronger.
+WHOLE, WHOLE_BONUS, SAME, SIMILAR = 6, 1.25, 0.93, 0.8
 ROWS_PER_SLOPE = 4
 # The plainest flag stands for its family unless another is clearly stronger: a word before a pair, a whole
 # image before a region, and a cut through a gap, as a tag leaves one, before a cut through a crowd.
@@ -65,8 +69,8 @@ def propose(measures: Measures, evidence: Evidence, seed: int) -> list[Proposal]
 
 
 def _plainness(rule: Rule, measures: Measures) -> float:
-    if _is_nameless(rule, measures) and not _is_whole(rule):
-        return NAMELESS_HANDICAP
+    if _is_nameless(rule, measures):
+        return WHOLE_BONUS if _is_whole(rule) else NAMELESS_HANDICAP
     return HANDICAP if rule.is_detail else 1
 
 
@@ -133,30 +137,45 @@ def _parting(ordered: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def _merged(found: list[Proposal], measures: Measures, evidence: Evidence) -> list[Proposal]:
-    flags = evidence.centred(1.0 * flags_of([each.rule for each in found], measures)[evidence.rows])
-    flags /= np.maximum(np.linalg.norm(flags, axis=0), 1e-12)
+    rules, heads = [each.rule for each in found], list[int]()
+    raw = 1.0 * flags_of(rules, measures)[evidence.rows]
+    flags, deviations = _unit_columns(evidence.centred(raw)), _unit_columns(raw - raw.mean(axis=0))
     correlations, strengths = flags.T @ flags, flags.T @ evidence.quantiles
-    words, heads = np.array([each.rule.is_word for each in found], bool), list[int]()
-    manners = np.array([not each.rule.words for each in found], bool)
+    overall, sizes = np.abs(deviations.T @ deviations), np.minimum(raw.sum(axis=0), (1 - raw).sum(axis=0))
+    manners, wholes = (
+        np.array([not rule.words for rule in rules], bool),
+        np.array([*map(_is_whole, rules)], bool),
+    )
+    plain = np.array([not _is_nameless(rule, measures) for rule in rules], bool)
+    apart = wholes | (plain & (np.array([each.bonus for each in found]) > 1 + GAP_BONUS / 2))
+
     for at, each in enumerate(found):
         explained = correlations[at, heads] * strengths[heads, each.push] / strengths[at, each.push]
         closeness = np.maximum(np.abs(correlations[at, heads]) / ALIKE, explained / EXPLAINED)
-        closeness[words[at] & manners[heads]] = 0  # "nobody" says more than "negation" does
-        if _is_whole(each.rule):  # a broad flag that holds it says less
-            closeness = np.abs(correlations[at, heads]) / [
-                ALIKE if _is_whole(found[h].rule) else SAME for h in heads
-            ]
+        if each.rule.is_word:  # "nobody" says more than "negation" does
+            closeness[manners[heads]] = 0
+        elif wholes[at]:  # and a whole says more than a broad flag that holds it
+            closeness = overall[at, heads] / np.where(wholes[heads], ALIKE, SAME)
+        elif measures.points.size and not apart[at] and each.rule.source not in measures.tabular:
+            closeness = np.maximum(
+                closeness, overall[at, heads] * apart[heads] * (explained > 0) / ALIKE_OVERALL
+            )
         if closeness.max(initial=0) <= 1:
             heads.append(at)
             continue
-        head = found[heads[place := closeness.argmax()]]
-        says_the_same = abs(correlations[at, heads[place]]) > SAME
-        if isinstance(head.rule, LookAlikes) and says_the_same and not _is_nameless(each.rule, measures):
-            heads[place], each.similar = at, head.similar
+        head = heads[place := closeness.argmax()]
+        is_better = apart[at] and (sizes[at] > sizes[head] or each.strength > found[head].strength)
+        needed = SIMILAR if is_better else SAME
+        if plain[at] and not plain[head] and overall[at, head] > needed:
+            heads[place], each.similar = at, found[head].similar
         elif not isinstance(each.rule, LookAlikes):
-            head.similar.append(each.rule.name)
+            found[head].similar.append(each.rule.name)
     heads = heads[: len(flags) // ROWS_PER_SLOPE]
     return _without_proxies([found[at] for at in heads], correlations[np.ix_(heads, heads)], strengths[heads])
+
+
+def _unit_columns(values: np.ndarray) -> np.ndarray:
+    return values / np.maximum(np.linalg.norm(values, axis=0), 1e-12)
 
 
 def _without_proxies(

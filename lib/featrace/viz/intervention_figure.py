@@ -19,6 +19,7 @@ def plot_intervention(
     shown = table[
         is_whole | (table["pvalue"].mask(is_whole).groupby(edits).rank(method="first") <= MOST_CLASSES)
     ]
+    shown = shown[~is_whole[shown.index]] if len(table) == 2 * edits.nunique() else shown  # one class is all
     ax, places = axes_or_new(ax, figsize=(7.5, 1.3 + 0.32 * len(shown))), np.arange(len(shown))
 
     # The interval is that of the change, so it stands on the score from which the change is measured.
@@ -41,7 +42,9 @@ def plot_intervention(
         names = [f"{edit}: {name}" for edit, name in zip(plain_labels(shown["edit"], 24), names, strict=True)]
     label_rows(ax, names)
     ax.set_xlabel(
-        score_name + f" (the {MOST_CLASSES} classes with the surest change)" * (len(shown) < len(table))
+        score_name
+        + f" (the {MOST_CLASSES} classes with the surest change)"
+        * (table["label"].nunique() > MOST_CLASSES + 1)
     )
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0.2, fontsize=9)
     return ax

@@ -11,15 +11,13 @@ from featrace.accuracy import mnist
 from featrace.accuracy.image_sets import fingerprint
 from featrace_book import isic
 from featrace_book.isic.features import of_all_data
-from featrace_book.isic.plan import Plan
-from featrace_book.isic.training import training_run
 from featrace_book.recording import Recipe, entry_of, obtain
 from featrace_book.shown_code import Function
 from featrace_book.snli import data as snli
 
-MARKS, ANNOTATIONS = ("corner tag", "colour cast", "blur"), ("patches", "dark_corner")
+MARKS = ("corner tag", "colour cast", "blur")
 T_SHIRT, SHIRT, FIRST_SEED = 0, 6, 100
-CLASSIFIER = Plan("resnet18", "imagenet", batches=0, batch_size=64, size=64)
+SIDE = 160  # of the ISIC images, in pixels
 
 
 def planted_runs(
@@ -32,9 +30,11 @@ def planted_runs(
     return [obtain(recipe, {"runs": runs}, reuse=reuse) for recipe in recipes]
 
 
-def annotated_run(*, judge: Function, reuse: bool = True) -> xr.Dataset:
-    """The tables of the chapter's ``on_melanomas``. They hold no value of any image."""
-    return obtain(ANNOTATED.using(judge), {}, reuse=reuse)
+def annotated_run(splits: int, *, judge: Function, reuse: bool = True) -> xr.Dataset:
+    """The table ``searches`` of the chapter's ``on_melanomas``. It holds no value of any image."""
+    if splits < 1:
+        raise ValueError(f"splits must be 1 or more, not {splits}.")
+    return obtain(ANNOTATED.using(judge), {"splits": splits}, reuse=reuse)
 
 
 def _in_images(workspace: Path, on_images: Function, runs: int) -> xr.Dataset:
@@ -55,13 +55,15 @@ def _in_texts(workspace: Path, on_texts: Function, runs: int) -> xr.Dataset:
     return entry_of({"checks": pd.DataFrame(checks)}).assign_attrs(data="SNLI's hypotheses")
 
 
-def _annotated(workspace: Path, judge: Function) -> xr.Dataset:
-    log_odds = training_run(CLASSIFIER)["log_odds"].isel(batch=-1).to_series()
-    return entry_of(judge(isic.load(), log_odds, ANNOTATIONS)).assign_attrs(data="ISIC images")
+def _annotated(workspace: Path, judge: Function, splits: int) -> xr.Dataset:
+    table = isic.load().dropna(subset="patches")
+    images, readable = isic.thumbnails(table["image"], SIDE)
+    searches = judge(table[readable], images[readable], splits)
+    return entry_of({"searches": searches}).assign_attrs(data=f"{readable.sum():,} annotated ISIC images")
 
 
 IN_IMAGES = Recipe(
-    "search-images", 1, _in_images, lambda: fingerprint("fashion-mnist"), ("discover", "on_images")
+    "search-images", 2, _in_images, lambda: fingerprint("fashion-mnist"), ("discover", "on_images")
 )
-IN_TEXTS = Recipe("search-texts", 1, _in_texts, snli.fingerprint, ("discover", "on_texts"))
-ANNOTATED = Recipe("search-isic", 1, _annotated, of_all_data, ("discover", "on_melanomas"))
+IN_TEXTS = Recipe("search-texts", 2, _in_texts, snli.fingerprint, ("discover", "on_texts"))
+ANNOTATED = Recipe("search-isic", 2, _annotated, of_all_data, ("discover", "on_melanomas"))
