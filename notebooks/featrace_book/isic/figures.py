@@ -64,17 +64,15 @@ def plot_maps(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> Figure:
 
 
 def plot_validation(runs: Sequence[xr.Dataset], *, ax: Axes | None = None) -> Axes:
-    """Each run's balanced accuracy on the validation images, per epoch. Further architectures are dashed."""
+    """Each run's balanced accuracy on the validation images, per epoch."""
     ax, lines = axes_or_new(ax, figsize=(7.5, 3.2)), {}
     for run, plan in zip(runs, map(plan_of, runs), strict=True):
-        style = "-" if plan.architecture == plan_of(runs[0]).architecture else "--"
         epochs = np.arange(run.sizes["epoch"]) + 1
-        (lines[plain(f"{plan.architecture}, {plan.arm}")],) = ax.plot(
+        (lines[plan.arm],) = ax.plot(
             epochs,
             run["validated"],
-            style,
             color=ARM_COLORS[plan.arm],
-            linewidth=1.1,
+            linewidth=0.7,
             marker="o",
             markevery=[-1],
             markersize=4,
@@ -146,7 +144,7 @@ def _plot_map(ax: Axes, usage: Usage) -> None:
     if len(steps) > 1 and steps[-1] > 3 * LINEAR_BATCHES:
         ax.set_xscale("symlog", linthresh=LINEAR_BATCHES, linscale=0.7)
         ax.xaxis.set_major_formatter(ScalarFormatter())
-        ax.set_xticks([0, *(tick for tick in (10, 30, 100, 300, 10**3, 10**4, 10**5) if tick <= steps[-1])])
+        ax.set_xticks([0, *(tick for tick in (10, 100, 10**3, 10**4, 10**5) if tick <= steps[-1])])
         ax.set_xlim(-0.5, max(steps[-1], *(max(each.dataLim.x1, 0) for each in ax.figure.axes)))
     if ax.get_subplotspec().is_first_col():  # type: ignore[union-attr]
         for group, names in LESION_GROUPS.items():

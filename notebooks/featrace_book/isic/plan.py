@@ -111,15 +111,14 @@ def two_arms(plan: Plan, seeds: int) -> list[Plan]:
 
 
 def appendix_plans(plan: Plan, schedule: str) -> list[Plan]:
-    """The paper's two architectures beside that of ``plan``, for its appendices G and H.
+    """The paper's two architectures at the scale of ``plan``, for its appendix G.
 
     EfficientNet-B0 trains from scratch with two seeds. ResNet-50 trains in both arms for final metrics only.
     """
     efficient = replace(plan, architecture="efficientnet_b0", weights="none", schedule=schedule)
     residual = replace(plan, architecture="resnet50", schedule="final")
     plans = [replace(efficient, seed=seed) for seed in (0, 1)]
-    plans += [replace(residual, weights=start) for start in ("imagenet", "none")]
-    return [other for other in plans if other.architecture != plan.architecture]
+    return plans + [replace(residual, weights=start) for start in ("imagenet", "none")]
 
 
 def plan_of(run: xr.Dataset) -> Plan:

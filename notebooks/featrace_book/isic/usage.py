@@ -36,7 +36,7 @@ def usage_during_training(
     The ``"paper"`` protocol takes probabilities and every image, as the paper does. The ``"robust"`` one
     takes log-odds, with the images of a lesion as a group.
     """
-    return Usage(_obtain(DURING, _during, [run], {"protocol": protocol, "alpha": alpha}, analyse, reuse))
+    return Usage(analysis_of(DURING, _during, [run], {"protocol": protocol, "alpha": alpha}, analyse, reuse))
 
 
 def usage_at_the_end(
@@ -52,7 +52,7 @@ def usage_at_the_end(
     ``given`` is what to condition on beside the label: ``"collection"``, or the finer ``"source"``.
     """
     check_choice("given", given, (None, "collection", "source"))
-    return Usage(_obtain(AT_THE_END, _at_the_end, runs, {"given": given, "alpha": alpha}, analyse, reuse))
+    return Usage(analysis_of(AT_THE_END, _at_the_end, runs, {"given": given, "alpha": alpha}, analyse, reuse))
 
 
 def compare_arms(
@@ -61,14 +61,14 @@ def compare_arms(
     """:func:`featrace.compare` of the pretrained ``runs`` with those from scratch, grouped by lesion."""
     if len({plan_of(run).arm for run in runs}) < 2:
         raise ValueError("runs must hold a pretrained run and one from scratch.")
-    return _obtain(COMPARISON, _arms, runs, {}, analyse, reuse)
+    return analysis_of(COMPARISON, _arms, runs, {}, analyse, reuse)
 
 
 def final_costs(
     runs: Sequence[xr.Dataset], *, analyse: Function | None = None, reuse: bool = True
 ) -> pd.DataFrame:
     """The chapter's ``costs_of`` for each run, with its ``arm`` and ``seed``."""
-    return tables_of(_obtain(COSTS, _costs, runs, {}, analyse, reuse))["costs"]
+    return tables_of(analysis_of(COSTS, _costs, runs, {}, analyse, reuse))["costs"]
 
 
 def lesion_usage(log_odds: xr.DataArray, **options: Any) -> Usage:
@@ -99,7 +99,7 @@ def _costs(costs_of: Function, runs: Sequence[xr.Dataset]) -> xr.Dataset:
     return entry_of({"costs": pd.concat(tables)})
 
 
-def _obtain(
+def analysis_of(
     recipe: Recipe,
     apply: Callable[..., xr.Dataset],
     runs: Sequence[xr.Dataset],
@@ -107,25 +107,28 @@ def _obtain(
     own: Function | None,
     reuse: bool,
 ) -> xr.Dataset:
+    """``apply`` the shown function, or the notebook's ``own``, to the runs, or load the recorded result."""
     parameters = {"plans": [json.loads(run.attrs["parameters"]) for run in runs], **options}
     return obtain_analysis(
         recipe, parameters, runs, lambda shown: apply(shown, runs, **options), function=own, reuse=reuse
     )
 
 
-def _recipe(
+def analysis_recipe(
     name: str, apply: Callable[..., xr.Dataset], fingerprint: Callable[[], str | None], shown: tuple[str, str]
 ) -> Recipe:
+    """The recipe for :func:`analysis_of`, which gets its runs from their plans when it is reproduced."""
+
     def compute(
         workspace: Path, analyse: Function, plans: list[dict[str, Any]], **options: Any
     ) -> xr.Dataset:
         return apply(analyse, [training_run(Plan.from_parameters(plan)) for plan in plans], **options)
 
-    return Recipe(name, 3, compute, fingerprint, shown)
+    return Recipe(name, 4, compute, fingerprint, shown)
 
 
 # These names sort after "isic-training", so that reproducing the entries in order trains first.
-DURING = _recipe("isic-usage", _during, of_all_data, USAGE_OF)
-AT_THE_END = _recipe("isic-usage-final", _at_the_end, of_data_with_sources, USAGE_OF)
-COMPARISON = _recipe("isic-usage-arms", _arms, of_all_data, COMPARE_RUNS)
-COSTS = _recipe("isic-usage-costs", _costs, of_all_data, ("isic", "costs_of"))
+DURING = analysis_recipe("isic-usage", _during, of_all_data, USAGE_OF)
+AT_THE_END = analysis_recipe("isic-usage-final", _at_the_end, of_data_with_sources, USAGE_OF)
+COMPARISON = analysis_recipe("isic-usage-arms", _arms, of_all_data, COMPARE_RUNS)
+COSTS = analysis_recipe("isic-usage-costs", _costs, of_all_data, ("isic", "costs_of"))

@@ -57,7 +57,7 @@ def test_the_arms_differ_in_their_start_alone():
     plans = two_arms(Plan(), 2)
     assert plans[::2] == [Plan(seed=0), Plan(seed=1)]
     assert plans[1::2] == [replace(plan, weights="none") for plan in plans[::2]]
-    assert {plan.architecture for plan in appendix_plans(Plan(), "log")} == {"resnet50"}
+    assert {plan.architecture for plan in appendix_plans(Plan(), "log")} == {"efficientnet_b0", "resnet50"}
     with pytest.raises(ValueError, match="pretrained arm's start"):
         two_arms(Plan(weights="none"), 2)
     with pytest.raises(ValueError, match="seeds must be"):
