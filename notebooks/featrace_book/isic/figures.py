@@ -137,15 +137,20 @@ def plot_image_map(embedding: xr.Dataset) -> Figure:
     return figure
 
 
+def batch_axis(ax: Axes, last: int) -> None:
+    """A run changes fastest at its start, so a long one gets a logarithmic axis."""
+    if last > 3 * LINEAR_BATCHES:
+        ax.set_xscale("symlog", linthresh=LINEAR_BATCHES, linscale=0.7)
+        ax.xaxis.set_major_formatter(ScalarFormatter())
+        ax.set_xticks([0, *(tick for tick in (10, 100, 10**3, 10**4, 10**5) if tick <= last)])
+        ax.set_xlim(-0.5, max(last, *(max(each.dataLim.x1, 0) for each in ax.figure.axes)))
+
+
 def _plot_map(ax: Axes, usage: Usage) -> None:
     plot_usage_map(usage, ax=ax, groups=LESION_GROUPS, step_name="batch", colorbar=False)
     ax.set_ylabel("")
     steps = usage.data["step"].values
-    if len(steps) > 1 and steps[-1] > 3 * LINEAR_BATCHES:
-        ax.set_xscale("symlog", linthresh=LINEAR_BATCHES, linscale=0.7)
-        ax.xaxis.set_major_formatter(ScalarFormatter())
-        ax.set_xticks([0, *(tick for tick in (10, 100, 10**3, 10**4, 10**5) if tick <= steps[-1])])
-        ax.set_xlim(-0.5, max(steps[-1], *(max(each.dataLim.x1, 0) for each in ax.figure.axes)))
+    batch_axis(ax, steps[-1])
     if ax.get_subplotspec().is_first_col():  # type: ignore[union-attr]
         for group, names in LESION_GROUPS.items():
             middle = np.mean([LESION_FEATURES.index(name) for name in names])

@@ -69,7 +69,7 @@ def edited_rows(table: pd.DataFrame) -> np.ndarray:
 
 
 def embeddings_path(run: xr.Dataset) -> Path:
-    """Where the cache has a run's final embeddings. At 11 MB a run, they are too large to ship."""
+    """Where the cache has a run's final embeddings. At 12 MB a run, they are too large to ship."""
     return cache_folder() / "embeddings" / f"isic-{fingerprint_arrays(run['log_odds'].values[-1])}.npz"
 
 
@@ -82,9 +82,10 @@ def _train_and_test(workspace: Path, train: Function, **parameters: Any) -> xr.D
     watched = {"log_odds": test, **{f"with_{name}": edited for name, edited in edits.items()}}
     run, model = _train(train, plan, table, images, rows, watched, "test", workspace)
     if edits:
-        seen = np.r_[rows["train"], rows["validation"]]
-        annotated = seen[table["patches"].notna().to_numpy()[seen]]
-        _keep_embeddings(model, watched | {"annotated": images[annotated]}, table.index[annotated], run)
+        annotated = rows["train"][table["patches"].notna().to_numpy()[rows["train"]]]
+        for_repair = {"training": annotated, "validation": rows["validation"]}
+        ids = {f"{name}_id": table.index[each].to_numpy(str) for name, each in for_repair.items()}
+        _keep_embeddings(model, watched | {name: images[each] for name, each in for_repair.items()}, ids, run)
     return run
 
 
@@ -149,14 +150,14 @@ def _train(
     return run, progress.model
 
 
-def _keep_embeddings(model: Any, images: dict[str, np.ndarray], annotated: pd.Index, run: xr.Dataset) -> None:
+def _keep_embeddings(model: Any, images: dict[str, np.ndarray], ids: dict[str, Any], run: xr.Dataset) -> None:
     from featrace_book.isic.image_training import predict
 
     embeddings: dict[str, Any] = {
         name: predict(model, each, embeddings=True).astype(np.float16) for name, each in images.items()
     }
     with replacing(embeddings_path(run)) as scratch, scratch.open("wb") as file:
-        np.savez_compressed(file, annotated_id=annotated.to_numpy(str), **embeddings)
+        np.savez_compressed(file, **ids, **embeddings)
 
 
 def _has_sticker(table: pd.DataFrame) -> np.ndarray:
