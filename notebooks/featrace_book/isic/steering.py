@@ -118,5 +118,5 @@ def _judge_again(_workspace: Path, judge: Function, *, runs: list[dict[str, Any]
     return _judge(judge, obtain_all(TRAINING, runs))
 
 
-TRAINING = Recipe("isic-steering", 1, _train, of_all_data, (NOTEBOOK, "train_steered"))
-JUDGING = Recipe("isic-steering-tables", 1, _judge_again, of_all_data, (NOTEBOOK, "judge"))
+TRAINING = Recipe("isic-steering", 2, _train, of_all_data, (NOTEBOOK, "train_steered"))
+JUDGING = Recipe("isic-steering-tables", 2, _judge_again, of_all_data, (NOTEBOOK, "judge"))

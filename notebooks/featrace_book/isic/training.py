@@ -70,7 +70,7 @@ def edited_rows(table: pd.DataFrame) -> np.ndarray:
 
 def embeddings_path(run: xr.Dataset) -> Path:
     """Where the cache has a run's final embeddings. At 12 MB a run, they are too large to ship."""
-    return cache_folder() / "embeddings" / f"isic-{fingerprint_arrays(run['log_odds'].values[-1])}.npz"
+    return cache_folder() / "isic-embeddings" / f"{fingerprint_arrays(run['log_odds'].values[-1])}.npz"
 
 
 def _train_and_test(workspace: Path, train: Function, **parameters: Any) -> xr.Dataset:
