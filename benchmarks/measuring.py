@@ -26,6 +26,14 @@ def median_seconds(work: Callable[[], object], repeats: int) -> float:
     return statistics.median(seconds)
 
 
+def processor_seconds(work: Callable[[], object]) -> float:
+    """Summed over the threads, so that a ratio does not depend on which side can use more of them."""
+    cmiknn.shared_null.cache_clear()
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
 def duration(seconds: float) -> str:
     return (
         f"{seconds:.1f}\N{NO-BREAK SPACE}s"

@@ -184,7 +184,7 @@ def _by_metric(run: Run, metric: Metric) -> Iterator[Subset]:
             raise ValueError(f"{argument} cannot be scored: {reason.rstrip('.')}.")
     values, everyone = per_row(metric, answers, steps), np.arange(run.study.n)
     classes, largest = classes_of(label, 1), None if metric in LOSSES else 1.0
-    if answers.errors is not None or answers.ranks:
+    if answers.log_odds is None or answers.ranks:
         outputs = _single_columns(run)
     else:
         outputs = expit(answers.log_odds.T.astype(float))

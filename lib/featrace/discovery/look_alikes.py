@@ -47,7 +47,9 @@ def grow(fragments: np.ndarray, points: np.ndarray, seed: int) -> list[LookAlike
     # Each set is given by its smaller side, since that is what somebody added.
     directions = (axes.T @ slopes / scale[:, None] * np.where(2 * sizes > len(rows), -1, 1))[:, kept]
     cuts = _best_splits(points @ directions)[0]
-    firsts = np.unique(points @ directions > cuts, axis=1, return_index=True)[1] if kept.any() else []
+    if not kept.any():
+        return []
+    firsts = np.unique(points @ directions > cuts, axis=1, return_index=True)[1]
     return [
         LookAlikes("look-alikes", cuts[at], direction=directions[:, at], apart=apart[kept][at])
         for at in sorted(firsts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from os import PathLike
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -100,7 +101,7 @@ def discover(
         raise ValueError("phrases names findings among images, but inputs holds none.")
     model = embeddings if is_model(embeddings) else None
     rows = rows if rows is not None and model is not None else with_embeddings(rows, embeddings)
-    lengths = {"inputs": rows.n} | ({} if labels is None else {"labels": np.shape(labels)[0]})
+    lengths = {"inputs": rows.n} | ({} if labels is None else {"labels": np.shape(cast(Any, labels))[0]})
     check_same_rows({"inputs": inputs, "labels": labels, "embeddings": embeddings}, lengths)
     nothing = {"": np.zeros(rows.n)} if rows.index is None else pd.DataFrame({"": 0.0}, rows.index)
     run = read_predictions(

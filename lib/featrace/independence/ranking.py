@@ -174,4 +174,4 @@ def gaps_of(features: Sequence[Column], conditions: Conditions) -> tuple[np.ndar
         return np.zeros(0, int), []
     counts = np.array([np.count_nonzero(feature.missing & conditions.complete) for feature in features])
     places = np.flatnonzero(counts >= SMALLEST_CLASS)
-    return places, [Column(1.0 * features[index].missing) for index in places]
+    return places, [Column(1.0 * features[index].missing) for index in places.tolist()]

@@ -122,7 +122,8 @@ class Pictures(Sequence[np.ndarray]):
         return self._scales[storage]
 
     def _found(self, storage: str) -> Scale:
-        lows, highs, sample = np.full(3, np.inf), np.full(3, -np.inf), []
+        lows, highs = np.full(3, np.inf), np.full(3, -np.inf)
+        sample: list[np.ndarray] = []
         for row in range(len(self)):
             if _storage(planes := self.stored(row)[:3]) == storage:
                 lows, highs = np.minimum(lows, planes.min((1, 2))), np.maximum(highs, planes.max((1, 2)))
@@ -150,9 +151,9 @@ def _scale_of(sample: np.ndarray, low: float, high: float, storage: str) -> Scal
             f"The images hold values from {low:.3g} to {high:.3g}, as if standardised for a network, so "
             "black and white are unknown. Pass them from 0 to 1, such as (images * std + mean).clip(0, 1)."
         )
-    white = next((2**bits - 1 for bits in (10, 12, 14, 16) if high < 2**bits), high)
-    if low >= 0 and not 0 < high - low < white / 4:
-        return 0, white
+    top = next((2**bits - 1 for bits in (10, 12, 14, 16) if high < 2**bits), high)
+    if low >= 0 and not 0 < high - low < top / 4:
+        return 0, top
     return low, high if high > low else low + 1
 
 

@@ -27,7 +27,8 @@ def plot_intervention(
     colors = np.where((shown["change_low"] > 0) | (shown["change_high"] < 0), PALETTE[1], GREY).tolist()
     ax.hlines(places, shown["score_before"], shown["score_after"], colors=GREY, linewidth=0.8, linestyles=":")
     ends = np.array([start + shown["change_low"], start + shown["change_high"]])
-    ax.hlines(places, *(ends.clip(0, 1) if are_shares else ends), colors=colors, linewidth=2)
+    low, high = ends.clip(0, 1) if are_shares else ends
+    ax.hlines(places, low, high, colors=colors, linewidth=2)
     ax.plot(
         shown["score_before"], places, "o", color=PALETTE[0], markersize=9, fillstyle="none", label="before"
     )

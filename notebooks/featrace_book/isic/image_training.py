@@ -118,7 +118,7 @@ def _sent(values: Pixels, device: torch.device) -> torch.Tensor:
     """From pinned memory, a copy to a GPU does not wait for the work that is queued there."""
     if isinstance(values, torch.Tensor):
         return values.to(device)
-    tensor = torch.from_numpy(np.require(values, requirements="CW"))
+    tensor = torch.from_numpy(np.require(values, requirements=["C", "W"]))
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 

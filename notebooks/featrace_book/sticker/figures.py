@@ -20,7 +20,8 @@ def plot_extremes(run: xr.Dataset) -> Figure:
     """The images with the highest scores for the phrase, and those with the lowest."""
     figure = plt.figure(figsize=(7.5, 1.25))
     halves = np.split(run["extreme_pictures"].values[::-1], 2)
-    for panel, title, pictures in zip(figure.subfigures(1, 2), ("Highest", "Lowest"), halves, strict=True):
+    panels = np.ravel(figure.subfigures(1, 2, squeeze=False))
+    for panel, title, pictures in zip(panels, ("Highest", "Lowest"), halves, strict=True):
         panel.suptitle(title, fontsize="medium")
         for ax, picture in zip(panel.subplots(1, len(pictures)), pictures, strict=True):
             _show(ax, picture, "")

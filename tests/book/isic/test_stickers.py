@@ -57,7 +57,9 @@ def test_what_is_hidden_is_counted_beyond_the_control():
 def made_up(hidden, arm, seed):
     hidden = np.array(hidden) + seed / 100
     columns = {"hidden": hidden, "hidden_low": hidden - 0.1, "harm": 2 * hidden, "with_sticker": 0.8 - hidden}
-    return pd.DataFrame(columns).assign(batch=range(0, 70, 10), as_is=0.8, with_control=0.8, arm=arm, seed=seed)
+    return pd.DataFrame(columns).assign(
+        batch=range(0, 70, 10), as_is=0.8, with_control=0.8, arm=arm, seed=seed
+    )
 
 
 def test_the_onset_needs_three_records_in_a_row():
