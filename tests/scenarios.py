@@ -11,6 +11,11 @@ def balanced(n, classes=2):
     return np.arange(n) % classes
 
 
+def named(labels):
+    """Numbers that a single output follows could be a rounded amount, which the tests would allow for."""
+    return np.char.add("class ", np.char.zfill(labels.astype(str), 3))
+
+
 def rare(n):
     return (np.arange(n) % 20 == 0).astype(int)
 
@@ -47,9 +52,10 @@ def categories(rng):
 
 
 def with_gaps(rng):
+    """All features lack the same rows, so a test of their gaps would be one case and not forty."""
     x, predictions, labels = plain(rng)
     x[::3] = np.nan
-    return x, predictions, labels
+    return x, predictions, labels, {"missing": "omit"}
 
 
 def saturated(rng):
@@ -101,7 +107,7 @@ def dependent(link, labels=None):
     def problem(rng):
         y = balanced(1000) if labels is None else labels
         x, noise = rng.standard_normal((2, FEATURES, len(y)))
-        return x.T + y[:, None], 2 * y + link(x, y, noise), y
+        return x.T + y[:, None], 2 * y + link(x, y, noise), named(y)
 
     return problem
 

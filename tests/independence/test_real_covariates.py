@@ -103,7 +103,7 @@ def test_groups_lose_little_against_one_row_of_each(sizes, correlation, measure)
             measure(correlation * draws[:, :1] + np.sqrt(1 - correlation**2) * draws[:, 1:]),
         )
         labels = np.arange(len(sizes)) % 2
-        grouped = ft.feature_usage(x[groups], score[groups], labels[groups], groups=groups)
+        grouped = ft.feature_usage(x[groups], score[groups], labels[groups], groups=groups, classes=[0, 1])
         found.append([flagged(grouped).mean(), flagged(ft.feature_usage(x, score, labels)).mean()])
     grouped, single = np.mean(found, axis=0)
     assert single > 0.3

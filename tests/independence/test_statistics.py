@@ -5,6 +5,7 @@ from itertools import product
 import dense
 import numpy as np
 import pytest
+from scenarios import named
 from scipy import stats
 
 import featrace as ft
@@ -33,7 +34,8 @@ def case(request):
 
 
 def statistic(case, method, protocol):
-    return ft.independence_test(*case, method=method, protocol=protocol).statistic
+    x, s, labels = case
+    return ft.independence_test(x, s, named(labels), method=method, protocol=protocol).statistic
 
 
 def test_paper_chsic(case):
@@ -154,8 +156,39 @@ def test_the_median_distance_is_exact(scale):
 
 def test_effect(case):
     x, s, labels = case
-    effect = ft.feature_usage({"x": x}, s, labels, tests=["rcot"]).data["effect"].item()
+    effect = ft.feature_usage({"x": x}, s, named(labels), tests=["rcot"]).data["effect"].item()
     assert effect == pytest.approx(dense.effect(*case), rel=1e-3)
+
+
+@pytest.mark.parametrize("flags", ["x", "s", "xs"])
+def test_the_one_row_of_a_flag_stands_for_its_whole_kernel(flags):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=300)
+    x = rng.normal(labels / 2)
+    s = x + rng.standard_normal(300)
+    x, s = (
+        1.0 * (values > 1) if name in flags else values for name, values in zip("xs", (x, s), strict=True)
+    )
+    effect = ft.feature_usage({"x": x}, s + 0.1, named(labels), tests=["rcot"]).data["effect"].item()
+    assert effect == pytest.approx(dense.effect(x, s, labels), rel=5e-3)
+    case = x, s, np.zeros(300, int)
+    expected = dense.classwise(*(dense.score_kernel(v, case[2]) for v in (x, s)), case[2], chsic.ROBUST_EPS)
+    assert statistic(case, "chsic", "robust") == pytest.approx(expected, rel=TRUNCATION)
+
+
+def test_a_shuffle_test_ends_early_only_where_more_draws_would_change_nothing():
+    def pvalue_and_draws(observed):
+        counts = []
+
+        def draw(count, rng):
+            counts.append(count)
+            return rng.chisquare(3, count)
+
+        return ShuffleNull(draw, 0).pvalues(np.array([observed]), Settings(("chsic",)))[0], sum(counts)
+
+    assert pvalue_and_draws(1000.0) == (1e-12, 250)
+    assert pvalue_and_draws(25.0)[1] == 5000
+    assert pvalue_and_draws(1.0)[1] == 250
 
 
 def test_weighted_chisquare_tail():

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import digamma
 
 from featrace.independence.neighbours import marginal_sums
-from featrace.independence.nulls import ShuffleNull, shuffles
+from featrace.independence.nulls import STAGES, ShuffleNull, shuffles
 from featrace.independence.registry import Test
 from featrace.independence.settings import Settings
 from featrace.independence.strata import Strata, bounds_of, random_sample_sizes
@@ -76,7 +76,7 @@ def _test(
         return statistics, null.pvalues(statistics, settings)
 
     if settings.eager:
-        null.pvalues(np.array([1e9]), settings)
+        null.draws(STAGES[-1], settings.workers)
     return test
 
 

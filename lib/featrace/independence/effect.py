@@ -23,6 +23,7 @@ from featrace.independence.kernels import (
     centred_factor,
     class_products,
     gaussian_functions,
+    padded,
     rank_factor,
     stack,
 )
@@ -61,7 +62,7 @@ def effect_estimator(features: Sequence[Variable], workers: int = 1) -> Callable
 
     def estimate(output: Variable) -> np.ndarray:
         b, bounds = output_side(output.pattern), output.pattern.bounds
-        sizes, n, moved = np.diff(bounds), bounds[-1], b.factor.of(output)
+        sizes, n, moved = np.diff(bounds), bounds[-1], padded(b.factor.of(output), 6)
         products, scales = class_products(stacked, moved, bounds), np.sqrt(plug_in * b.plug_in)
         squares = np.add.reduceat(np.einsum("cij,cij->ic", products, products), offsets[:-1])
         square = (squares / sizes).sum(axis=1) / scales / n

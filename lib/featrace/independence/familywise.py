@@ -20,7 +20,7 @@ from featrace.independence.correlation import beside_pooled
 from featrace.independence.grid import MANY_ROWS, in_batches
 from featrace.independence.groups import SAMPLED_SHARE, Clusters, Sums
 from featrace.independence.kernel_test import VIEWS, TwoKernels, pooling_weight, with_trend
-from featrace.independence.kernels import by_pattern, stack
+from featrace.independence.kernels import by_pattern, padded, stack
 from featrace.independence.nulls import beyond_draws, shuffles
 from featrace.independence.outcomes import GAPS_SHARE
 from featrace.independence.ranking import Block, gaps_of, rank_features
@@ -77,7 +77,7 @@ def _by_block(
     by_rows: dict[int, list[tuple[np.ndarray, np.ndarray, np.ndarray]]] = {}
     # Each batch draws the shuffles anew. With many rows that is most of the work, so they are larger.
     n = len(outputs[0])
-    for batch in in_batches(range(len(features)), n, 1 if n < MANY_ROWS else 4):
+    for batch in in_batches(range(len(features)), n, 1 if n < 5000 else 4):
         for block in rank_features([features[index] for index in batch], conditions, seed).blocks:
             members, strata = batch[0] + block.members, block.rows.strata
             by_rows.setdefault(zlib.crc32(strata.rows.tobytes()), []).append(
@@ -158,9 +158,8 @@ def _shuffled(block: Block, outputs: Sequence[np.ndarray], settings: Settings) -
             variables = [
                 block.rows.variable(Column(o), is_output=True) for o in outputs[start : start + chunk]
             ]
-            factors = [
-                np.ascontiguousarray(scales * make_factor(v.pattern).of(v).T, np.float32) for v in variables
-            ]
+            moved = (padded(make_factor(v.pattern).of(v), COMPONENTS) for v in variables)
+            factors = [np.ascontiguousarray(scales * each.T, np.float32) for each in moved]
             by_draws = pool.map(partial(statistics, factors), range(-1, DRAWS // batch))
             yield np.concatenate(list(by_draws), axis=-1)
 
@@ -217,21 +216,11 @@ def _largest_quantiles(statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     median and upper quantiles, which a huge observed value does not move. It treats that value like any
     draw, so the maximum stays exact.
     """
-    places = [int(share * DRAWS) for share in (0.5, 0.9, 0.99, 1)]
-    middle, upper, top, largest = np.cbrt(np.moveaxis(np.sort(statistics)[..., places], -1, 0), order="C")
+    roots, places = np.cbrt(statistics), [int(share * DRAWS) for share in (0.5, 0.9, 0.99, 1)]
+    middle, upper, top, largest = np.split(np.sort(roots)[..., places], len(places), axis=-1)
     spread = np.maximum((upper - middle) / 1.28, (top - middle) / 2.33)
     # A lumpy null, as between two rare flags, can have no spread at all.
     spread = np.maximum(spread, 0.05 * largest * (spread < 1e-3 * top) + 1e-6)
-    maxima = np.full(1 + DRAWS, -np.inf)
-    _raise_maxima(statistics.reshape(-1, 1 + DRAWS), middle.ravel(), spread.ravel(), maxima)
-    return ((np.cbrt(statistics[..., 0]) - middle) / spread).max(axis=0), maxima[1:]
-
-
-@compiled
-def _raise_maxima(statistics: np.ndarray, middle: np.ndarray, spread: np.ndarray, maxima: np.ndarray) -> None:
-    """Cube roots are slow, so only the few values that beat their draw's maximum get one."""
-    for cell in range(len(statistics)):
-        for draw in range(np.uint64(len(maxima))):
-            least = middle[cell] + spread[cell] * maxima[draw]
-            if statistics[cell, draw] > least * least * least:
-                maxima[draw] = (statistics[cell, draw] ** (1 / 3) - middle[cell]) / spread[cell]
+    roots -= middle
+    roots /= spread
+    return roots[..., 0].max(axis=0), roots[..., 1:].max(axis=(0, 1))

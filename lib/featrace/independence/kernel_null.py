@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from featrace.base.machine import compiled
 from featrace.independence.kernel_test import (
     TwoKernels,
     pooling_weight,
@@ -13,7 +14,7 @@ from featrace.independence.kernel_test import (
     with_trend,
 )
 from featrace.independence.kernels import Factor, MakeFactor, by_pattern, class_products, stack
-from featrace.independence.nulls import ShuffleNull, samples, shuffles, weighted_chisquare_tail
+from featrace.independence.nulls import Draw, ShuffleNull, samples, shuffles, weighted_chisquare_tail
 from featrace.independence.registry import Test
 from featrace.independence.settings import Settings
 from featrace.independence.strata import bounds_of
@@ -133,35 +134,56 @@ def _weights_of_many_classes(a: Factor, b: Factor, variances: np.ndarray, weight
     return np.concatenate([lifted, others * (variances.sum() - own.trace()) / others.sum()])
 
 
-def _shuffler(
-    feature: Pattern, a: TwoKernels, b: TwoKernels, views: np.ndarray
-) -> Callable[[int, np.random.Generator], np.ndarray]:
-    """Draws of some ``views``. For a feature that mostly has one value, such as a word, only the partners of
-    its other rows are drawn.
-    """
+def _shuffler(feature: Pattern, a: TwoKernels, b: TwoKernels, views: np.ndarray) -> Draw:
+    """Draws of some ``views``."""
     bounds, untied, rank = a.bounds, a.untied_variance * b.untied_variance, len(b.columns)
     usual = (bounds[:-1] + bounds[1:]) // 2  # a value that most rows have covers the middle
     unusual = feature.ordered != np.repeat(feature.ordered[usual], a.sizes)
-    rare = unusual.mean() <= RARE_SHARE
+    counts = np.add.reduceat(unusual, bounds[:-1])
+    # Where a feature mostly has one value, as a word does, only the partners of its other rows are drawn.
+    is_flag = len(a.columns) == 2 and not feature.categorical
+    rare = is_flag or unusual.mean() <= RARE_SHARE
     columns, taken, constant = a.columns, bounds, np.zeros((len(usual), 1, 1, 1))
     if rare:
-        counts = np.add.reduceat(unusual, bounds[:-1])
-        columns, taken = (
-            a.columns[:, unusual] - np.repeat(a.columns[:, usual], counts, axis=1),
-            bounds_of(counts),
-        )
+        columns = a.columns[:, unusual] - np.repeat(a.columns[:, usual], counts, axis=1)
         totals = np.add.reduceat(b.columns, bounds[:-1], axis=1, dtype=float)  # zero but for rounding
-        constant = np.einsum("jc,ic->cji", totals, a.columns[:, usual])[:, None]
+        taken, constant = bounds_of(counts), np.einsum("jc,ic->cji", totals, a.columns[:, usual])[:, None]
+
+    def of_any(orders: np.ndarray) -> np.ndarray:
+        count, moved = len(orders), b.columns.take(orders, axis=1, mode="clip")
+        products = class_products(moved.reshape(rank * count, -1), columns, taken)
+        # The draws stand where features would, so the two sides of the views trade places.
+        by_draw = products.reshape(len(usual), rank, count, -1).transpose(0, 2, 1, 3) + constant
+        offsets = rank * np.arange(count + 1)
+        found = view_statistics(by_draw.reshape(len(usual), count * rank, -1), offsets, bounds, untied[None])
+        return found[:, [0, 2, 1, 3]][:, views]
+
+    def of_flag(orders: np.ndarray) -> np.ndarray:
+        """It has no trend, and its products are plain sums, in the classes where it is set at all."""
+        starts, sizes = taken[:-1][counts > 0], a.sizes[counts > 0]
+        sums = np.zeros((rank, len(orders), len(starts)))
+        for row in range(not b.trend_share, rank):
+            _sum_by_class(b.columns[row], orders, np.r_[starts, taken[-1]], sums[row])
+        sums *= columns[1, starts]
+        sums += constant[counts > 0, 0, :, 1].T[:, None]
+        terms = np.einsum("jdc,jdc,c->jd", sums, sums, 1 / (sizes - 1))
+        terms += pooling_weight(bounds) * (sums @ np.sqrt(sizes / bounds[-1] / (sizes - 1))) ** 2
+        return np.column_stack([terms[0], terms[1:].sum(axis=0)])[:, views - 2]
 
     def draw(count: int, rng: np.random.Generator) -> np.ndarray:
         if count > 1 and count * max(taken[-1], rank * len(usual)) > SHUFFLED_VALUES:
             return np.concatenate([draw(count // 2, rng), draw(count - count // 2, rng)])
         orders = samples(bounds, taken, count, rng) if rare else shuffles(bounds, count, rng)
-        moved = b.columns.take(orders, axis=1, mode="clip").reshape(rank * count, -1)
-        products = class_products(moved, columns, taken).reshape(len(usual), rank, count, -1)
-        # The draws stand where features would, so the two sides of the views trade places.
-        by_draw = (products.transpose(0, 2, 1, 3) + constant).reshape(len(usual), count * rank, -1)
-        found = view_statistics(by_draw, rank * np.arange(count + 1), bounds, untied[None])
-        return found[:, [0, 2, 1, 3]][:, views]
+        return of_flag(orders) if is_flag else of_any(orders)
 
     return draw
+
+
+@compiled
+def _sum_by_class(values: np.ndarray, orders: np.ndarray, bounds: np.ndarray, sums: np.ndarray) -> None:
+    for draw in range(len(orders)):
+        for c in range(len(bounds) - 1):
+            total = 0.0
+            for place in range(np.uint64(bounds[c]), np.uint64(bounds[c + 1])):
+                total += values[np.uint64(orders[draw, place])]
+            sums[draw, c] = total

@@ -20,10 +20,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from featrace.independence.kernels import (
-    Factor,
-    centred_factor,
-)
+from featrace.independence.kernels import Factor, centred_factor
 from featrace.independence.variables import Pattern
 
 VIEWS = 4
@@ -47,14 +44,12 @@ class TwoKernels(Factor):
 
 def with_trend(pattern: Pattern, smooth: Factor) -> TwoKernels:
     """Categories have no trend, and on two values it is the smooth kernel again. Both get zeros."""
-    steps = np.r_[False, pattern.ordered[1:] != pattern.ordered[:-1]]
-    steps[pattern.bounds[:-1]] = False
-    distinct, sizes = 1 + np.add.reduceat(steps, pattern.bounds[:-1]), smooth.sizes
-    ordered = not pattern.categorical and distinct.max() > 2
-    quantiles = ndtri(pattern.ordered) if ordered else np.zeros(len(steps))
-    trend = centred_factor(quantiles[None], pattern.bounds)
+    if pattern.categorical or pattern.distinct.max() <= 2:
+        columns = np.vstack([np.zeros_like(smooth.columns[0]), smooth.columns])
+        return TwoKernels(columns, pattern.bounds, 0, np.zeros(len(smooth.sizes)))
+    trend = centred_factor(ndtri(pattern.ordered)[None], pattern.bounds)
     columns, variance = np.vstack([trend.columns, smooth.columns]), trend.covariances[:, 0, 0]
-    return TwoKernels(columns, pattern.bounds, TREND_SHARE * ordered, variance * (distinct == sizes))
+    return TwoKernels(columns, pattern.bounds, TREND_SHARE, variance * (pattern.distinct == smooth.sizes))
 
 
 def unbounded(square: Any, size: Any) -> Any:

@@ -79,13 +79,30 @@ def indicators(codes: np.ndarray) -> np.ndarray:
 
 
 def rank_factor(pattern: Pattern, functions: np.ndarray) -> np.ndarray:
-    """``functions``, tabulated on ``RANKS``, at the pattern's mid-ranks. Categories get indicators."""
+    """``functions``, tabulated on ``RANKS``, at the pattern's mid-ranks. Categories get indicators.
+
+    On two values, a centred kernel is fixed by how far apart it puts them. So a flag needs one row alone.
+    """
     if pattern.categorical:
         return indicators(pattern.ordered)
-    factor = np.empty((len(functions), len(pattern.ordered)))
-    for row, function in zip(factor, functions, strict=True):
-        row[:] = np.interp(pattern.ordered, RANKS, function)
-    return factor
+    if pattern.distinct.max() > 2:
+        return _interpolated(functions, pattern.ordered)
+    low, high = pattern.ordered[pattern.bounds[:-1]], pattern.ordered[pattern.bounds[1:] - 1]
+    distances = np.linalg.norm(_interpolated(functions, high) - _interpolated(functions, low), axis=0)
+    sizes = np.diff(pattern.bounds)
+    return (np.repeat(distances, sizes) * (pattern.ordered > np.repeat(low, sizes)))[None]
+
+
+def _interpolated(functions: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    values = np.empty((len(functions), len(ranks)))
+    for row, function in zip(values, functions, strict=True):
+        row[:] = np.interp(ranks, RANKS, function)
+    return values
+
+
+def padded(factor: np.ndarray, rank: int) -> np.ndarray:
+    """With rows of zeros, for a loop that is compiled for this rank."""
+    return factor if len(factor) == rank else np.pad(factor, ((0, rank - len(factor)), (0, 0)))
 
 
 @cache

@@ -15,6 +15,7 @@ STAGES = (250, 1000, 5000)
 ENOUGH_HITS = 50
 BATCH = 50
 SMALLEST_PVALUE = 1e-12  # no approximation here deserves trust further out
+Draw = Callable[[int, np.random.Generator], np.ndarray]
 
 
 class ShuffleNull:
@@ -22,17 +23,13 @@ class ShuffleNull:
 
     ``draw(count, rng)`` returns so many values of it.
 
-    A value that many draws reach is clearly not significant, and stops early (Besag and Clifford 1991).
-    Draw i is the same however it came to be needed, so no p-value depends on another. A statistic with
-    several columns gives each its share of alpha, and has the least of their p-values over their shares.
+    A value that many draws reach is clearly not significant, and stops early (Besag and Clifford 1991). So
+    does one so far beyond them all that its extrapolated p-value is at the floor. Draw i is the same however
+    it came to be needed, so no p-value depends on another. A statistic with several columns gives each its
+    share of alpha, and has the least of their p-values over their shares.
     """
 
-    def __init__(
-        self,
-        draw: Callable[[int, np.random.Generator], np.ndarray],
-        seed: int,
-        shares: np.ndarray | tuple[float] = (1.0,),
-    ) -> None:
+    def __init__(self, draw: Draw, seed: int, shares: np.ndarray | tuple[float] = (1.0,)) -> None:
         self._draw, self._seed, self._shares = draw, seed, np.array(shares)
         self._sorted: dict[int, np.ndarray] = {0: np.empty((len(shares), 0))}
         self._lock = threading.Lock()
@@ -44,12 +41,11 @@ class ShuffleNull:
             draws = self.draws(size, settings.workers)
             hits = size - np.array(list(map(np.searchsorted, draws, reached_by(columns))))
             tails = (1 + hits) / (1 + size)
-            if size == STAGES[-1] and settings.extrapolate:
-                for index in np.flatnonzero((hits == 0).any(axis=1)):
-                    beyond = hits[index] == 0
-                    tails[index, beyond] = beyond_draws(columns[index, beyond], draws[index])
+            for index in np.flatnonzero((hits == 0).any(axis=1) & settings.extrapolate):
+                beyond = hits[index] == 0
+                tails[index, beyond] = beyond_draws(columns[index, beyond], draws[index])
             pvalues[undecided] = (tails / shares).min(axis=0, initial=1)[undecided]
-            undecided &= (hits < ENOUGH_HITS * shares).any(axis=0)
+            undecided &= (hits < ENOUGH_HITS * shares).any(axis=0) & (tails > SMALLEST_PVALUE).all(axis=0)
             if not undecided.any():
                 break
         return pvalues

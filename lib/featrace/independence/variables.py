@@ -37,6 +37,13 @@ class Pattern:
     untied: bool = field(default=False, compare=False)
     made: dict[object, Any] = field(default_factory=dict, compare=False)
 
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        """How many values each class has."""
+        steps = np.r_[False, self.ordered[1:] != self.ordered[:-1]]
+        steps[self.bounds[:-1]] = False
+        return 1 + np.add.reduceat(steps, self.bounds[:-1])
+
     def once(self, key: object, make: Callable[["Pattern"], Made]) -> Made:
         if key not in self.made:
             self.made[key] = make(self)
@@ -85,7 +92,8 @@ def as_variable(values: np.ndarray, strata: Strata, *, categorical: bool, is_out
     """Rank ``values``, which follow the strata's rows, within each class."""
     if categorical:
         values = _pool_rare_levels(values)
-    order = np.argsort(values)
+    is_flag = ((values == 0) | (values == 1)).all()  # as bytes, those are sorted in one pass
+    order = np.argsort(values == 1, kind="stable") if is_flag else np.argsort(values)
     order = order[np.argsort(strata.classes[order], kind="stable")]
     ordered = values[order]
     differs = ordered[1:] != ordered[:-1]

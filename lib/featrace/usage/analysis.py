@@ -7,7 +7,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from featrace.base.jobs import cluster_threads, on_cluster, run_jobs
-from featrace.base.machine import read_workers, single_threaded_blas
+from featrace.base.machine import FEWEST_ROWS_FOR_THREADS, in_threads, read_workers, single_threaded_blas
 from featrace.base.messages import with_progress
 from featrace.costs.answers import graded, stacked
 from featrace.independence.outcomes import Outcome, joined
@@ -168,20 +168,23 @@ def _test(study: Study, by_step: np.ndarray, workers: int) -> tuple[list[Outcome
     """Each step's outcome, and each feature's number of rows."""
     batches = feature_batches(study)
     shared = complete_rows(conditions_of(study), study.options.seed) if len(batches) > 1 else None
-    outcomes, counts = zip(*(_test_batch(batch, by_step, workers, shared) for batch in batches), strict=True)
+    # Threads share out the steps. Where there is only one, they share out a few batches, if those are small.
+    at_once = min(workers, 4) if len(by_step) == 1 and study.n < FEWEST_ROWS_FOR_THREADS else 1
+    with single_threaded_blas():
+        done = in_threads(lambda batch: _test_batch(batch, by_step, workers, shared), batches, at_once)
+    outcomes, counts = zip(*done, strict=True)
     return list(map(joined, zip(*outcomes, strict=True))), np.concatenate(counts)
 
 
 def _test_batch(
     study: Study, by_step: np.ndarray, workers: int, shared: Rows | None
 ) -> tuple[list[Outcome], np.ndarray]:
-    with single_threaded_blas():
-        grid = grid_of(study, workers=workers, shared=shared)
-        # The first step goes alone, so that all threads help to draw the nulls that the others share.
-        outcomes = [evaluate(study, grid, by_step[0])]
-        threads = Parallel(workers, "threading", return_as="generator")
-        later = threads(delayed(evaluate)(study, grid, step) for step in by_step[1:])
-        outcomes += with_progress(later, "Testing", len(by_step) - 1)
+    grid = grid_of(study, workers=workers, shared=shared)
+    # The first step goes alone, so that all threads help to draw the nulls that the others share.
+    outcomes = [evaluate(study, grid, by_step[0])]
+    threads = Parallel(workers, "threading", return_as="generator")
+    later = threads(delayed(evaluate)(study, grid, step) for step in by_step[1:])
+    outcomes += with_progress(later, "Testing", len(by_step) - 1)
     return outcomes, grid.ranked.n
 
 

@@ -327,6 +327,8 @@ def _share_explained(label: np.ndarray, feature: Column) -> float:
 
 def _bins(column: Column, count: int) -> np.ndarray:
     """Codes of categories, or of quantile bins. Equal values share a bin."""
+    if np.isin(column.values, [0, 1]).all():
+        return column.values.astype(int)
     values, codes, counts = np.unique(column.values, return_inverse=True, return_counts=True)
     if column.categorical or len(values) <= count:
         return codes
