@@ -11,7 +11,9 @@ import jinja2
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from matplotlib.figure import Figure
+from pyarrow import csv
 
 from featrace.base.files import replacing
 from featrace.base.messages import listed
@@ -24,7 +26,7 @@ from featrace.viz.cost_figures import plot_reliance
 from featrace.viz.style import STYLE
 from featrace.viz.usage_figures import plot_effects, plot_usage
 
-MOST_CLASS_ROWS, MOST_SENTENCES, MOST_RATED = 200, 10, 3
+MOST_CLASS_ROWS, MOST_SENTENCES, MOST_RATED, MOST_PRINTED = 200, 10, 3, 40
 
 
 def as_text(usage: Usage, costs: Reliance | None, step_name: str = "step") -> str:
@@ -40,7 +42,8 @@ def as_text(usage: Usage, costs: Reliance | None, step_name: str = "step") -> st
             len(sentences) > MOST_SENTENCES
         ) + [""]
     summary = usage.summary(step_name=step_name, full=True)
-    shown = summary[
+    strongest = summary.sort_values(["peak_effect", "largest_allowed"], ascending=False, kind="stable")
+    shown = (summary if len(summary) <= MOST_PRINTED else strongest[:MOST_PRINTED])[
         ["feature", "verdict", "onset", "peak_effect", "effect", "effect_low", "effect_high", "n", "reason"]
     ]
     shown = (
@@ -48,8 +51,8 @@ def as_text(usage: Usage, costs: Reliance | None, step_name: str = "step") -> st
         .fillna({"onset": "-"})
         .rename(columns={"onset": f"onset ({step_name})"})
     )
-    lines += [_table(shown.drop(columns=[] if summary["reason"].any() else ["reason"])), ""]
-    strongest = summary.sort_values(["peak_effect", "largest_allowed"], ascending=False, kind="stable")
+    lines += [_table(shown.drop(columns=[] if shown["reason"].any() else ["reason"]))]
+    lines += [f"{len(summary) - len(shown):,} more are in report.html."] * (len(summary) > len(shown)) + [""]
     lines += [f"- {sentence}" for sentence in strongest["sentence"][:MOST_SENTENCES]]
     return "\n".join([*lines, "", *(f"Note: {note}" for note in usage.notes)])
 
@@ -118,8 +121,7 @@ def write_report(
 
 def _on_costs(costs: Reliance) -> dict[str, Any]:
     ranked = costs.summary(full=True)
-    first = ranked["feature"][:MOST_RATED]
-    rates = costs.by_class().set_index("feature").loc[first].reset_index()
+    rates = costs.by_class(features=ranked["feature"][:MOST_RATED].tolist())
     return {
         "step": costs.steps[-1],
         "digits": costs.digits(ranked["score"][0]),
@@ -135,17 +137,17 @@ def _on_costs(costs: Reliance) -> dict[str, Any]:
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """A name that a spreadsheet would run as a formula gets an apostrophe in front."""
 
-    def guarded(value: object) -> object:
-        return re.sub(r"^(\s*[=+\-@])", r"'\1", value) if isinstance(value, str) else value
+    def guarded(value: object) -> str:
+        return re.sub(r"^(\s*[=+\-@])", r"'\1", value) if isinstance(value, str) else str(value)
 
-    texts = {
-        name: values.map({value: guarded(value) for value in values.unique()})
-        for name, values in table.items()
-        if not pd.api.types.is_numeric_dtype(values)
-    }
-    frame = table.assign(**texts).rename(columns=guarded)
-    with replacing(path) as scratch:
-        frame.to_csv(scratch, index=False, encoding="utf-8")
+    def written(values: pd.Series) -> pa.Array:
+        if values.dtype.kind in "iuf":
+            return pa.array(values)
+        codes, distinct = pd.factorize(values)
+        return pa.array(list(map(guarded, distinct)), pa.string()).take(pa.array(codes, mask=codes < 0))
+
+    with replacing(path) as scratch:  # pandas takes ten times as long
+        csv.write_csv(pa.table({guarded(name): written(values) for name, values in table.items()}), scratch)
 
 
 def _picture(figure: Figure) -> str:

@@ -57,33 +57,44 @@ def occurring(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (found.cumsum() - 1)[keys], np.flatnonzero(found)
 
 
+class Cells:
+    """A cell is one level in one stratum. ``sizes`` counts its rows, and the stratum's other rows."""
+
+    def __init__(self, levels: Levels, strata: np.ndarray) -> None:
+        self.levels, self.strata = levels, strata
+        self.of_row, cells = occurring(strata * len(levels) + levels.codes)
+        self.stratum, self.level = np.divmod(cells, len(levels))
+        self.some_row = np.empty(len(cells), int)
+        self.some_row[self.of_row] = np.arange(len(strata))
+        inside = np.bincount(self.of_row)
+        self.sizes = inside, np.bincount(self.stratum, inside)[self.stratum] - inside
+        self._last: tuple[np.ndarray, list[np.ndarray]] | None = None
+
+    def totals(self, values: np.ndarray) -> list[np.ndarray]:
+        """The sums on the same two sides. Several contrasts ask for the same ones in a row."""
+        if self._last is None or self._last[0] is not values:
+            inside = sums(self.of_row, len(self.stratum), values)
+            outside = sums(self.stratum, self.stratum.max() + 1, inside)[self.stratum] - inside
+            self._last = values, [inside, outside]
+        return self._last[1]
+
+
 class Contrasts:
     """One for each ``label`` and ``level`` that occur together, or for each level if labels are ``pooled``.
 
-    A *cell* is one level in one stratum. Only the rows of the mask ``among`` are taken as at their level.
+    Only the rows of the mask ``among`` are taken as at their level.
     """
 
     def __init__(
-        self,
-        levels: Levels,
-        strata: np.ndarray,
-        target: Target,
-        *,
-        pooled: bool,
-        among: np.ndarray | None = None,
+        self, cells: Cells, target: Target, *, pooled: bool, among: np.ndarray | None = None
     ) -> None:
-        self.levels, self.pooled, self._strata, self._target = levels, pooled, strata, target
-        self._cells, cells = occurring(strata * len(levels) + levels.codes)
-        self._stratum, level = np.divmod(cells, len(levels))
-        some_row = np.empty(len(cells), int)
-        some_row[self._cells] = np.arange(len(strata))
-        labels = 0 if pooled else target.broad_classes.codes[some_row]
-        self._contrast, found = occurring(labels * len(levels) + level)
-        self.label, self.level = np.divmod(found, len(levels))
+        self.cells, self.levels, self.pooled, self._target = cells, cells.levels, pooled, target
+        labels = 0 if pooled else target.broad_classes.codes[cells.some_row]
+        self._contrast, found = occurring(labels * len(self.levels) + cells.level)
+        self.label, self.level = np.divmod(found, len(self.levels))
 
-        inside = np.bincount(self._cells)
-        outside = np.bincount(self._stratum, inside)[self._stratum] - inside
-        weights = inside * outside / (inside + outside) * (1 if among is None else among[some_row])
+        inside, outside = cells.sizes
+        weights = inside * outside / (inside + outside) * (1 if among is None else among[cells.some_row])
         weights /= np.maximum(np.bincount(self._contrast, weights), 1e-300)[self._contrast]
         self._row_weights = [weights / inside, weights / np.maximum(outside, 1)]
         squares = [np.bincount(self._contrast, weights * each) for each in self._row_weights]
@@ -96,7 +107,7 @@ class Contrasts:
     @property
     def codes(self) -> np.ndarray:
         """Each row's contrast."""
-        return self._contrast[self._cells]
+        return self._contrast[self.cells.of_row]
 
     def sides(self, values: np.ndarray, *, binary: bool = False) -> np.ndarray:
         """(2, 3, contrasts, steps) of (n, steps) values: the :class:`Side` of the level, and of the rest."""
@@ -113,11 +124,9 @@ class Contrasts:
         )
 
     def _means(self, values: np.ndarray) -> list[np.ndarray]:
-        inside = sums(self._cells, len(self._stratum), values)
-        outside = sums(self._stratum, self._stratum.max() + 1, inside)[self._stratum] - inside
         return [
             sums(self._contrast, len(self.label), weights[:, None] * totals)
-            for weights, totals in zip(self._row_weights, (inside, outside), strict=True)
+            for weights, totals in zip(self._row_weights, self.cells.totals(values), strict=True)
         ]
 
     def _design_effects(self, values: np.ndarray) -> np.ndarray:
@@ -126,8 +135,8 @@ class Contrasts:
         It is the sum of the units' squared residuals over that of the rows'. Where the values do not vary,
         the tiny offset makes each unit count as one row.
         """
-        size, labels, codes = len(self.label), self.label.max() + 1, self.codes
-        residuals = values - (means(self._strata, self._strata.max() + 1, values) - 1e-9)[self._strata]
+        size, labels, codes, strata = len(self.label), self.label.max() + 1, self.codes, self.cells.strata
+        residuals = values - (means(strata, strata.max() + 1, values) - 1e-9)[strata]
         pair_of_row, pairs = occurring(self._target.units * size + codes)
         unit, contrast = np.divmod(pairs, size)
         whole_of_pair, wholes = occurring(unit * labels + self.label[contrast])

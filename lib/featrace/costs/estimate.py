@@ -8,8 +8,8 @@ class. The squares of the influences add up to the variance, so the error of the
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
+from featrace.base.machine import compiled
 from featrace.costs.error_model import ErrorModel
 from featrace.costs.metrics import Terms
 from featrace.costs.reweighting import Reweighting, Target
@@ -123,10 +123,18 @@ def _small_bin_variance(
 
 def sums(codes: np.ndarray, size: int, values: np.ndarray) -> np.ndarray:
     """(size, columns): the sums of the rows of ``values`` that have each code."""
-    if values.shape[1] == 1:  # Building the sparse matrix would take several times as long.
+    if values.shape[1] == 1:  # Most calls have one step, and need not wait for the compiler.
         return np.bincount(codes, values[:, 0], size)[:, None]
-    n = len(codes)
-    return sparse.csc_array((np.ones(n), codes, np.arange(n + 1)), (size, n)) @ values
+    totals = np.zeros((size, values.shape[1]))
+    _add_rows(np.ascontiguousarray(codes, np.int64), np.ascontiguousarray(values, float), totals)
+    return totals
+
+
+@compiled
+def _add_rows(codes: np.ndarray, values: np.ndarray, totals: np.ndarray) -> None:
+    for row in range(len(codes)):
+        for column in range(np.uint64(values.shape[1])):
+            totals[codes[row], column] += values[row, column]
 
 
 def means(codes: np.ndarray, size: int, values: np.ndarray) -> np.ndarray:

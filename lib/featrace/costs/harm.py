@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from featrace.base.messages import shortened
-from featrace.costs.contrasts import Contrasts, strata_of
+from featrace.costs.contrasts import Cells, Contrasts, strata_of
 from featrace.costs.estimate import means
 from featrace.costs.gaps import ANY_LABEL, OTHER_LABELS, TAIL, Gaps, gap_limits, loss_limits, share_limits
 from featrace.costs.levels import Levels, crossed, described, is_discrete, levels_of, named, repeats
@@ -35,12 +35,13 @@ class Subgroups:
         ranges = RANGES if len(features) == 1 else 2
         self.levels = crossed([levels_of(column, ranges) for column in self.columns])
         strata, self._many_classes = strata_of(self.levels, target), len(target.broad_classes) > FEW_CLASSES
-        self._views = [Contrasts(self.levels, strata, target, pooled=each) for each in (False, True)]
+        cells = Cells(self.levels, strata)
+        self._views = [Contrasts(cells, target, pooled=each) for each in (False, True)]
         self.by_class, self._names = self._views[0], self.levels.names
-        self._unseen = Unseen(self.by_class, strata, target)
+        self._unseen = Unseen(self.by_class, target)
         if len(features) == 1 and (other := _second_cut(features[self.features[0]], self.levels)):
             pooled = self._many_classes or not target.study.label.categorical
-            self._views.append(Contrasts(other, strata, target, pooled=pooled))
+            self._views.append(Contrasts(Cells(other, strata), target, pooled=pooled))
             self._names = self._names + other.names
 
     def name(self, label: int, level: int) -> str:

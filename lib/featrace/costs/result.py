@@ -10,7 +10,7 @@ from featrace.costs.metrics import OF_REGRESSION, RowErrors, default_metric, met
 from featrace.costs.pricing import Pricing, Together
 from featrace.costs.sentences import digits, in_words
 from featrace.inputs.run import read_predictions, step_place
-from featrace.inputs.study import plain_options
+from featrace.inputs.study import column_choice, plain_options
 from featrace.typing import Features, Metric, Names, Predictions, Step, Task, Values
 
 if TYPE_CHECKING:
@@ -160,7 +160,7 @@ class Reliance:
         rows = rows.assign(sentence=[self._sentence(row) for row in rows.itertuples()])
         return rows if full else rows[SUMMARY]
 
-    def by_class(self, step: Step | None = None) -> pd.DataFrame:
+    def by_class(self, step: Step | None = None, *, features: Names | None = None) -> pd.DataFrame:
         """A row per feature, class and level (or range) of the feature, at one step.
 
         ``rate`` is the share of those ``n`` rows that the model gets right, or for a regression their mean
@@ -170,9 +170,11 @@ class Reliance:
         ----------
         step : optional
             One of the result's steps. The default is the last.
+        features : names, optional
+            The default is all of them.
         """
         errors, tables = RowErrors(self.metric, self.answers, np.array([step_place(self.steps, step)])), []
-        for name in self.pricing.sets:
+        for name in column_choice(features, self.pricing.sets, "features") or self.pricing.sets:
             table = pd.DataFrame({"feature": name, **self.pricing.priced(name).subgroups.rates(errors)})
             by_name = self.pricing.study.label.categorical and table["class"].map(type).nunique() == 1
             tables.append(table.sort_values("class", kind="stable") if by_name else table)

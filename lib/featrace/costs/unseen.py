@@ -19,8 +19,8 @@ LOGITS_PER_DEVIATION = 1.7  # With this factor the logistic curve is closest to 
 class Unseen:
     """The groups that ``by_class`` does not see, by label and level. Very many classes count as one."""
 
-    def __init__(self, by_class: Contrasts, strata: np.ndarray, target: Target) -> None:
-        self._by_class, self._strata, self._target = by_class, strata, target
+    def __init__(self, by_class: Contrasts, target: Target) -> None:
+        self._by_class, self._target = by_class, target
         levels, classes = by_class.levels, len(target.broad_classes)
         self._merged = classes > FEW_CLASSES
         self._donors = np.bincount(by_class.level, by_class.seen, len(levels))
@@ -40,9 +40,7 @@ class Unseen:
     def gaps(self, errors: RowErrors, tail: float) -> Gaps:
         """They are NaN for a level without donors."""
         view, classes, tail = self._by_class, self._target.broad_classes, tail / len(self)
-        in_donors = Contrasts(
-            view.levels, self._strata, self._target, pooled=True, among=view.seen[view.codes]
-        )
+        in_donors = Contrasts(view.cells, self._target, pooled=True, among=view.seen[view.codes])
         at, donors = np.argsort(in_donors.level)[self.level], self._donors[self.level, None]
         labels = np.zeros_like(classes.codes) if self._merged else classes.codes
         error, centre, square = (

@@ -1,7 +1,7 @@
 """What stays fixed during a run: the features, the labels, what else to condition on, and the options."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral
@@ -309,7 +309,7 @@ def _sparse_columns(matrix: Any) -> list[SparseColumn]:
     ]
 
 
-def column_choice(chosen: Names | None, columns: Mapping[Name, Column], argument: str) -> list[Name]:
+def column_choice(chosen: Names | None, columns: Collection[Name], argument: str) -> list[Name]:
     """The columns that an argument names, in their own order."""
     if isinstance(chosen, Mapping | pd.DataFrame) or len(as_tuple(chosen)) > len(columns) + 1:
         raise ValueError(

@@ -6,6 +6,8 @@ They are made once, from all training rows, so a batch may be small and may lack
 
 import warnings
 from collections.abc import Mapping
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +23,9 @@ MOST_LEVELS = 100  # rarer categories count as one
 # Each column adds noise to the gradient, so the rarer kinds of dependence count for less than a trend.
 CURVE_WEIGHT, BY_CLASS_WEIGHT = 0.4, 0.7
 MOST_COLUMNS_BY_CLASS, MOST_BOOST = 100, 6
+# So many columns are decorrelated at a time, since that takes time in their cube. What two such batches share
+# is pushed against twice.
+MOST_DECORRELATED = 200
 TREND_RIDGE, CURVE_RIDGE = 0.001, 0.2
 
 
@@ -35,9 +40,9 @@ def away_basis(features: Mapping[Name, Column], label: Column, classes: Levels) 
         for name, column in features.items()
     }
     _warn_of_fixed({name: trend for name, (trend, _) in columns.items()})
-    trends = whitened(np.hstack([trend for trend, _ in columns.values()]))
-    curves = whitened(beyond(np.hstack([curve for _, curve in columns.values()]), trends))
-    basis = np.hstack([trends, CURVE_WEIGHT * curves])
+    widths = np.cumsum([trend.shape[1] + curve.shape[1] for trend, curve in columns.values()])
+    batches = groupby(zip((widths - 1) // MOST_DECORRELATED, columns.values(), strict=True), itemgetter(0))
+    basis = np.hstack([_decorrelated([each for _, each in batch]) for _, batch in batches])
     if label.categorical and len(classes) * basis.shape[1] <= MOST_COLUMNS_BY_CLASS:
         # Without these, a dependence could hide behind opposite signs in two classes.
         # A small class's are scaled up, or closing a large class's gap would reverse the small one's.
@@ -48,6 +53,12 @@ def away_basis(features: Mapping[Name, Column], label: Column, classes: Levels) 
         )
         basis = np.hstack([basis, BY_CLASS_WEIGHT * beyond(split, basis)])
     return basis.astype(np.float32)
+
+
+def _decorrelated(features: list[list[np.ndarray]]) -> np.ndarray:
+    trends = whitened(np.hstack([trend for trend, _ in features]))
+    curves = np.hstack([curve for _, curve in features])
+    return np.hstack([trends, CURVE_WEIGHT * whitened(beyond(curves, trends))]) if curves.size else trends
 
 
 def toward_basis(

@@ -87,7 +87,9 @@ def _readers(encoded: np.ndarray, basis: np.ndarray, target: Target) -> tuple[np
     solver = "sparse_cg" if 30 * basis.shape[1] < encoded.shape[1] else "cholesky"  # the faster one
     slopes, readings, ridge = [], np.zeros_like(basis), READER_RIDGE * encoded.shape[1]
     for held in (folds == fold for fold in range(held_out.FOLDS)):
-        found = ridge_regression(within[~held], basis[~held].astype(within.dtype), ridge, solver=solver)
+        found = ridge_regression(
+            within[~held], basis[~held].astype(within.dtype), ridge, solver=solver, tol=1e-3
+        )
         slopes.append(np.atleast_2d(found).T)
         readings[held] = (encoded @ slopes[-1])[held]
     return np.mean(slopes, axis=0), readings

@@ -103,7 +103,7 @@ class _Repaired(BaseEstimator):
             table, y = held_out.labelled_rows(X, target.study)
         validate_data(self, table, skip_check_array=True)
         self.encoder_ = held_out.encoder_for(table)
-        encoded = self.encoder_.fit_transform(table)
+        encoded = self.encoder_.fit_transform(table).astype(np.float32)  # which halves the time of each fit
         estimator, inputs = self.estimator, table
         if estimator is None:
             estimator, inputs = held_out.linear_model(encoded.shape[1], classifies), encoded

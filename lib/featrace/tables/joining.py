@@ -107,16 +107,16 @@ def _by_step(path: Path, table: Table, id_name: str, step_name: str | None) -> I
     """The step is None where the table has no column of steps."""
     check_limits(table.rows, len(table.names), 0)
     columns, lines = table.load(table.names)
-    table = table.holding(columns, lines)
-    ids = as_ids(columns[table.find(id_name, f"--id, in {path}")].to_pandas())
-    steps = pd.Series(0, ids.index)
+    table, id_column = table.holding(columns, lines), table.find(id_name, f"--id, in {path}")
+    steps = pd.Series(np.zeros(len(lines), int))
     if step_name is not None:
         steps = typed_columns(table, [table.find(step_name, f"--step, in {path}")]).iloc[:, 0]
         steps = steps.reset_index(drop=True)
+    check_limits(0, 0, steps.nunique())
+    ids = as_ids(columns[id_column].to_pandas())
     for what, missing in {"id": ids.str.lower().isin(MISSING), "step": steps.isna()}.items():
         if missing.any():
             raise ValueError(f"{path} has no {what} in {table.unit} {listed(lines[missing].tolist())}.")
-    check_limits(0, 0, steps.nunique())
     for value, own in ids.groupby(steps, sort=pd.api.types.is_numeric_dtype(steps)):
         step = int(value) if isinstance(value, float) and value.is_integer() else value
         title = str(path) if step_name is None else f"{path} at {step_name} {step}"

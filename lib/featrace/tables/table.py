@@ -87,7 +87,8 @@ def holds_identifiers(name: str, levels: int) -> bool:
 
 
 HEAD_ROWS, HEAD_ENTRIES = 100, 100_000
-CHUNK_ENTRIES = 500_000
+# Rows that are dropped this soon never reach the garbage collector's slow passes.
+CHUNK_ROWS, CHUNK_ENTRIES = 300, 500_000
 Rows = Callable[[], Iterator[Row]]
 
 
@@ -143,7 +144,7 @@ def table_of(rows: Rows, count: int, expect: str | None, unit: str, delimiter: s
         body = without_margins(_body(rows, line, header, unit, notes), unit, notes)
         chunks: dict[str, list[pa.Array]] = {name: [] for name in wanted}
         lines: list[int] = []
-        while batch := list(islice(body, 1 + CHUNK_ENTRIES // len(header))):
+        while batch := list(islice(body, min(CHUNK_ROWS, 1 + CHUNK_ENTRIES // len(header)))):
             lines += [number for number, _ in batch]
             columns = list(zip(*(entries for _, entries in batch), strict=True))
             for name, own in chunks.items():
