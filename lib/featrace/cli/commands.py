@@ -35,6 +35,7 @@ def analyze(options: Namespace) -> None:
 
     from featrace.cli.report import as_text, write_csv, write_report
     from featrace.costs.answers import NoMetricError
+    from featrace.costs.next_steps import Columns
     from featrace.usage.analysis import feature_usage
     from featrace.usage.notes import Note, with_notes
     from featrace.usage.result import Usage
@@ -42,6 +43,7 @@ def analyze(options: Namespace) -> None:
 
     names = ("alpha", "protocol", "correction", "task", "seed")
     usage = feature_usage(**inputs, tests=tests, **{name: getattr(options, name) for name in names})
+    columns = Columns.of(inputs["labels"], inputs["groups"])
     del inputs  # the result holds a copy, and a table may take gigabytes
     title = Path(options.table[0]).name
     if options.without_inputs:  # the costs and the report are then made of what may be named
@@ -61,7 +63,7 @@ def analyze(options: Namespace) -> None:
     with outputs.writing() as scratch:
         write_csv(usage.to_frame(), scratch / "usage.csv")
         saved.save(scratch / "usage.nc")
-        write_report(usage, scratch / "report.html", title, costs, unit)
+        write_report(usage, scratch / "report.html", title, costs, unit, columns)
         if costs is not None:
             write_csv(costs.to_frame(), scratch / "costs.csv")
     _print(as_text(usage, costs, unit), outputs)

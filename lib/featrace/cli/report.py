@@ -18,8 +18,10 @@ from pyarrow import csv
 from featrace.base.files import replacing
 from featrace.base.messages import listed
 from featrace.costs.metrics import TITLES, titles
+from featrace.costs.next_steps import Columns, next_steps
 from featrace.costs.result import Reliance
 from featrace.independence.registry import title_of
+from featrace.usage.dataset import study_of
 from featrace.usage.result import Usage
 from featrace.usage.verdicts import DEPENDENT
 from featrace.viz.cost_figures import plot_reliance
@@ -81,13 +83,17 @@ def _table(table: pd.DataFrame, digits: int = 2) -> str:
 
 
 def write_report(
-    usage: Usage, path: Path, title: str, costs: Reliance | None = None, step_name: str = "step"
+    usage: Usage, path: Path, title: str, costs: Reliance | None, step_name: str, columns: Columns
 ) -> None:
-    """The harms and costs, the summary, the notes, the figures and the effects per class."""
+    """The harms and costs, the summary, the notes, the figures, the effects by class, and the next steps."""
     summary = usage.summary(step_name=step_name, full=True).sort_values(
         ["peak_effect", "effect"], ascending=False, kind="stable"
     )
     found = summary["feature"][summary["verdict"] == DEPENDENT]
+    priced = (
+        [] if costs is None else costs.summary(full=True).query("harm_low > 0 or cost_low > 0")["feature"]
+    )
+    first = [*priced, *found][:1]
     by_class = usage.by_class().set_index("feature").loc[found].reset_index() if len(found) else found
     with mpl.rc_context(STYLE):
         effects = Figure()
@@ -113,6 +119,7 @@ def write_report(
         classes_cut=len(by_class) > MOST_CLASS_ROWS,
         costs=None if costs is None else _on_costs(costs),
         pictures=pictures,
+        next_steps=next_steps(first[0], study_of(usage.data), columns) if first else "",
         known=pd.notna,
     )
     with replacing(path) as scratch:

@@ -23,9 +23,10 @@ def findings_page(
     closing: list[str],
     inputs: Inputs,
     title: str | None,
+    next_steps: str,
 ) -> str:
     """A finding is its row of the table, its sentence, its rule and its examples. A ``title`` makes a whole
-    page.
+    page, which ends with the ``next_steps``.
     """
     shown = []
     for row, sentence, rule, examples in findings:
@@ -45,7 +46,9 @@ def findings_page(
         )
     source = resources.files(__package__).joinpath("findings.html.jinja").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
-    return template.render(title=title, opening=opening, findings=shown, closing=closing)
+    return template.render(
+        title=title, opening=opening, findings=shown, closing=closing, next_steps=next_steps
+    )
 
 
 def _picture(inputs: Inputs, row: int) -> str:

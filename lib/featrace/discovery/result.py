@@ -11,6 +11,7 @@ import pandas as pd
 from featrace.base.files import check_replaceable, replacing
 from featrace.base.messages import listed, nearest
 from featrace.costs.metrics import TITLES
+from featrace.costs.next_steps import Columns, next_steps
 from featrace.costs.sentences import on_cost, on_harm
 from featrace.discovery.candidates import Inputs, measure, read_inputs, with_embeddings
 from featrace.discovery.confirming import ALL, COST, HARM, Confirming
@@ -35,7 +36,7 @@ class Finding:
 @dataclass(frozen=True)
 class Searched:
     """The ``inputs``, the ``model`` that embedded them, if any, and the ``count`` of their candidates.
-    ``quantity`` is what the lifts are in.
+    ``quantity`` is what the lifts are in, and ``columns`` names the labels and groups.
     """
 
     inputs: Inputs
@@ -43,6 +44,7 @@ class Searched:
     slicer: Slicer | None
     count: int
     quantity: str
+    columns: Columns
 
 
 class Discovery:
@@ -198,7 +200,24 @@ class Discovery:
     def _page(self, most: int, title: str | None) -> str:
         found = zip(self._findings.values(), self._table[:most].itertuples(), self.sentences(), strict=False)
         shown = [(row, sentence, each.rule, each.examples.tolist()) for each, row, sentence in found]
-        return findings_page(self._opening(), shown, self._closing(most), self._searched.inputs, title)
+        ending = self._next_steps() if title is not None and shown else ""
+        return findings_page(
+            self._opening(), shown, self._closing(most), self._searched.inputs, title, ending
+        )
+
+    def _next_steps(self) -> str:
+        searched, study = self._searched, self._confirming.run.study
+        if not study.labelled:
+            return "To prove and stop a finding, first search again with the true labels."
+        inputs = searched.inputs
+        given = "{}_inputs" if inputs.pictures is not None or inputs.table else "None"
+        given += ", embeddings=x_{}" * (inputs.embeddings is not None and searched.model is None)
+        flags = [f"on_{rows} = found.features_of({given.replace('{}', rows)})" for rows in ("train", "test")]
+        more = (
+            "found is the result of ft.discover, with the inputs and options of this search. train_inputs "
+            "and test_inputs are the images, texts or columns that it searches."
+        )
+        return next_steps(self._table["feature"][0], study, searched.columns, flags, more)
 
     def _repr_html_(self) -> str:
         return self._page(MOST_SHOWN, None)

@@ -10,6 +10,7 @@ import pandas as pd
 from featrace.base.arguments import as_tuple
 from featrace.base.machine import single_threaded_blas
 from featrace.costs.metrics import read_metric
+from featrace.costs.next_steps import Columns
 from featrace.discovery.candidates import Measures, is_model, measure, read_inputs, with_embeddings
 from featrace.discovery.confirming import Confirming, confirm
 from featrace.discovery.evidence import Evidence, halves
@@ -60,9 +61,13 @@ def discover(
         Images and texts are as for :func:`~featrace.features.image_features` and
         :func:`~featrace.features.text_features`. A table may have columns of running text. With None, only
         the embeddings are searched.
-    predictions, labels, groups, classes, task
-        As for :func:`feature_usage`. Of several steps, the last is searched. Without labels, all rows are
-        compared with each other, so a finding may be the task itself.
+    predictions
+        In any form that :func:`feature_usage` takes. Of several steps, the last is searched.
+    labels : (n,), optional
+        The true labels. Without them, all rows are compared with each other, so a finding may be the task
+        itself.
+    groups, classes, task
+        As for :func:`feature_usage`.
     embeddings : (n, dimensions), or a model, optional
         From any network, such as the model's own last hidden layer. Or else a model for
         :func:`~featrace.features.embed` to run on the inputs, such as ``"resnet18.a1_in1k"``.
@@ -143,7 +148,7 @@ def discover(
         notes.append(NO_WORDS)
     notes += [] if study.labelled else [NO_LABELS]
     count = int(np.count_nonzero(measures.counts)) + len(measures.numbers)
-    searched = Searched(rows, model, slicer, count, pushes.quantity)
+    searched = Searched(rows, model, slicer, count, pushes.quantity, Columns.of(labels, groups))
     return Discovery(table.reset_index(drop=True), features, findings, searched, confirming, notes)
 
 
