@@ -1,6 +1,7 @@
 """What a user reads while featrace works or fails: names in messages, and one progress bar."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -40,7 +41,7 @@ def shortened(text: object, longest: int) -> str:
 def distinct_labels(names: Iterable[object], longest: int) -> list[str]:
     """Each on one line of about ``longest`` characters at most. Names that differ get labels that differ.
 
-    A long name keeps both its ends, or else the place where it first parts from those that it resembles.
+    A long name keeps both its ends, or else the places where it parts from those that it resembles.
     """
     names = list(names)
     texts = {name: " ".join(str(name).split()) for name in names}
@@ -49,16 +50,25 @@ def distinct_labels(names: Iterable[object], longest: int) -> list[str]:
         name: text if len(text) <= longest else f"{text[:head]}…{text[head + 1 - longest :]}"
         for name, text in texts.items()
     }
-    for alike in _with_one_label(labels):
-        letters = zip_longest(*(texts[name] for name in alike))
-        shared = next((at for at, column in enumerate(letters) if len(set(column)) > 1), 0)
-        start = max(shared - 3, 0)
-        for name in alike if start > longest // 4 else ():
-            rest = shortened(texts[name][start:], longest - longest // 4 - 1)
-            labels[name] = f"{texts[name][: longest // 4]}…{rest}"
+    partings: dict[object, list[int]] = {name: [] for name in names}
+    for _ in range(longest // 5):  # more pieces would be too short to read
+        for alike in _with_one_label(labels):
+            letters = zip_longest(*(texts[name] for name in alike))
+            parting = next((at for at, column in enumerate(letters) if len(set(column)) > 1), None)
+            for name in alike if parting is not None else ():
+                partings[name] = sorted({*partings[name], parting or 0})
+                labels[name] = _pieces(texts[name], partings[name], longest)
     for alike in _with_one_label(labels):
         labels |= {name: f"{labels[name]} ({number})" for number, name in enumerate(alike, 1)}
     return [labels[name] for name in names]
+
+
+def _pieces(text: str, places: list[int], longest: int) -> str:
+    """The text's start, and a piece around each of the places."""
+    head = longest // 4 if len(places) < 3 else 0
+    room = max((longest - head) // len(places) - 1, 3)
+    kept = {*range(head), *(at - room // 5 + step for at in places for step in range(room))}
+    return re.sub("…+", "…", "".join(letter if at in kept else "…" for at, letter in enumerate(text)))
 
 
 def _with_one_label(labels: dict[object, str]) -> list[list[object]]:

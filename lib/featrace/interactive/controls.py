@@ -1,7 +1,7 @@
 """The explorer's controls, and the boxes, menus and notes that all widgets are made of."""
 
 import html
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +17,7 @@ from featrace.viz.style import PALETTE
 from featrace.viz.usage_figures import MOST_LABELS
 
 FULL_LABEL = {"description_width": "initial"}
+FAILED = "The figures are not up to date, because drawing them failed."
 
 
 class Panel(widgets.VBox):
@@ -52,6 +53,21 @@ def escaped(text: object) -> str:
     return html.escape(str(text)).replace("$", "<span>$</span>")
 
 
+def with_failure_shown(status: widgets.HTML, callback: Callable[..., None]) -> Callable[..., None]:
+    """A callback's error would reach only the notebook's log, and leave the figures as they were."""
+
+    def guarded(*arguments: Any) -> None:
+        if FAILED in status.value:
+            status.value = ""
+        try:
+            callback(*arguments)
+        except Exception as error:
+            status.value = notes_html([f"{FAILED} {type(error).__name__}: {error}"], warning=True)
+            raise
+
+    return guarded
+
+
 def close_all(widget: widgets.Widget) -> None:
     """Free a widget and all inside it. ipywidgets keeps each alive until it is closed."""
     for child in getattr(widget, "children", ()):
@@ -67,7 +83,7 @@ _SETTINGS = ("alpha", "correction", "vote", "show", "order", "search", "scale")
 
 
 class Controls:
-    """They start at the first result's own options, its last step, and the strongest feature there."""
+    """They start at the last step, and at the first result's own options and strongest feature."""
 
     def __init__(self, usages: Sequence[Usage], step_name: str) -> None:
         first = usages[0]
@@ -78,7 +94,7 @@ class Controls:
 
         # The slider counts positions, so that a move sends a number and any kind of step will do.
         self.step = widgets.IntSlider(
-            self.steps.index(first.data["step"].values.tolist()[-1]),
+            len(self.steps) - 1,
             max=len(self.steps) - 1,
             description=shortened(step_name, 20),
             readout=False,
@@ -87,7 +103,7 @@ class Controls:
             layout={"flex": "1 1 220px"},
         )
         self.step_readout = widgets.HTML(layout={"min_width": "50px"})
-        self._names = [(name, place) for place, name in enumerate(distinct_labels(self.features, 36))]
+        self._names = [(name, place) for place, name in enumerate(distinct_labels(self.features, 80))]
         self._steps = distinct_labels(map(step_label, self.steps), 40)
         self.feature = dropdown("feature", self._names, 300, value=self.features.index(strongest))
         self.search = widgets.Text(description="search", style=FULL_LABEL, layout={"width": "200px"})

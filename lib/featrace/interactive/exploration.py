@@ -32,11 +32,15 @@ def explore(
     Parameters
     ----------
     usage : Usage, the path of a saved result or a tracker's folder, or a dict of two of these by name
-        Two runs stand side by side, with one set of controls and scales. Their steps and features may differ.
+        Two runs stand side by side, with one set of controls and scales. Their steps and features may differ,
+        and past its end a run stays at its last step.
     metric : (steps,), or a dict of step to value, optional
-        Such as the accuracy. For a dict of runs, a dict of such metrics by the runs' names.
-    metric_name, step_name : str
-        For the axes. Two runs with different metrics take a dict of their names by the runs' names.
+        Such as the accuracy. For a dict of runs, a dict of such metrics by the runs' names. The default is
+        that of :meth:`Usage.reliance`, where the result has its inputs.
+    metric_name : str
+        For its axis. Two runs with different metrics take a dict of their names by the runs' names.
+    step_name : str
+        What a step is called, such as "epoch".
     examples : images or texts, optional
         One for each row, as for :func:`discover`. Those at either end of the chosen feature are shown.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from featrace.costs.result import ranking
-from featrace.interactive.controls import PRICES, Controls, Panel, notes_html
+from featrace.interactive.controls import PRICES, Controls, Panel, notes_html, with_failure_shown
 from featrace.interactive.overview import Names, Run, map_colors, scale_colors
 from featrace.interactive.pane import Pane
 from featrace.usage.result import Usage
@@ -33,7 +34,13 @@ class Explorer(Panel):
         names: Mapping[str, Names],
         examples: Mapping[str, Any],
     ) -> None:
-        runs = [Run.of(name, usage, metrics.get(name)) for name, usage in usages.items()]
+        runs, names = [Run.of(name, usage, metrics.get(name)) for name, usage in usages.items()], dict(names)
+        for at, run in enumerate(runs):
+            if run.metric is None and (own := run.prices.metric()):
+                runs[at], names[run.name] = (
+                    replace(run, metric=own[1]),
+                    replace(names[run.name], metric=own[0]),
+                )
         step_names = {each.step for each in names.values()}
         self.controls = Controls(list(usages.values()), step_names.pop() if len(step_names) == 1 else "step")
         shared = _range([run.metric for run in runs if run.metric is not None])
@@ -59,16 +66,16 @@ class Explorer(Panel):
         return pd.concat(tables, ignore_index=True)
 
     def _connect(self) -> None:
-        controls = self.controls
+        controls, guarded = self.controls, partial(with_failure_shown, self.status)
         for control in (*controls.of_rule, controls.show):
-            control.observe(self._draw_maps, "value")
+            control.observe(guarded(self._draw_maps), "value")
         for control in (controls.search, controls.order):
-            control.observe(self._arrange, "value")
+            control.observe(guarded(self._arrange), "value")
         outputs = [pane.cell_view.output for pane in self.panes]
         for control in (controls.step, controls.feature, controls.scale, *outputs):
-            control.observe(self._draw_cells, "value")
+            control.observe(guarded(self._draw_cells), "value")
         for pane in self.panes:
-            pane.run_view.on_click(partial(self._choose, pane))
+            pane.run_view.on_click(guarded(partial(self._choose, pane)))
 
     @contextmanager
     def _held(self) -> Iterator[None]:
@@ -110,7 +117,7 @@ class Explorer(Panel):
         keys = strengths(pane.usage.data)[places]
         if (order := self.controls.order.value) in PRICES and places:
             self.status.value = notes_html([f"Pricing {len(places):,} features."])
-            last = pd.concat([pane.costs.table(at)[-1:] for at in places], ignore_index=True)
+            last = pd.concat([pane.run.prices.table(at)[-1:] for at in places], ignore_index=True)
             keys = (
                 -ranking(last).argsort()
                 if order == "harm"

@@ -29,16 +29,29 @@ function marks({ x = null, y = null, yref, color }) {
   ].filter(Boolean);
 }
 
+// A failure would otherwise reach only the browser's console, and leave an old picture or none.
 async function render({ model, el }) {
+  const alert = el.appendChild(document.createElement("p"));
+  alert.setAttribute("role", "alert");
+  const report = (error) => {
+    alert.textContent = error ? `This figure is not up to date: ${error.message ?? error}` : "";
+    alert.style.cssText = error ? "border-left: 3px solid #D55E00; padding-left: 8px" : "margin: 0";
+  };
+  report(null);
+  model.on("comm_live_update", (widget) => report(widget?.comm_live ? null : "its kernel is gone. Run the cell again."));
+  return start(model, el, report).catch(report);
+}
+
+async function start(model, el, report) {
   const Plotly = await (globalThis.featracePlotly ??= loadPlotly(model).catch((error) => {
     delete globalThis.featracePlotly; // the next figure tries again
     throw error;
   }));
-  const { data, layout: { height, ...base }, config } = JSON.parse(model.get("base"));
+  const { data, layout: base, config } = JSON.parse(model.get("base"));
   const frame = el.appendChild(document.createElement("div"));
   const plot = frame.appendChild(document.createElement("div"));
-  frame.style.cssText = `height: ${height}px; contain: strict`;
-  plot.style.height = "100%";
+  // The layout keeps its height: plotly would take 450 px for that of an element that is not on the page yet.
+  frame.style.cssText = `height: ${base.height}px; contain: strict`;
   // Under a finger, dragging must scroll the page, and no tap may rescale an axis.
   if (matchMedia("(pointer: coarse)").matches) {
     Object.assign(config, { displayModeBar: false, doubleClick: false, showAxisDragHandles: false });
@@ -55,15 +68,15 @@ async function render({ model, el }) {
   }
 
   // One drawing at a time, and while a slider is dragged, only of the latest state.
-  let drawing = draw(), waiting = false;
+  const attempt = () => draw().then(() => report(null), report);
+  let drawing = attempt(), waiting = false;
   function soon() {
     if (waiting) return;
     waiting = true;
-    const again = () => {
+    drawing = drawing.then(() => {
       waiting = false;
-      return open && draw();
-    };
-    drawing = drawing.then(again, again);
+      return open && attempt();
+    });
   }
 
   model.on("change:values", soon);

@@ -9,6 +9,7 @@ import numpy as np
 from featrace.base.extras import needing
 from featrace.base.messages import shortened
 from featrace.independence.registry import title_of
+from featrace.interactive.prices import Prices
 from featrace.interactive.theme import TEMPLATE, Spec, axis_id, heading, literal, literals
 from featrace.typing import Curve, Name
 from featrace.usage.result import Usage
@@ -36,10 +37,12 @@ class Run:
     judgement: Judgement
     metric: np.ndarray | None
     rows: np.ndarray
+    prices: Prices
 
     @classmethod
     def of(cls, name: str, usage: Usage, metric: Curve | None) -> "Run":
-        return cls(name, usage, judge(usage, own_rule(usage)), read_curve(metric, usage), leading(usage.data))
+        judgement, curve = judge(usage, own_rule(usage)), read_curve(metric, usage)
+        return cls(name, usage, judgement, curve, leading(usage.data), Prices(usage))
 
     @property
     def features(self) -> list[Name]:
@@ -163,13 +166,13 @@ def _descriptions(run: Run, axis: StepAxis, step_name: str) -> np.ndarray:
     data = data.isel(step=axis.drawn, feature=run.rows)
     effects = np.stack([data[name].values for name in ("effect", "effect_low", "effect_high")], -1).tolist()
     pvalues, reasons = data["pvalue"].values.tolist(), data["reason"].values
-    names = literals(run.features)
+    names, priced = literals(run.features), run.prices.hover_lines(run.rows.tolist())
     steps = [f"{literal(step_name)} {axis.labels[index]}" for index in axis.drawn]
     texts = np.empty((len(names), len(steps)), object)
     for row, column in np.ndindex(texts.shape):
         lines = [literal(shortened(reasons[column, row], 80), 80)] if reasons[column, row] else []
         if not np.isnan(pvalues[column][row][0]):
-            lines += [effect_text(*effects[column][row])]
+            lines += [effect_text(*effects[column][row]), *priced[row][axis.drawn[column]]]
             lines += pvalue_texts(run.usage.options.tests, pvalues[column][row])
         texts[row, column] = "<br>".join([f"{names[row]}, {steps[column]}", *lines])
     return texts

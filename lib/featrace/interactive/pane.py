@@ -2,18 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import ipywidgets as widgets
 import numpy as np
-import pandas as pd
 
 from featrace.base.messages import distinct_labels
-from featrace.costs.answers import Answers, NoMetricError
-from featrace.costs.metrics import default_metric
-from featrace.costs.pricing import UNKNOWN, Pricing
-from featrace.costs.sentences import in_words
 from featrace.interactive.controls import Controls, dropdown, escaped, notes_html
 from featrace.interactive.dependence import Dependence, Points
 from featrace.interactive.examples import Examples
@@ -35,7 +29,6 @@ from featrace.interactive.overview import (
     with_gaps,
 )
 from featrace.interactive.theme import CURSOR, Spec, axis_id
-from featrace.usage import dataset
 from featrace.usage.result import Usage
 from featrace.usage.rules import Judgement, caveats, judge, own_rule
 from featrace.usage.verdicts import UNTESTABLE
@@ -45,43 +38,6 @@ NO_INPUTS = (
     "This result holds no inputs, so there is no harm or cost, and no scatter of a feature against the "
     "prediction. A result keeps them unless it is saved with inputs=False."
 )
-
-
-class Costs:
-    """A result's harms and costs, by the default metric. A feature is priced when it is first asked for."""
-
-    def __init__(self, usage: Usage) -> None:
-        self._data, self._tables = usage.data, dict[int, pd.DataFrame]()
-        self._has_inputs = usage.has_inputs
-
-    @cached_property
-    def _inputs(self) -> tuple[Pricing, Answers] | str:
-        """Or why there are no costs."""
-        if not self._has_inputs:
-            return ""
-        try:
-            pricing = Pricing(
-                dataset.study_of(self._data), searched=self._data.attrs.get("features_tested", 0)
-            )
-            return pricing, dataset.answers_of(self._data)
-        except NoMetricError as error:
-            return f"no cost: {error}"
-
-    def table(self, feature: int) -> pd.DataFrame:
-        """Its rows of :meth:`Reliance.to_frame`."""
-        steps = self._data["step"].values
-        if isinstance(self._inputs, str):
-            return pd.DataFrame(UNKNOWN, steps)
-        if feature not in self._tables:
-            pricing, answers = self._inputs
-            metric, name = default_metric(pricing.study.label, answers), self._data["feature"][feature].item()
-            self._tables[feature] = pricing.table(metric, answers, steps, [name])
-        return self._tables[feature]
-
-    def text(self, step: int, feature: int) -> str:
-        if isinstance(self._inputs, str):
-            return self._inputs
-        return in_words(self.table(feature).iloc[step], self._inputs[1], "the feature")
 
 
 class RunView:
@@ -105,7 +61,7 @@ class RunView:
         cells, self._rows = map_values(run, show, self.axis), run.rows
         if prices is not None:
             cells["z"] = with_gaps(prices[self.axis.drawn].T.round(4))
-        if not np.array_equal(run.rows, self._first_rows):
+        if prices is not None or not np.array_equal(run.rows, self._first_rows):
             cells |= map_rows(run, self.axis, self._names.step)
         rows = feature_axis(run, self._names.feature) | {"uirevision": str(run.rows)}
         layout = {"coloraxis": colors, axis_id("yaxis", FIRST_MAP_AXIS): rows}
@@ -179,7 +135,7 @@ class Pane:
     def __init__(
         self, run: Run, names: Names, controls: Controls, metric_range: list[float] | None, examples: Any
     ) -> None:
-        self.run, self.name, self.usage, self.costs = run, run.name, run.usage, Costs(run.usage)
+        self.run, self.name, self.usage = run, run.name, run.usage
         self._controls, self._step_name = controls, names.step
         self.steps, self.features = (run.usage.data[name].values.tolist() for name in ("step", "feature"))
         self.run_view, self.cell_view = (
@@ -197,7 +153,7 @@ class Pane:
 
     def prices(self, column: str) -> np.ndarray:
         """(steps, the map's rows) of the harm or the cost."""
-        return np.column_stack([self.costs.table(at)[column] for at in self.run.rows.tolist()])
+        return np.column_stack([self.run.prices.table(at)[column] for at in self.run.rows.tolist()])
 
     def judge(self) -> None:
         rule = self._controls.rule_for(self.usage)
@@ -216,18 +172,28 @@ class Pane:
     def draw_cell(self) -> Points | None:
         """All but the scatter, whose points it returns, since the panes share their scales."""
         step_name, name = self._controls.cell
-        step = self.steps.index(step_name) if step_name in self.steps else None
+        step = self._place_of(step_name)
         feature = self.features.index(name) if name in self.features else None
         self.run_view.mark(step, feature)
         if step is None or feature is None:
             lacking = f"feature {name}" if feature is None else f"{self._step_name} {step_label(step_name)}"
             self.cell_view.clear(f"This run has no {lacking}.")
             return None
-        self.cell_view.describe(step, feature, self.judgement, self.costs.text(step, feature))
+        self.cell_view.describe(step, feature, self.judgement, self.run.prices.sentences(step, feature))
         return self.cell_view.points(step, feature, ranks=self._controls.scale.value)
+
+    def _place_of(self, step: Any) -> int | None:
+        """Where only the other run has that step, this one stands at its latest before it, or at its end."""
+        if step in self.steps:
+            return self.steps.index(step)
+        if any(isinstance(each, str) for each in self._controls.steps):
+            return len(self.steps) - 1 if step == self._controls.steps[-1] else None
+        earlier = [at for at, each in enumerate(self.steps) if each < step]
+        return max(earlier, key=self.steps.__getitem__, default=None)
 
     def _notes(self) -> str:
         notes = ["Each cell is judged alone, so some light up by chance. summary() allows for their number."]
+        notes += self.run.prices.notes
         if (drawn := len(self.run_view.axis.drawn)) < len(self.steps):
             notes.append(f"The map has room for {drawn:,} of {len(self.steps):,} steps. The slider has all.")
         if len(self.features) > MOST_LABELS:

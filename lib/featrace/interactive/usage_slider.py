@@ -44,7 +44,7 @@ def usage_figure(
     step_name: str = "step",
     feature_name: str = "feature",
 ) -> Figure:
-    """The feature x step map with each cell's effect and p-values on hover, and a slider for the step.
+    """The feature x step map with a slider for the step. A cell's effect, harm and cost show on hover.
 
     It shows the 40 strongest features at most. The figure holds no value of any row.
 
@@ -58,8 +58,12 @@ def usage_figure(
         The map's colour.
     curves : bool
         Adds the relative usage above the map.
-    metric_name, step_name, feature_name : str
-        For the axes.
+    metric_name : str
+        What the metric is called.
+    step_name : str
+        What a step is called, such as "epoch".
+    feature_name : str
+        What a feature is called, such as "input".
     """
     check_choice("show", show, SHOWS)
     metrics: Any

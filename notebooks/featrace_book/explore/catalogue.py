@@ -9,16 +9,12 @@ from typing import Any
 
 import h5netcdf
 import numpy as np
-import xarray as xr
 
 from featrace.base.files import cache_folder
 from featrace.usage.result import Usage
 from featrace.viz.usage_figures import PROTOCOL_NAMES
-from featrace_book import isic
 from featrace_book.explore.own_runs import EXAMPLES, KEPT, example_images, example_run
 from featrace_book.isic.plan import Plan
-from featrace_book.isic.steering import split_images
-from featrace_book.isic.usage import lesion_usage
 from featrace_book.paths import shipped_folder
 from featrace_book.recording import read_entry
 from featrace_book.shown_code import book_function
@@ -133,28 +129,18 @@ def _offers(entry: Entry, entries: list[Entry], notes: list[str]) -> Iterator[Of
         yield Offer(name, partial(_stored, entry, run, "accuracy"), "epoch")
     elif entry.recipe == "isic-usage":
         (plan,) = parameters["plans"]
-        name = f"{_isic_name(plan)}, {PROTOCOL_NAMES[parameters['protocol']]}, alpha {parameters['alpha']}"
+        name = _isic_name(plan, PROTOCOL_NAMES[parameters["protocol"]]) + _alpha(parameters)
         load = partial(_stored, entry, find("isic-training", plan), "balanced_accuracy")
         yield Offer(name, load, "batch", "balanced accuracy")
     elif entry.recipe == "isic-usage-final":
-        condition = f"the {parameters['given']}" if parameters["given"] else "the label alone"
-        name = (
-            f"ISIC, {len(parameters['plans'])} final networks, given {condition}, alpha {parameters['alpha']}"
-        )
+        given = f"the {parameters['given']}" if parameters["given"] else "the label alone"
+        name = f"Melanoma: {len(parameters['plans'])} final networks, given {given}{_alpha(parameters)}"
         yield Offer(name, partial(_stored, entry), "network")
-    elif entry.recipe == "isic-training" and isic.is_present():
-        name = f"{_isic_name(parameters)}, default protocol, tested now on your images"
-        yield Offer(name, partial(_test_lesions, entry), "batch", "balanced accuracy")
-    elif entry.recipe == "isic-steering" and isic.is_present():
-        arm = parameters["arm"] + (
-            f" at strength {parameters['strength']:g}" if parameters["strength"] else ""
-        )
-        name = f"ISIC steering, {parameters['architecture']}, {arm}, seed {parameters['seed']}"
-        yield Offer(f"{name}, tested now on your images", partial(_test_steered, entry))
-    elif entry.recipe in ("isic-training", "isic-steering"):
-        notes.append(
-            "Without the ISIC images, its runs are offered where a result is stored, with no scatter."
-        )
+    elif entry.recipe == "isic-steering-usage":
+        run = parameters["runs"][0]
+        strength = f" at strength {run['strength']:g}" * bool(run["strength"])
+        name = f"Melanoma steering: {run['arm']}{strength}, {run['architecture']}"
+        yield Offer(name, partial(_kept, entry), "seed", "balanced accuracy")
     elif entry.recipe == KEPT:
         settings = [f"{key} {value}" for key, value in parameters.items() if key not in ("name", "step_name")]
         yield Offer(
@@ -166,13 +152,20 @@ def _offers(entry: Entry, entries: list[Entry], notes: list[str]) -> Iterator[Of
 
 def _digit_name(title: str, parameters: dict[str, Any]) -> str:
     low, high = parameters["digits"]
-    return f"{title}, {low} v {high}, seed {parameters['seed']}, {parameters['epochs']} epochs"
+    return f"{title}: {low} v {high}, seed {parameters['seed']}, {parameters['epochs']} epochs"
 
 
-def _isic_name(parameters: dict[str, Any]) -> str:
+def _isic_name(parameters: dict[str, Any], protocol: str) -> str:
+    """A menu cuts off the end, so what tells the book's runs apart comes first."""
     plan = Plan.from_parameters(parameters)
-    length = f"{plan.batches} batches" if plan.batches else "to convergence"
-    return f"ISIC, {plan.architecture}, {plan.arm}, seed {plan.seed}, {length}"
+    length = f"{plan.batches} batches" if plan.batches else f"{plan.epochs} epochs"
+    return (
+        f"Melanoma: {plan.arm}, seed {plan.seed}, {protocol}, {plan.architecture}, {plan.size} px, {length}"
+    )
+
+
+def _alpha(parameters: dict[str, Any]) -> str:
+    return f", alpha {parameters['alpha']}" * (parameters["alpha"] != 0.01)
 
 
 def _stored(result: Entry, run: Entry | None = None, metric: str = "") -> _Loaded:
@@ -188,25 +181,3 @@ def _test_digits(training: Entry, features: Entry, protocol: str) -> _Loaded:
     run, distances = read_entry(training.path), read_entry(features.path)["distance"].to_pandas()
     distance_usage = book_function("formula-hidden-layer", "distance_usage")
     return distance_usage(run, distances, protocol, training.parameters["seed"]), run["accuracy"].values
-
-
-def _test_lesions(training: Entry) -> _Loaded:
-    run = read_entry(training.path)
-    return _on_own_images(run["log_odds"], run["batch"].values), run["balanced_accuracy"].values
-
-
-def _test_steered(training: Entry) -> _Loaded:
-    """The final network, on the chapter's test images, which leave out the held-out collections."""
-    parts, log_odds = (
-        split_images(training.parameters["held_out"])["part"],
-        read_entry(training.path)["log_odds"],
-    )
-    tested = log_odds.drop_sel(isic_id=parts.index[parts == "held out"], errors="ignore")
-    return _on_own_images(tested.expand_dims("step"), ["final"]), None
-
-
-def _on_own_images(log_odds: xr.DataArray, steps: Any) -> Usage:
-    try:
-        return lesion_usage(log_odds.astype(float), steps=steps)
-    except KeyError as error:
-        raise ValueError("This run was tested on other images than those of your data folder.") from error

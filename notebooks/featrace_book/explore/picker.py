@@ -5,14 +5,20 @@ from typing import Any
 import ipywidgets as widgets
 
 from featrace.base.messages import nearest
-from featrace.interactive.controls import Controls, Panel, close_all, dropdown, notes_html, row
+from featrace.interactive.controls import (
+    Controls,
+    Panel,
+    close_all,
+    dropdown,
+    notes_html,
+    row,
+    with_failure_shown,
+)
 from featrace.interactive.explorer import Explorer
 from featrace.interactive.overview import Names
 from featrace_book.explore.catalogue import Catalogue
 
-OPENING = (
-    "Opening. The first time, a long run takes up to a minute to test, and ISIC's images several to measure."
-)
+OPENING = "Opening. The first time, a run of predictions takes some seconds to test."
 
 
 class RunPicker(Panel):
@@ -26,13 +32,13 @@ class RunPicker(Panel):
             if name is not None and name not in self._offers:
                 raise ValueError(f"There is no run {name!r}. {nearest(name, self._offers)}")
         names = list(self._offers)
-        self.first = dropdown("run", names, 520, value=first or names[0])
-        self.second = dropdown("beside", [("nothing", ""), *((n, n) for n in names)], 520, value=second or "")
+        self.first = dropdown("run", names, 640, value=first or names[0])
+        self.second = dropdown("beside", [("nothing", ""), *((n, n) for n in names)], 640, value=second or "")
         self.status, self.progress, self._stage = widgets.HTML(), widgets.Output(), widgets.VBox()
         self._controls: Controls | None = None
         self.explorer: Explorer | None = None
         for choice in (self.first, self.second):
-            choice.observe(self._open, "value")
+            choice.observe(with_failure_shown(self.status, self._open), "value")
         self._open()
         notes = widgets.HTML(notes_html(catalogue.notes))
         super().__init__([row(self.first, self.second), self.status, self.progress, self._stage, notes])

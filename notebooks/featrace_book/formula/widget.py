@@ -9,7 +9,7 @@ import pandas as pd
 from featrace.accuracy.baselines import BASELINES
 from featrace.accuracy.predictor import PUBLISHED_EXPONENTS
 from featrace.features.embeddings import STATISTICS
-from featrace.interactive.controls import FULL_LABEL, Panel, dropdown, notes_html
+from featrace.interactive.controls import FULL_LABEL, Panel, dropdown, notes_html, with_failure_shown
 from featrace.interactive.live_figure import LiveFigure
 from featrace.interactive.theme import TEMPLATE
 from featrace_book.formula.methods import best_log_product
@@ -44,7 +44,7 @@ class FormulaExplorer(Panel):
         axes = {"xaxis": {"title": {"text": _VALUE}}, "yaxis": {"title": {"text": "accuracy"}}}
         self.figure = LiveFigure({"data": traces, "layout": {"template": TEMPLATE, "height": 400, **axes}})
         self.pick.observe(self._picked, "value")
-        self.text.observe(self._draw, "value")
+        self.text.observe(with_failure_shown(self.report, self._draw), "value")
         self._draw()
         parts = [self.pick, self.text, self.report, self.figure, widgets.HTML(_help())]
         super().__init__(parts, layout={"max_width": "900px"})

@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+import featrace as ft
+from featrace.features.lesions import LESION_FEATURES
 from featrace_book import isic
 from featrace_book.isic.features import measured_images, of_all_data
 from featrace_book.isic.plan import Plan
@@ -58,6 +60,12 @@ def judged(runs: Sequence[xr.Dataset], *, judge: Function | None = None, reuse: 
     return obtain_analysis(
         JUDGING, parameters, runs, lambda shown: _judge(shown, runs), function=judge, reuse=reuse
     )
+
+
+def usage_by_seed(runs: Sequence[xr.Dataset], *, reuse: bool = True) -> xr.Dataset:
+    """The tests of one arm's final networks, with a step per seed, for the explorer to open at once."""
+    parameters = {"runs": [json.loads(run.attrs["parameters"]) for run in runs]}
+    return obtain_analysis(BY_SEED, parameters, runs, lambda: _by_seed(runs), reuse=reuse)
 
 
 def split_images(held_out: Sequence[str]) -> pd.DataFrame:
@@ -118,5 +126,19 @@ def _judge_again(_workspace: Path, judge: Function, *, runs: list[dict[str, Any]
     return _judge(judge, obtain_all(TRAINING, runs))
 
 
+def _by_seed(runs: Sequence[xr.Dataset]) -> xr.Dataset:
+    settings = [json.loads(run.attrs["parameters"]) for run in runs]
+    test = split_images(settings[0]["held_out"]).query("part == 'test'")
+    log_odds = {
+        each["seed"]: run["log_odds"].to_series()[test.index]
+        for each, run in zip(settings, runs, strict=True)
+    }
+    features = test[[name for name in LESION_FEATURES if name in test]]
+    usage = ft.feature_usage(features, log_odds, test["melanoma"], groups=test["lesion"], missing="omit")
+    accuracy = usage.reliance("balanced_accuracy").to_frame().groupby("step")["score"].first()
+    return usage.without_inputs().data.assign(accuracy=("step", accuracy.to_numpy()))
+
+
 TRAINING = Recipe("isic-steering", 2, _train, of_all_data, (NOTEBOOK, "train_steered"))
 JUDGING = Recipe("isic-steering-tables", 2, _judge_again, of_all_data, (NOTEBOOK, "judge"))
+BY_SEED = Recipe("isic-steering-usage", 1, lambda _, runs: _by_seed(obtain_all(TRAINING, runs)), of_all_data)

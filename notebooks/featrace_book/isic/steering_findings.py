@@ -58,10 +58,10 @@ def on_unpriced(costs: pd.DataFrame) -> str:
     )
 
 
-def worst_groups(costs: pd.DataFrame, bias: Sequence[str]) -> pd.DataFrame:
-    """A row per arm and seed."""
-    rows = costs[costs["feature"].isin(bias)].dropna(subset="worst_group_score")
-    return rows.loc[rows.groupby(["arm", "seed"], sort=False)["worst_group_score"].idxmin()]
+def largest_harms(costs: pd.DataFrame, bias: Sequence[str]) -> pd.DataFrame:
+    """A row per arm and seed: the bias feature whose harm is most surely large."""
+    rows = costs[costs["feature"].isin(bias)].dropna(subset="harm_low")
+    return rows.loc[rows.groupby(["arm", "seed"], sort=False)["harm_low"].idxmax()]
 
 
 def metric_table(tables: Tables, bias: Sequence[str]) -> pd.DataFrame:
@@ -76,8 +76,8 @@ def metric_table(tables: Tables, bias: Sequence[str]) -> pd.DataFrame:
         for part, rows in by_part
         for metric in METRICS
     }
-    worst = worst_groups(tables["costs"], bias).groupby("arm", sort=False)
-    return pd.DataFrame({**columns, "worst group": worst["worst_group_score"].agg(spread)})
+    harms = largest_harms(tables["costs"], bias).groupby("arm", sort=False)
+    return pd.DataFrame({**columns, "largest harm": harms["harm"].agg(spread)})
 
 
 def answer(tables: Tables, bias: Sequence[str], abcd: Sequence[str]) -> str:
@@ -115,19 +115,12 @@ def answers(tables: Tables, bias: Sequence[str], abcd: Sequence[str]) -> str:
         f"**On the test images,** {_gained(gains[gains['part'] == 'test'])}",
         f"**On the held-out collections,** {_gained(gains[gains['part'] == 'held out'])}",
     ]
-    worst = worst_groups(tables["costs"], bias).groupby("arm", sort=False)
     each = [
-        f"{rows['worst_group_score'].mean():.2f} for *{arm}* (`{rows['worst_group'].mode()[0]}`)"
-        for arm, rows in worst
+        f"{rows['harm'].mean():.2f} for *{arm}* (shown in {(rows['harm_low'] > 0).sum()} of {len(rows)} "
+        f"seeds, mostly from `{rows['feature'].mode()[0]}`)"
+        for arm, rows in largest_harms(tables["costs"], bias).groupby("arm", sort=False)
     ]
-    width = (tables["costs"]["worst_group_high"] - tables["costs"]["worst_group_low"])[
-        worst.obj.index
-    ].median()
-    lines.append(
-        f"**The worst group's accuracy** is {in_words(each)}. The group that is named is the worst in most "
-        "seeds, and the label True is melanoma. Such groups are small: one network's interval is about "
-        f"{width:.2f} wide."
-    )
+    lines.append(f"**The largest harm from a bias feature** is {in_words(each)}.")
     return "\n".join(f"- {line}" for line in lines)
 
 

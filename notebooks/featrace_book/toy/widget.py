@@ -6,7 +6,7 @@ import ipywidgets as widgets
 import numpy as np
 from scipy.special import expit
 
-from featrace.interactive.controls import FULL_LABEL, Panel, row
+from featrace.interactive.controls import FULL_LABEL, Panel, row, with_failure_shown
 from featrace.interactive.live_figure import LiveFigure
 from featrace.interactive.theme import SYMBOLS, TEMPLATE, Spec, literal
 from featrace.viz.style import PALETTE
@@ -72,9 +72,10 @@ class BoundaryExplorer(Panel):
         )
         self.readout = widgets.Label()
         self.figure = LiveFigure(boundary_figure(plane, points, labels))
-        self.epoch.observe(self._draw, "value")
+        status = widgets.HTML()
+        self.epoch.observe(with_failure_shown(status, self._draw), "value")
         self._draw()
-        super().__init__([row(self.epoch, self.readout), self.figure], layout={"max_width": "720px"})
+        super().__init__([row(self.epoch, self.readout), status, self.figure], layout={"max_width": "720px"})
 
     def _draw(self, _change: Any = None) -> None:
         self.figure.redraw(boundary_values(self._log_odds[self.epoch.value]))

@@ -68,8 +68,7 @@ def test_the_answers_follow_the_tables():
             "high": [-0.02, 0.08],
         }
     )
-    worst = {"worst_group": "old", "worst_group_score": 0.5, "worst_group_low": 0.3, "worst_group_high": 0.7}
-    costs = pd.DataFrame({"arm": ARMS, "seed": 0, "feature": "age", **worst})
+    costs = pd.DataFrame({"arm": ARMS, "seed": 0, "feature": "age", "harm": 0.3, "harm_low": 0.1})
     text = findings.answers({"changes": changes, "gains": gains, "costs": costs}, BIAS, ABCD)
     assert "the effect falls for `age` (0.30 to 0.10); it *rises* for `sex` (0.30 to 0.40)." in text
     assert "the effect shows no clear change for `border`" in text
