@@ -34,11 +34,14 @@ sphinx:
       - sphinx.ext.napoleon
       - sphinxcontrib.katex
       - featrace_book.runner.offline
+      - featrace_book.runner.reference
       - featrace_book.runner.terms
     autodoc_member_order: bysource
     autodoc_mock_imports: [accelerate, lightning, timm, torch, torchvision, transformers]
     autodoc_typehints: none
     bibtex_reference_style: author_year
+    copybutton_prompt_text: '>>> |\.\.\.( |$)'
+    copybutton_prompt_is_regexp: true
     html_context: {default_mode: auto} # otherwise the theme logs an error on every page
     html_css_files: [featrace.css]
     html_math_renderer: katex

@@ -8,6 +8,7 @@ import pytest
 
 import featrace as ft
 from featrace_book.paths import PROJECT_ROOT
+from featrace_book.runner.reference import spelt_out
 
 PAGE = (PROJECT_ROOT / "book" / "api.md").read_text(encoding="utf-8")
 ENTRIES = re.findall(r"\.\. auto(\w+):: ([\w.]+)(\(\))?\n((?:   :.*\n)*)", PAGE)
@@ -44,6 +45,16 @@ CALLS = {name: call for entry in ENTRIES for name, call in shown_calls(*entry) i
 @pytest.mark.parametrize("name", sorted(CALLS))
 def test_the_explained_parameters_are_the_real_ones(name):
     assert explained(CALLS[name]) == parameters(CALLS[name])
+
+
+@pytest.mark.parametrize("name", sorted(CALLS))
+def test_each_parameter_has_a_text_of_its_own(name):
+    section = re.split(
+        r"^\w.*\n-+\n", spelt_out(inspect.getdoc(CALLS[name])).split("----------\n")[1], flags=re.M
+    )[0]
+    entries = re.findall(r"^([\w*][^:\n]*).*\n?((?:    .*\n?)*)", section, re.M)
+    assert [head for head, text in entries if "," in head or not text or text.startswith("    As for")] == []
+    assert len({text for _, text in entries}) == len(entries) == len(parameters(CALLS[name]))
 
 
 def test_every_public_name_is_on_the_page():

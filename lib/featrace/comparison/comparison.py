@@ -62,9 +62,11 @@ def compare(
 
     Parameters
     ----------
-    runs_a, runs_b : a result, a tracker or a path, or a list of them
-        From :func:`feature_usage` or :func:`reliance`, all on the same rows, with their inputs. Features that
-        all runs have are compared.
+    runs_a : a result, a tracker or a path, or a list of them
+        The first side, such as plain training. Results come from :func:`feature_usage` or :func:`reliance`,
+        with their inputs.
+    runs_b : the same
+        The second side, on the same rows. Features that all runs have are compared.
     step : optional
         The step to compare. The default is each run's last.
     seed : int

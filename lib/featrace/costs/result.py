@@ -54,9 +54,13 @@ def reliance(
 
     Parameters
     ----------
-    features, predictions, labels, steps, classes, task
-        As for :func:`feature_usage`. A missing value is a level of its own. With two classes, one column of
-        predictions is the second class's logit, or its probability if all steps lie within 0 and 1.
+    features
+        In any form that :func:`feature_usage` takes. A missing value is a level of its own.
+    predictions
+        In any form that :func:`feature_usage` takes. With two classes, one column is the second class's
+        logit, or its probability if all steps lie within 0 and 1.
+    labels, steps, classes, task
+        As for :func:`feature_usage`.
     metric : "accuracy", "balanced_accuracy", "roc_auc", "log_loss", "absolute_error" or "squared_error"
         Of the cost. The default is the accuracy, the ROC AUC where a class is rare (the balanced accuracy if
         there are no scores for it), and the absolute error for a regression.

@@ -236,4 +236,7 @@ def _lacking(
         where = described(names, name)
     share = f"{absent.sum():.0%}" if absent.sum() >= 0.01 else "under 1%"
     of_class = shortened(target.classes.names[label], 60)
-    return f"{share} of the needed cases never occur, such as label {of_class} with {where}"
+    return (
+        f"some cases never occur, such as label {of_class} with {where}, but would be {share} of the rows if "
+        "label and feature were unrelated"
+    )

@@ -55,8 +55,8 @@ def concepts(
         A Hugging Face model for images and texts, such as CLIP. The default is SigLIP 2, which knows many
         languages, has the Apache licence, and is a download of 1.5 GB. Where all concepts are given by
         examples, any model of :func:`embed` will do.
-    device : str, optional
-        As for :func:`embed`, whose cache is used too.
+    device
+        As for :func:`embed`.
 
     Examples
     --------

@@ -48,7 +48,9 @@ def prototype_distances(
     Parameters
     ----------
     images : (n, ...) array
+        Images or embeddings, all of one shape.
     prototypes : mapping of name to image, or (prototypes, ...) array
+        Of that shape too, as from :func:`class_prototypes`.
     center : image, True, or False
         Subtracted from images and prototypes alike. True takes the mean of ``images``, as the paper does.
         Without centring, all images of non-negative pixels point in much the same direction.

@@ -27,8 +27,10 @@ def embedding_slices(
     ----------
     embeddings : (n, dimensions)
         A vector of any kind for each row.
-    directions, clusters : int
-        How many of each to make.
+    directions : int
+        How many principal directions to make.
+    clusters : int
+        How many clusters to make.
     seed : int
         Fixes every random choice.
 

@@ -55,6 +55,7 @@ def independence_test(
     given : (n,) classes of any type, floats for a continuous condition, or None
         The true label. Classes of fewer than four rows are left out. None tests plain independence.
     method : "rcot", "chsic" or "cmiknn"
+        The test to run.
     protocol : "robust" or "paper"
         Ranks within each class, or the values and settings of Penzel et al.
     seed : int

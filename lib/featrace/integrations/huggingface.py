@@ -43,8 +43,10 @@ class TrackerCallback(Following, Callback):
     trainer : Trainer
         To which you then add the callback: ``trainer.add_callback(TrackerCallback(trainer, features,
         labels))``.
-    features, labels, options
-        As for :class:`featrace.Tracker`, for the held-out rows.
+    features, labels
+        As for :class:`featrace.Tracker`.
+    options
+        Any further arguments of :class:`featrace.Tracker`, such as ``metric`` or ``groups``.
     data : a data set, optional
         The held-out rows. The default is the trainer's ``eval_dataset``.
     predict : (model, batch) -> logits, optional

@@ -50,8 +50,10 @@ class TrackerCallback(Following, _Callback):
 
     Parameters
     ----------
-    features, labels, options
-        As for :class:`featrace.Tracker`, for the held-out rows.
+    features, labels
+        As for :class:`featrace.Tracker`.
+    options
+        Any further arguments of :class:`featrace.Tracker`, such as ``metric`` or ``groups``.
     data : a data set or a loader, optional
         The held-out rows. The default is the trainer's first validation loader.
     predict : (module, batch) -> logits, optional

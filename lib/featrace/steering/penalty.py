@@ -47,14 +47,20 @@ class DependencePenalty:
 
     Parameters
     ----------
-    features, labels, classes, task
-        Of the training rows, as for :func:`feature_usage`. To push away, a missing value is a level of its
-        own. To pull toward, its row is left out for that feature.
-    away, toward : names of columns of ``features``, optional
-        By default it pushes away from all columns that ``toward`` does not name.
-    strength, toward_strength : float
-        Multiply the push away and the pull toward. The default of 1 suits a mean cross-entropy, or a mean
-        squared error on the labels as they are given here.
+    features
+        Of the training rows, in any form that :func:`feature_usage` takes. To push away, a missing value is a
+        level of its own. To pull toward, its row is left out for that feature.
+    labels, classes, task
+        As for :func:`feature_usage`.
+    away : names of columns of ``features``, optional
+        Those to push away from. The default is all that ``toward`` does not name.
+    toward : names of columns of ``features``, optional
+        Those to pull toward.
+    strength : float
+        Multiplies the push away. The default of 1 suits a mean cross-entropy, or a mean squared error on the
+        labels as they are given here.
+    toward_strength : float
+        Multiplies the pull toward.
 
     Warns
     -----

@@ -38,8 +38,15 @@ def repair(
     ----------
     inputs : (n, dimensions) array or tensor, or a data frame
         The embeddings or the table of the training rows. A table may have text and gaps.
-    labels, features, groups, classes, task
-        Of the same rows, as for :func:`reliance`. The features need not be among the inputs.
+    labels : (n,)
+        The true labels of the same rows.
+    features
+        What the model must not follow, in any form that :func:`feature_usage` takes. They need not be among
+        the inputs.
+    groups : (n,) ids, optional
+        Rows with one id, such as a patient's, stay in one fold.
+    classes, task
+        As for :func:`feature_usage`.
     estimator : scikit-learn estimator, optional
         The model to repair, which gets the inputs as they are given. The default is a logistic regression
         in which every class counts alike, or a ridge regression.

@@ -48,11 +48,18 @@ def balancing_weights(
 
     Parameters
     ----------
-    features, labels, groups, classes, task
-        As for :func:`feature_usage`. A missing value is a level of its own.
-    inputs, estimator : optional
-        As for :func:`repair`. With ``inputs``, the weights are tried on held-out training rows. If they
-        overshoot there, they are raised to the power below 1 at which they stop doing so.
+    features
+        Of the training rows, in any form that :func:`feature_usage` takes. A missing value is a level of its
+        own.
+    labels, classes, task
+        As for :func:`feature_usage`.
+    groups
+        As for :func:`repair`.
+    inputs : embeddings or a table, optional
+        With these, the weights are tried on held-out training rows. If they overshoot there, they are raised
+        to the power below 1 at which they stop doing so.
+    estimator : scikit-learn estimator, optional
+        The model that they are tried with. The default is a linear one.
     given : names of columns of ``features``, optional
         These keep their tie to the label, and the others lose only what they tell beyond them.
     seed : int

@@ -69,8 +69,10 @@ class Tracker:
 
     Parameters
     ----------
-    features, labels
-        Of the held-out rows, as for :func:`feature_usage`.
+    features
+        Of the held-out rows, in any form that :func:`feature_usage` takes.
+    labels
+        The true labels of the same rows.
     path : path, optional
         The folder that keeps the run. Without one, it stays in memory.
     tests, alpha, protocol, correction, given, groups, seed, output, classes, task, missing, n_jobs
@@ -213,8 +215,10 @@ class Tracker:
 
         Parameters
         ----------
-        metric, together
-            As for :func:`reliance`. The default metric is the tracker's own.
+        metric : optional
+            One of :func:`reliance`'s. The default is the tracker's own.
+        together
+            As for :func:`reliance`.
         """
         return self.usage().reliance(metric or self._metric, together=together)
 

@@ -127,8 +127,10 @@ def plot_usage_curves(
         Adds a curve for each test.
     step_name : str
         What a step is called, such as "epoch".
-    label, color : str
-        Of the vote's curve.
+    label : str
+        The name of the vote's curve in the legend.
+    color : str
+        The colour of that curve.
     legend : bool
         Whether to draw one.
     """

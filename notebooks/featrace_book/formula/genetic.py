@@ -59,8 +59,10 @@ def evolve(
         What the formula should follow.
     groups : (rows,), optional
         Such as pretrained and untrained.
-    population, generations : int
-        How many formulas are bred at a time, and how often.
+    population : int
+        How many formulas are bred at a time.
+    generations : int
+        How often they are bred.
     seed : int
         Fixes every random choice.
     best_of : "run" or "last generation"

@@ -26,8 +26,10 @@ class Plan:
         ``"imagenet"``, ``"none"`` or the path of a weights file.
     batches : int
         The length of training. With 0, it goes on until it has converged.
-    batch_size, size : int
-        Images per batch, and their side in pixels.
+    batch_size : int
+        Images per batch.
+    size : int
+        Their side in pixels.
     learning_rate : float
         AdamW's peak rate.
     schedule : str
