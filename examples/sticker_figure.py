@@ -1,4 +1,4 @@
-"""Draw the README's figure, sticker.png, beside this script. It is the main figure of the chapter on
+"""Draw the figure of the README and the book's first page again. It is the main figure of the chapter on
 stickers, which builds from its recorded run. It needs the extra `book`.
 """
 
@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from featrace_book.paths import PROJECT_ROOT
 from featrace_book.runner.notebooks import execute, find_notebook
 
 with TemporaryDirectory() as folder:
@@ -16,4 +17,4 @@ with TemporaryDirectory() as folder:
 
 (cell,) = (cell for cell in cells if "main-figure" in cell["metadata"].get("tags", []))
 (picture,) = (output["data"]["image/png"] for output in cell["outputs"] if "image/png" in output["data"])
-Path(__file__).with_name("sticker.png").write_bytes(base64.b64decode("".join(picture)))
+(PROJECT_ROOT / "book" / "_static" / "sticker.png").write_bytes(base64.b64decode("".join(picture)))

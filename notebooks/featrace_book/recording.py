@@ -77,7 +77,9 @@ def obtain(recipe: Recipe, parameters: Mapping[str, Any], *, reuse: bool = True)
     found = _find(recipe, parameters) if reuse else None
     if found is not None:
         return found
-    return _record(recipe, parameters, _cached_path(recipe, parameters)).assign_attrs(origin="computed")
+    entry = _record(recipe, parameters, path := _cached_path(recipe, parameters))
+    entry.encoding["source"] = str(path)  # as for one that was read
+    return entry.assign_attrs(origin="computed")
 
 
 def obtain_all(recipe: Recipe, each: Sequence[Mapping[str, Any]], *, reuse: bool = True) -> list[xr.Dataset]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from joblib import Parallel, cpu_count, delayed
 
 from featrace.base.extras import require
-from featrace_book.paths import PROJECT_ROOT
+from featrace_book.paths import PROJECT_ROOT, shipped_folder
 from featrace_book.runner.notebooks import NOTEBOOKS, NotebookError, execute
 from featrace_book.runner.opening import add_opening
 from featrace_book.runner.parameters import declared_parameters
@@ -66,6 +66,7 @@ def build_book(build: Path) -> Path:
     notebooks = sorted(NOTEBOOKS.glob("*.ipynb"), key=lambda path: -path.stat().st_size)
     executed = [f"notebooks/{path.stem}{end}" for path in notebooks for end in (".ipynb", ".failed.ipynb")]
     downloads = {f"downloads/{path.name}": path for path in notebooks}
+    (downloads["downloads/sticker.nc"],) = shipped_folder().glob("sticker-embeddings-*.nc")
     refill(source, pages | settings | downloads, later=executed)
     Parallel(min(cpu_count(), 4), prefer="threads")(
         delayed(_execute)(n, source / "notebooks") for n in notebooks
