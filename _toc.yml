@@ -44,7 +44,6 @@ parts:
           - file: notebooks/formula-predictor
           - file: notebooks/formula-hidden-layer
       - file: book/running
-      - file: book/cluster
       - file: book/api
       - file: book/architecture
       - file: book/glossary

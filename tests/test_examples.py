@@ -44,8 +44,8 @@ def dependent(summary):
 
 def test_readme(capsys):
     names = run_python("README.md")
-    assert names["before"].summary()["cost"][0] > 0.1 and names["check"]["cost_differs"][0]
-    assert abs(names["check"]["cost_b"][0]) < 0.05
+    (check,) = names["check"].itertuples()
+    assert check.harm_a > 0.3 and check.harm_b < 0.1 and not check.reversed
     assert unprinted_quotes(text("README.md"), capsys.readouterr().out) == []
 
 
