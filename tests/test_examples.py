@@ -5,6 +5,7 @@ import shlex
 import shutil
 
 import pytest
+from library_alone import code_of, run_script
 
 from featrace import load
 from featrace.cli import main
@@ -23,9 +24,7 @@ def text(page):
 
 
 def run_python(page):
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text(page), re.DOTALL)), names)
-    return names
+    return run_script(code_of(page))
 
 
 def unprinted_quotes(page, printed):

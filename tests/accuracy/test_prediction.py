@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 import warnings
@@ -6,11 +5,11 @@ import warnings
 import numpy as np
 import pytest
 from labelled_sets import blobs, converged_logistic, unit, write_folder
+from library_alone import code_of, run_script
 from sklearn.datasets import load_digits
 
 from featrace.accuracy.predictor import OutOfRangeWarning, predict_accuracy, published_formula
 from featrace.features import embedding_statistics
-from featrace_book.paths import PROJECT_ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::featrace.accuracy.predictor.OutOfRangeWarning")
 PIXELS, DIGITS = load_digits(return_X_y=True)
@@ -78,12 +77,10 @@ def test_it_needs_neither_torch_nor_the_searches():
 
 def test_the_how_to_runs(tmp_path, monkeypatch):
     pytest.importorskip("timm")
-    page = (PROJECT_ROOT / "book" / "how-to-backbones.md").read_text(encoding="utf-8")
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL))
+    code = code_of("book/how-to-backbones.md")
     write_folder(tmp_path / "my-images")
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(code.replace('"timm:', '"untrained:timm:'), names)  # tests download no weights
+    names = run_script(code.replace('"timm:', '"untrained:timm:'))  # tests download no weights
     assert sorted(names["ranking"].index) == sorted(names["candidates"])
     assert names["ranking"].loc["descriptor:colors", "accuracy"] > 0.95
     assert names["trained"]["descriptor:colors"] == 1

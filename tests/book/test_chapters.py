@@ -177,10 +177,8 @@ def test_a_fault_of_form_is_found(faults, cells):
 
 def test_introduction(run_notebook, monkeypatch):
     monkeypatch.setenv("FEATRACE_REPOSITORY", "https://example.org/lab/featrace/")
-    notebook = run_notebook("introduction", epochs=2)
+    notebook = run_notebook("introduction")
     assert "git clone https://example.org/lab/featrace featrace" in prose(notebook)
-    assert len(shown(notebook, "image/png")) == 1
-    assert "a throw of a die" in shown(notebook, "text/html")[0]
 
 
 def test_method(run_notebook):

@@ -1,6 +1,7 @@
 """The interactive figures in a real browser: they are drawn, answer the pointer, and follow their slider."""
 
 import re
+from itertools import pairwise
 
 import nbformat
 import pytest
@@ -61,8 +62,9 @@ def test_a_map_names_its_cell_and_follows_the_slider(page, book_url, chapter, st
     figure = figures(page, f"{book_url}/notebooks/{chapter}.html")[0]
     text = hover_text(page, figure.locator(".hm image").last, 0.6, 0.13)
     pvalues = "".join(rf"{test} p [=<] [\d.]+\n" for test in ("cHSIC", "RCoT", "CMIknn"))
+    prices = r"harm .+\ncost .+\n" if chapter == "shortcut" else r"(harm .+\ncost .+\n)?"
     assert re.fullmatch(
-        rf".+, {step} \d+\neffect [\d.]+ \(.+ to .+\)\n{pvalues}(dependent|not detected)", text
+        rf".+, {step} \d+\neffect [\d.]+ \(.+ to .+\)\n{prices}{pvalues}(dependent|not detected)", text
     )
     check_slider(page, figure, f"{step} [01]")
     assert figure.locator("figcaption").inner_text()
@@ -86,6 +88,26 @@ def test_the_strength_slider_moves_the_costs(page, book_url):
     rail.click(position={"x": rail.bounding_box()["width"] - 3, "y": 5})
     figure.get_by_text(re.compile("^Costs at strength 1$")).wait_for()
     assert figure.locator("[role=img]").evaluate(stamp) < plain - 0.05
+
+
+def test_the_sticker_switch_changes_the_plain_answer_and_not_the_repaired_one(page, book_url):
+    page.goto(f"{book_url}/notebooks/sticker.html")
+    switch = page.locator(".sticker-switch")
+    answers, picture = switch.locator(".case:visible strong"), switch.locator(".case:visible img")
+    assert answers.all_inner_texts() == ["melanoma", "melanoma"]
+    switch.get_by_label("with a sticker").check()
+    assert answers.all_inner_texts() == ["harmless", "melanoma"]
+    switch.get_by_label("melanoma 2").check()
+    assert picture.get_attribute("alt") == "Melanoma 2 with a pasted sticker"
+
+
+def test_a_slider_and_its_labels_fit_a_phone(page, book_url):
+    page.set_viewport_size({"width": 375, "height": 800})
+    for figure in figures(page, f"{book_url}/notebooks/shortcut.html"):
+        rail = figure.locator(".slider-rail-rect").bounding_box()
+        labels = [label.bounding_box() for label in figure.locator(".slider-labels text").all()]
+        assert rail["width"] > 150 and 0 <= rail["x"] < rail["x"] + rail["width"] <= 375
+        assert all(left["x"] + left["width"] <= right["x"] for left, right in pairwise(labels))
 
 
 def test_no_tap_rescales_a_map(browser, book_url):

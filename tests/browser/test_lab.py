@@ -82,6 +82,9 @@ def test_the_live_notebook_redraws_and_stays_on_this_machine(page, lab, tmp_path
         )
 
     page.wait_for_function(f"{dots(scatter)}.length === 899 && {dots(steered)}.length === 899")
+    for plot in (overview, scatter, formula, boundary):  # none is cut off, whichever was drawn first
+        heights = f"[{plot}.parentNode, {plot}.querySelector('svg')].map(node => node.clientHeight)"
+        assert len(set(page.evaluate(heights))) == 1
     assert page.locator("img[alt^='Row ']").count() == 24
     changes(page, picture(overview), lambda: page.get_by_label("map", exact=True).select_option("effect"))
     sliders = page.locator(".noUi-handle")
@@ -109,3 +112,7 @@ def test_the_live_notebook_redraws_and_stays_on_this_machine(page, lab, tmp_path
     assert page.evaluate(f"{overview}._context.showSendToCloud") is False
     assert not page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count()
     assert not page.outside_requests
+
+    page.evaluate("async () => { (await featracePlotly).react = () => { throw new Error('no ink'); }; }")
+    page.get_by_label("map", exact=True).select_option("verdict")
+    page.get_by_role("alert").filter(has_text="not up to date: no ink").first.wait_for()

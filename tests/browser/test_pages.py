@@ -1,5 +1,6 @@
 """Every page of the built book in Chromium, and small broken pages to show that each check can fail."""
 
+import ast
 import json
 
 import pytest
@@ -50,6 +51,27 @@ def test_search_from_the_first_page(page, book_url, term, is_found):
     page.locator(".search-summary", has_text="Search finished" if is_found else "did not match").wait_for()
     assert bool(page.locator("#search-results a[href*='notebooks/isic.html']").count()) == is_found
     assert not page.console_errors + page.failed_loads + page.outside_requests
+
+
+@pytest.mark.parametrize(
+    ("term", "wanted"),
+    [("ft.discover", "featrace.discover"), ("spurious correlation", "glossary"), ("fairness", "adult")],
+)
+def test_search_leads_with_a_useful_page(page, book_url, term, wanted):
+    page.goto(f"{book_url}/search.html?q={term}")
+    page.locator(".search-summary", has_text="Search finished").wait_for()
+    links = page.locator("#search-results li > a").evaluate_all("links => links.map(link => link.href)")
+    assert any(wanted in link for link in links[:4]), links
+
+
+def test_the_copy_button_leaves_out_prompts_and_outputs(page, book_url):
+    page.add_init_script("addEventListener('copy', () => window.copied = document.activeElement.value)")
+    page.goto(f"{book_url}/book/api.html")
+    block = page.locator("div.highlight", has_text=">>>").first
+    block.hover()
+    block.locator("button.copybtn").click()
+    copied = page.wait_for_function("window.copied").json_value()
+    assert ">>>" not in copied and ast.parse(copied).body
 
 
 SOUND = """<!doctype html><meta charset="utf-8">

@@ -181,8 +181,40 @@ def test_two_runs_may_differ_in_steps_features_and_tests(usage):
     assert explorer.verdicts().query("run == 'b'")["verdict"].tolist() == other.to_frame()["verdict"].tolist()
     click(explorer, 1, 1, pane=1)
     assert explorer.controls.cell == (9, "used")
-    assert "no step 9" in explorer.panes[0].cell_view.numbers.value
-    assert (scatter(explorer, 0)["cat"].x, len(scatter(explorer, 1)["cat"].x)) == (None, 100)
+    assert "step 3" in explorer.panes[0].cell_view.numbers.value  # the shorter run stays at its end
+    assert set(scatter(explorer, 0)["cat"].y) == set(scatter(explorer, 1)["cat"].y)
+    click(explorer, 0, 0)
+    assert "no step 0" in explorer.panes[1].cell_view.numbers.value and scatter(explorer, 1)["cat"].x is None
+
+
+def test_a_cell_shows_its_harm_and_cost_with_their_caveat_and_the_metric_is_drawn_unasked(usage):
+    (pane,), costs = ft.explore(usage).panes, usage.reliance().to_frame().query("feature == 'used'")
+    heatmap, *_, metric = pane.run_view.figure.to_figure().data
+    last = costs.iloc[-1]
+    assert f"harm {last['harm']:.2f} (" in str(heatmap) and f"cost {last['cost']:.2f} (" in str(heatmap)
+    assert "no forecast" in "".join(getattr(widget, "value", "") for widget in pane.left + pane.right)
+    assert metric.name == "accuracy" and list(metric.y) == pytest.approx(list(costs["score"]), abs=1e-3)
+
+
+def test_a_failure_shows_in_the_widget_until_the_next_success(usage, monkeypatch):
+    explorer = ft.explore(usage)
+    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
+        broken.setattr(explorer.panes[0], "draw_cell", lambda: 1 / 0)
+        explorer.controls.feature.label = "noise"
+    assert "ZeroDivisionError" in explorer.status.value
+    explorer.controls.feature.label = "site"
+    assert not explorer.status.value
+
+
+def test_long_names_that_part_in_several_places_do_not_become_numbers():
+    names = [
+        f"wavelet-{band}_gray_level_cooccurrence_matrix_{what}_of_the_region_of_interest_{side}_after_resampling"
+        for band in ("HHH", "LLL")
+        for what in ("contrast", "entropy")
+        for side in ("left", "right")
+    ]
+    rows = rows_of(ft.explore(analyse(pd.DataFrame(RNG.normal(size=(200, 8)), columns=names), tests="rcot")))
+    assert len(set(rows)) == 8 and not any(row.endswith(")") for row in rows)
 
 
 def test_no_row_lands_in_the_notebook_file(usage):

@@ -1,15 +1,12 @@
 """The widgets of the live notebook: the recorded runs, the formula explorer and the toy boundary."""
 
 import json
-import re
 import shutil
 
-import idx_files
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
-from isic_folder import write_isic
+from library_alone import code_of, run_script
 
 from featrace.accuracy.predictor import published_formula
 from featrace.base.files import cache_folder
@@ -18,16 +15,13 @@ from featrace_book.explore.own_runs import EXAMPLES
 from featrace_book.explore.picker import RunPicker
 from featrace_book.formula.table import load_table, networks_only
 from featrace_book.formula.widget import FormulaExplorer
-from featrace_book.isic.plan import Plan
-from featrace_book.isic.steering import split_images, steered_runs
-from featrace_book.isic.training import training_run
-from featrace_book.paths import PROJECT_ROOT, shipped_folder
+from featrace_book.paths import shipped_folder
 from featrace_book.recording import Recipe, obtain, read_entry
 from featrace_book.runner.notebooks import NOTEBOOKS
 from featrace_book.toy.figures import plane_around
 from featrace_book.toy.widget import BoundaryExplorer
 
-ISIC = "ISIC, resnet18, {}, seed 0, to convergence, default protocol, alpha 0.01"
+ISIC = "Melanoma: {}, seed 0, default protocol, resnet18, 64 px, 15 epochs"
 
 
 @pytest.fixture(autouse=True)
@@ -50,14 +44,12 @@ def test_every_shipped_run_is_offered():
     def count(*patterns):
         return sum(len(list(shipped_folder().glob(pattern))) for pattern in patterns)
 
-    stored = count("isic-usage-*", "formula-hidden-usage-*") - count(
-        "isic-usage-arms-*", "isic-usage-costs-*"
-    )
+    stored = count("isic-usage-??????????.nc", "isic-usage-final-*", "*-hidden-usage-*", "*-steering-usage-*")
     tested = count("mnist-training-*", "formula-hidden-layer-*")
     offers = recorded_runs().offers
     assert len(offers) == len(EXAMPLES) + stored + 2 * tested
-    assert "MNIST, 3 v 8, seed 0, 500 epochs, paper's protocol" in offers
-    assert offers["ISIC, 6 final networks, given the source, alpha 0.01"].loaded[0].data.sizes["step"] == 6
+    assert "MNIST: 3 v 8, seed 0, 500 epochs, paper's protocol" in offers
+    assert offers["Melanoma: 6 final networks, given the source"].loaded[0].data.sizes["step"] == 6
 
 
 def test_a_users_runs_are_offered_whatever_else_is_in_the_cache():
@@ -68,7 +60,7 @@ def test_a_users_runs_are_offered_whatever_else_is_in_the_cache():
     (cache_folder() / "recorded" / "broken.nc").write_bytes(b"no netCDF")
     catalogue = recorded_runs()
     assert sum(name.startswith("Yours") for name in catalogue.offers) == 2
-    usage, accuracy = catalogue.offers["Yours: MNIST, 3 v 8, seed 5, 1 epochs, default protocol"].loaded
+    usage, accuracy = catalogue.offers["Yours: MNIST: 3 v 8, seed 5, 1 epochs, default protocol"].loaded
     np.testing.assert_array_equal(usage.data["prediction"], run["log_odds"])
     np.testing.assert_array_equal(accuracy, run["accuracy"])
     notes = " ".join(catalogue.notes)
@@ -100,35 +92,21 @@ def test_a_run_is_not_tested_against_edited_distances():
     cache_a_short_run([3, 8])
     for path in shipped_folder().glob("mnist-features-*"):
         cache_a_copy(path.name, "aaaa", lambda features: features.isel(prototype=[0]))
-    usage, _ = recorded_runs().offers["Yours: MNIST, 3 v 8, seed 5, 1 epochs, default protocol"].loaded
+    usage, _ = recorded_runs().offers["Yours: MNIST: 3 v 8, seed 5, 1 epochs, default protocol"].loaded
     assert usage.data.sizes["feature"] == 20
 
 
-@pytest.mark.filterwarnings("ignore:.*not the official MNIST")
-def test_with_the_images_an_isic_run_is_tested_with_its_inputs(tmp_path, monkeypatch):
-    write_isic(tmp_path / "isic", 120, masks=False)
-    monkeypatch.setenv("FEATRACE_DATA", str(idx_files.write_sets(tmp_path)))
-    run = training_run(Plan("test_resnet", "none", batches=1, size=32))
-    offers = {name: offer for name, offer in recorded_runs().offers.items() if "your images" in name}
-    *shipped, own = offers.values()
-    np.testing.assert_array_equal(own.loaded[0].data["prediction"], run["log_odds"])
-    with pytest.raises(ValueError, match="other images"):
-        next(offer for offer in shipped if "steering" not in offer.name).load()
+def test_the_steered_melanoma_runs_open_without_the_images():
+    offers = {name: offer for name, offer in recorded_runs().offers.items() if "steering" in name}
+    assert len(offers) == 4
+    for offer in offers.values():
+        usage, accuracy = offer.loaded
+        assert not usage.has_inputs and len(accuracy) == usage.data.sizes["step"] == 3
 
 
-@pytest.mark.filterwarnings("ignore:.*not the official MNIST", "ignore::featrace.OverlapWarning")
-def test_a_steered_run_is_tested_without_its_held_out_collection(tmp_path, monkeypatch):
-    write_isic(tmp_path / "isic", 120)
-    metadata = pd.read_csv(path := next((tmp_path / "isic").glob("*.csv")))
-    metadata.assign(collection=np.where(np.arange(120) < 30, "far", "near")).to_csv(path, index=False)
-    monkeypatch.setenv("FEATRACE_DATA", str(idx_files.write_sets(tmp_path)))
-    (run,) = steered_runs(
-        Plan("test_resnet", "none", 1, 16, 32), ["away"], seeds=1, strength=2, held_out=["far"]
-    )
-    name = "Yours: ISIC steering, test_resnet, away at strength 2, seed 0, tested now on your images"
-    usage, _ = recorded_runs().offers[name].loaded
-    tested = split_images(["far"]).query("part == 'test'").index
-    np.testing.assert_array_equal(usage.data["prediction"][0], run["log_odds"].sel(isic_id=tested.to_numpy()))
+def test_the_menu_tells_the_runs_apart_before_it_cuts_their_names():
+    names = list(recorded_runs().offers)
+    assert len({name[:80] for name in names}) == len(names)
 
 
 def test_the_picker_opens_one_run_or_two_and_survives_a_lost_file():
@@ -192,7 +170,9 @@ def test_the_live_notebook_runs():
         names["toy_epochs"] = 1
         shown.append(names.get("widget"))
     _, picker, formulas, boundary = shown
-    plain, steered = (pane.costs.values([0])[-1, 0] for pane in picker.explorer.panes)
+    assert names["ft"].explore
+    assert all(pane.run.metric is not None for pane in picker.explorer.panes)
+    plain, steered = (pane.prices("cost")[-1, 0] for pane in picker.explorer.panes)
     assert picker.explorer.controls.cell[1] == "stamp" and plain > abs(steered) + 0.05
     formulas.pick.value = "gplearn, place 1"
     fittest = names["evolved"].sortby("fitness")["output"].values[-1]
@@ -201,7 +181,6 @@ def test_the_live_notebook_runs():
 
 
 def test_the_how_to_page_runs():
-    page, names = (PROJECT_ROOT / "book" / "how-to-explore.md").read_text(encoding="utf-8"), {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    names = run_script(code_of("book/how-to-explore.md"), absent=("featrace_book",))
     assert names["explorer"].verdicts().query("feature == 'corner'")["verdict"].iloc[-1] == "dependent"
     assert len(names["pair"].verdicts()) == 3 * 30 + 3
