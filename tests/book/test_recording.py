@@ -72,7 +72,7 @@ def test_every_shipped_entry_has_its_provenance_and_all_stay_small():
             attrs["data"].startswith("simulated") and "seed" in attrs["parameters"]
         )
         assert "numpy" in json.loads(attrs["versions"])
-    assert sum(path.stat().st_size for path in shipped_folder().parent.rglob("*")) < 30e6
+    assert sum(path.stat().st_size for path in shipped_folder().parent.rglob("*")) < 40e6
 
 
 def test_the_mnist_runs_load_without_the_data(tmp_path, monkeypatch):

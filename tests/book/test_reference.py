@@ -49,9 +49,8 @@ def test_the_explained_parameters_are_the_real_ones(name):
 
 @pytest.mark.parametrize("name", sorted(CALLS))
 def test_each_parameter_has_a_text_of_its_own(name):
-    section = re.split(
-        r"^\w.*\n-+\n", spelt_out(inspect.getdoc(CALLS[name])).split("----------\n")[1], flags=re.M
-    )[0]
+    docstring = spelt_out(inspect.getdoc(CALLS[name]))
+    section = re.split(r"^\w.*\n-+\n", docstring.partition("Parameters\n----------\n")[2], flags=re.M)[0]
     entries = re.findall(r"^([\w*][^:\n]*).*\n?((?:    .*\n?)*)", section, re.M)
     assert [head for head, text in entries if "," in head or not text or text.startswith("    As for")] == []
     assert len({text for _, text in entries}) == len(entries) == len(parameters(CALLS[name]))

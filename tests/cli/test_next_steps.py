@@ -58,10 +58,10 @@ def test_the_code_proves_stops_and_checks_the_first_finding(command, regression,
         "--groups",
         "patient",
         "--out",
-        str(tmp_path / "o"),
+        str(tmp_path),
     ]
     assert main([command, str(tmp_path / "test.csv"), *options]) == 0
     if command == "discover":
         names |= {f"{rows}_inputs": names[rows][[MARK, "noise"]] for rows in ("train", "test")}
         names["found"] = ft.discover(names["test_inputs"], before, test[LABEL], groups=test["patient"])
-    run_ending(tmp_path / "o" / "report.html", names)
+    run_ending(tmp_path / "report.html", names)

@@ -27,9 +27,12 @@ def usage():
 def test_a_cell_says_its_own_numbers(usage):
     heatmap = usage_figure(usage, step_name="epoch").data[0]
     cell = usage.to_frame().query("step == 10 and feature == 'noise'").iloc[0]
+    price = usage.reliance().to_frame().query("step == 10 and feature == 'noise'").iloc[0]
     assert heatmap.customdata[1, 2].split("<br>") == [
         "noise, epoch 10",
         f"effect {cell.effect:.2f} ({cell.effect_low:.2f} to {cell.effect_high:.2f})",
+        f"harm {price.harm:z.2f} ({price.harm_low:z.2f} to {price.harm_high:z.2f})",
+        f"cost {price.cost:z.2f} ({price.cost_low:z.2f} to {price.cost_high:z.2f})",
         f"cHSIC p = {cell.p_chsic:.3g}",
         f"RCoT p = {cell.p_rcot:.3g}",
         f"CMIknn p = {cell.p_cmiknn:.3g}",
@@ -62,7 +65,8 @@ def test_a_large_map_is_thinned_and_says_so(usage, monkeypatch):
 
 
 def test_a_figure_holds_nothing_of_any_row(usage):
-    assert usage_figure(usage).to_json() == usage_figure(usage.without_inputs()).to_json()
+    but_for_prices = re.sub(r'\\u003cbr\\u003e(harm|cost) [^\\"]*', "", usage_figure(usage).to_json())
+    assert but_for_prices == usage_figure(usage.without_inputs()).to_json()
 
 
 def test_runs_on_other_steps_are_refused(usage):

@@ -45,7 +45,7 @@ def plot_harms(ranked: pd.DataFrame, *, ax: Axes | None = None, metric_name: str
     Parameters
     ----------
     ranked, ax, metric_name
-        As for :func:`plot_costs`.
+        As for :func:`featrace.viz.cost_figures.plot_costs`.
     """
     ax = _plot_ranked(ranked, ax, "harm", metric_name)
     assumed = ranked["harm"][:MOST_RANKED].where(ranked["harm_is_assumed"]).to_numpy()

@@ -28,7 +28,7 @@ def repaired_heads(
     runs: Sequence[xr.Dataset], *, analyse: Function | None = None, reuse: bool = True
 ) -> pd.DataFrame:
     """The chapter's ``repair_head`` for each run. One whose embeddings are not in the cache trains again."""
-    return tables_of(analysis_of(REPAIRING, _repair, runs, {}, analyse, reuse))["heads"]
+    return tables_of(*(analysis_of(REPAIRING, _repair, [run], {}, analyse, reuse) for run in runs))["heads"]
 
 
 def _follow(follow_sticker: Function, runs: Sequence[xr.Dataset]) -> xr.Dataset:
@@ -36,12 +36,10 @@ def _follow(follow_sticker: Function, runs: Sequence[xr.Dataset]) -> xr.Dataset:
 
 
 def _repair(repair_head: Function, runs: Sequence[xr.Dataset]) -> xr.Dataset:
-    tables = []
-    for run in runs:
-        trained = run if embeddings_path(run).exists() else training_run(plan_of(run), reuse=False)
-        with np.load(embeddings_path(trained)) as embeddings:
-            tables.append(_named(repair_head(trained, embeddings), run))
-    return entry_of({"heads": pd.concat(tables)})
+    (run,) = runs
+    trained = run if embeddings_path(run).exists() else training_run(plan_of(run), reuse=False)
+    with np.load(embeddings_path(trained)) as embeddings:
+        return entry_of({"heads": _named(repair_head(trained, embeddings), run)})
 
 
 def _named(table: pd.DataFrame, run: xr.Dataset) -> pd.DataFrame:
