@@ -33,6 +33,8 @@ bench: $(INSTALLED)  ## time featrace beside its peers, and write the book's tab
 	$(INSTALL) --editable '.[bench]'
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/workloads.py
+	$(BIN)/python benchmarks/shapes.py
+	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/costs.py
 	$(BIN)/python benchmarks/search.py
 	$(BIN)/python benchmarks/training.py

@@ -161,10 +161,7 @@ def row(title: str, yardstick: str, prepare: Callable[[], Pair]) -> list[str]:
     pair = prepare()
     for work in pair:  # load the code
         work()
-    ours, theirs = (
-        min(processor_seconds(work) for _ in range(int(__import__("os").environ.get("R", 3))))
-        for work in pair
-    )
+    ours, theirs = (min(processor_seconds(work) for _ in range(3)) for work in pair)
     print(cells := [title, duration(ours), yardstick, duration(theirs), f"{ours / theirs:.2g}"], flush=True)
     return cells
 

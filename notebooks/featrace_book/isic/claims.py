@@ -19,13 +19,14 @@ PARTLY_USED = 0.5  # share of an arm's verdicts
 
 def training_claims(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> Iterator[Claim]:
     """What section 5.3 says of Fig. 5, for the runs of one architecture under the paper's protocol."""
-    accuracy = results.final_metrics(runs)["balanced_accuracy"].droplevel("architecture")
+    accuracy = results.metrics_by_run(runs)["balanced_accuracy"].droplevel("architecture")
+    means, gain = accuracy.groupby("arm").mean(), results.between_arms(accuracy)
     yield Claim(
         "Pretraining gives a higher balanced accuracy",
         "0.829 against 0.785",
-        f"{accuracy[PRETRAINED]:.3f} against {accuracy[SCRATCH]:.3f}",
-        bool(accuracy[PRETRAINED] > accuracy[SCRATCH]),
-        "the mean over the seeds is higher with pretraining",
+        f"{means[PRETRAINED]:.3f} against {means[SCRATCH]:.3f}, a gain of {with_range(gain, 3)}",
+        "no difference found" if gain["low"] <= 0 <= gain["high"] else bool(gain["mean"] > 0),
+        "the 95% interval of the gain, over the seeds, lies above 0",
     )
     shares = results.relative_usage(runs, usages)
     if 0 in shares:

@@ -17,9 +17,14 @@ METRICS = ["accuracy", "balanced_accuracy", "auc"]
 PHASE = 0.2
 
 
+def metrics_by_run(runs: Sequence[xr.Dataset]) -> pd.DataFrame:
+    """After the last batch."""
+    return pd.DataFrame([{name: float(run[name][-1]) for name in METRICS} for run in runs], _index(runs))
+
+
 def final_metrics(runs: Sequence[xr.Dataset]) -> pd.DataFrame:
     """A row per architecture and arm: its ``batches`` and ``seeds``, and each metric's mean and deviation."""
-    metrics = pd.DataFrame([{name: float(run[name][-1]) for name in METRICS} for run in runs], _index(runs))
+    metrics = metrics_by_run(runs)
     metrics["batches"] = [
         f"{plan.batches} of {plan.batch_size}" if plan.batches else "" for plan in map(plan_of, runs)
     ]
