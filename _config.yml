@@ -37,7 +37,7 @@ sphinx:
       - featrace_book.runner.reference
       - featrace_book.runner.terms
     autodoc_member_order: bysource
-    autodoc_mock_imports: [accelerate, lightning, timm, torch, torchvision, transformers]
+    autodoc_mock_imports: [accelerate, lightning, pytorch_lightning, timm, torchvision, transformers]
     autodoc_typehints: none
     bibtex_reference_style: author_year
     copybutton_prompt_text: '>>> |\.\.\.( |$)'

@@ -10,6 +10,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from itertools import chain, islice
 from pathlib import Path
+from types import new_class
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ from featrace.typing import Features, FilePath, Values
 # Lightning comes under two names, and a trainer takes only its own package's callbacks.
 _NAMES = [name for name in ("lightning.pytorch", "pytorch_lightning") if find_spec(name.partition(".")[0])]
 _PACKAGES = [import_module(name) for name in _NAMES or ["lightning.pytorch"]]
-_Callback: Any = type("Callback", tuple(package.Callback for package in _PACKAGES), {})
+_Callback: Any = new_class("Callback", tuple(package.Callback for package in _PACKAGES))
 _WATCHERS = tuple(  # of a validation, which an extra one must not wake
     getattr(package.callbacks, name)
     for package in _PACKAGES
