@@ -237,6 +237,6 @@ def _lacking(
     share = f"{absent.sum():.0%}" if absent.sum() >= 0.01 else "under 1%"
     of_class = shortened(target.classes.names[label], 60)
     return (
-        f"some cases never occur, such as label {of_class} with {where}, but would be {share} of the rows if "
-        "label and feature were unrelated"
+        f"some cases never occur, such as label {of_class} with {where}; if label and feature were "
+        f"unrelated, such cases would be {share} of the rows"
     )

@@ -162,9 +162,8 @@ def _sentence(row: Any, unit: str, several: bool, start: object) -> str:
     if row.direction != "none":
         subject = f"The value {row.level!r} moves" if row.level else "Higher values move"
         subject = "A missing value moves" if by_gaps else subject
-        return (
-            f"{text} {subject} the score by {row.shift:+.3g}{f', toward {row.toward}' if row.toward else ''}."
-        )
+        toward = f", toward class {row.toward}" if row.toward else ""
+        return f"{text} {subject} the score by {row.shift:+.3g}{toward}."
     return text
 
 

@@ -26,7 +26,7 @@ def final_metrics(runs: Sequence[xr.Dataset]) -> pd.DataFrame:
     """A row per architecture and arm: its ``batches`` and ``seeds``, and each metric's mean and deviation."""
     metrics = metrics_by_run(runs)
     metrics["batches"] = [
-        f"{plan.batches} of {plan.batch_size}" if plan.batches else "" for plan in map(plan_of, runs)
+        f"{plan.batches} batches of {plan.batch_size}" if plan.batches else "" for plan in map(plan_of, runs)
     ]
     epochs = pd.Series([run.sizes.get("epoch", 0) for run in runs], metrics.index).groupby(
         ["architecture", "arm"]

@@ -140,5 +140,5 @@ def _by_seed(runs: Sequence[xr.Dataset]) -> xr.Dataset:
 
 
 TRAINING = Recipe("isic-steering", 2, _train, of_all_data, (NOTEBOOK, "train_steered"))
-JUDGING = Recipe("isic-steering-tables", 2, _judge_again, of_all_data, (NOTEBOOK, "judge"))
+JUDGING = Recipe("isic-steering-tables", 3, _judge_again, of_all_data, (NOTEBOOK, "judge"))
 BY_SEED = Recipe("isic-steering-usage", 1, lambda _, runs: _by_seed(obtain_all(TRAINING, runs)), of_all_data)

@@ -147,7 +147,7 @@ def _gained(gains: pd.DataFrame) -> str:
     unclear = gains[~_differs(gains)]
     if unclear.empty:
         return f"{in_words(clear)}."
-    reach = f"The intervals allow {unclear['low'].min():+.3f} to {unclear['high'].max():+.3f}."
+    reach = f"The unclear ones may lie between {unclear['low'].min():+.3f} and {unclear['high'].max():+.3f}."
     return (
         f"{in_words(clear)}. No other change is clear. {reach}"
         if clear

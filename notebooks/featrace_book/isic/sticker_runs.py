@@ -21,7 +21,7 @@ def sticker_records(
     runs: Sequence[xr.Dataset], *, analyse: Function | None = None, reuse: bool = True
 ) -> pd.DataFrame:
     """The chapter's ``follow_sticker`` for each run, with its ``arm`` and ``seed``."""
-    return tables_of(analysis_of(FOLLOWING, _follow, runs, {}, analyse, reuse))["records"]
+    return tables_of(*(analysis_of(FOLLOWING, _follow, [run], {}, analyse, reuse) for run in runs))["records"]
 
 
 def repaired_heads(
@@ -32,7 +32,8 @@ def repaired_heads(
 
 
 def _follow(follow_sticker: Function, runs: Sequence[xr.Dataset]) -> xr.Dataset:
-    return entry_of({"records": pd.concat(_named(follow_sticker(run), run) for run in runs)})
+    (run,) = runs
+    return entry_of({"records": _named(follow_sticker(run), run)})
 
 
 def _repair(repair_head: Function, runs: Sequence[xr.Dataset]) -> xr.Dataset:

@@ -102,7 +102,8 @@ def on_the_drop(runs: Mapping[str, Readings]) -> str:
         f"default protocol finds {default:.0%}.\n"
         f"- Over all {len(runs)} runs, late usage is {_span(ends[:, 0])} on probabilities, "
         f"{_span(ends[:, 1])} on logits and {_span(ends[:, 2])} under the default protocol.\n"
-        f"- **The dependence itself {course}. At the end it is strongest for {in_words(strongest)}."
+        f"- **The dependence itself {course}. That mean is over all features, and single ones can rise. "
+        f"At the end it is strongest for {in_words(strongest)}."
     )
 
 

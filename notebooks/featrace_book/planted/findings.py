@@ -53,9 +53,10 @@ def answer(checked: pd.DataFrame, accuracies: pd.DataFrame) -> str:
     verdict = "Yes to both" if all(holds) else "In part" if any(holds) else "Not in this run"
     return (
         f"**{verdict}.** The mean of many estimates is within {errors.max():.3f} of the accuracy that is "
-        f"later measured. A single one misses by more, typically {plain['error'].abs().median():.2f}, but "
-        f"its interval holds the truth at least {covers.min():.0%} of the time. Steering with the penalty "
-        f"wins back {shares.min():.0%} to {shares.max():.0%} of what a shortcut loses."
+        f"later measured. A single one typically misses by {plain['error'].abs().median():.2f}, and by more "
+        "where few images contradict the shortcut. Its interval holds the truth at least "
+        f"{covers.min():.0%} of the time. Once the shortcut breaks, the penalty closes on average "
+        f"{shares.min():.0%} to {shares.max():.0%} of the gap to a network that never saw the link."
     )
 
 
@@ -111,8 +112,8 @@ def on_steering(accuracies: pd.DataFrame) -> str:
     lines = []
     for method in OURS:
         short, slips = shares.columns[shares.loc[method] < RECOVERED], drop.columns[drop.loc[method] > HOLDS]
-        but = f" (not {in_words(short)})" if len(short) else ""
-        over = f", and over {HOLDS} for {in_words(slips)}" if len(slips) else ""
+        but = f" (not {in_words(short)})" if 0 < len(short) < shares.shape[1] else ""
+        over = f"; it is over {HOLDS} for {in_words(slips)}" if len(slips) else ""
         lines.append(
             f"- With the **{method}**, {shares.shape[1] - len(short)} of {shares.shape[1]} shortcuts are "
             f"recovered to {RECOVERED:.0%} or more{but}. Reversing the shortcut costs at most "

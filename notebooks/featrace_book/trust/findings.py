@@ -14,7 +14,7 @@ from featrace_book.trust.rates import CONFIDENCE, VOTE
 
 MARGIN = 0.05  # of power: a smaller lead is a match
 RULE_NAMES = {**TEST_NAMES, "any": "any of the three", VOTE: "the vote", "all": "all three"}
-_NOTED = "`unused` is flagged", "No note warns of it", "`used` is found, rightly without one,"
+_NOTED = "`unused` is flagged", "The warning note is missing", "`used` is found, with no such note,"
 # What each trap counts: the words for the three fields of a trial.
 TRAP_OUTCOMES = {
     "many features and steps": (

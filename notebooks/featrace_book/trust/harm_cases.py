@@ -207,10 +207,13 @@ def idle_rates(run: xr.Dataset) -> pd.DataFrame:
 
 def on_harm_cases(run: xr.Dataset) -> str:
     known, idle = known_rates(run).set_index("case"), idle_rates(run)["share of studies"]
-    costs = known[known["of"] == "cost"]
+    costs, weakest = known[known["of"] == "cost"], known.loc[known["shown"].idxmin()]
     return (
         f"The intervals cover the truth in at least **{known['covers'].min():.0%}** of each case's draws. "
         f"The mean cost is off by at most {(costs['estimate'] / costs['truth'] - 1).abs().max():.0%}. "
+        f"The hardest case is *{weakest.name}*: it is shown in {weakest['shown']:.0%} of the draws, and "
+        f"estimated at {weakest['estimate']:.2f} for a truth of {weakest['truth']:.2f}, since a harm that "
+        "is not shown is shrunk. "
         f"With 1,000 classes, the harmful flag is first of 16 in {first_among_many(run):.0%} of the "
         f"draws. Where there is nothing to find, at most **{idle.max():.0%}** of the studies show something."
     )

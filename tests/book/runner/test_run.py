@@ -118,10 +118,10 @@ def test_a_failing_cell_is_reported_and_keeps_the_earlier_output(notebook, capsy
 
 def test_plain_papermill_runs_a_chapter(tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND")
-    command = [sys.executable, "-m", "papermill", NOTEBOOKS / "introduction.ipynb", tmp_path / "out.ipynb"]
-    subprocess.run([*command, "-p", "epochs", "2"], check=True, capture_output=True)
+    command = [sys.executable, "-m", "papermill", NOTEBOOKS / "method.ipynb", tmp_path / "out.ipynb"]
+    subprocess.run([*command, "-p", "n", "200"], check=True, capture_output=True)
     executed = json.loads((tmp_path / "out.ipynb").read_text(encoding="utf-8"))
-    assert executed["metadata"]["papermill"]["parameters"] == {"epochs": 2}
+    assert executed["metadata"]["papermill"]["parameters"] == {"n": 200}
     assert "image/png" in json.dumps(executed["cells"])
 
 

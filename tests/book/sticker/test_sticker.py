@@ -26,7 +26,7 @@ def test_the_control_covers_what_the_sticker_does_in_the_colour_of_the_skin():
     for name in ("sticker", "control"):
         np.testing.assert_array_equal(edits[name][sticker == 0], image[sticker == 0])
     np.testing.assert_array_equal(edits["sticker"][:5, :5], donor[:5, :5])
-    assert edits["control"][:5, :5] == pytest.approx(110, abs=5)
+    assert edits["control"][:5, :5].astype(int) == pytest.approx(110, abs=5)
     assert np.ptp(edits["centre covered"][7:13, 7:13], axis=(0, 1)).max() == 0
 
 

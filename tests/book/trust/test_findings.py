@@ -139,9 +139,9 @@ def trap_rates(still_misled):
 
 
 def test_a_trap_stays_open_where_its_remedy_misleads_more_than_chance():
-    assert findings.on_traps(trap_rates({}), 0.01) == "The remedies bring 9 of the 9 traps down to chance."
+    assert findings.on_traps(trap_rates({}), 0.01) == "The remedies bring 7 of the 7 traps down to chance."
     assert findings.on_traps(trap_rates({"proxies": 10}), 0.01).endswith(
-        "8 of the 9 traps down to chance. Still open: proxies."
+        "6 of the 7 traps down to chance. Still open: proxies."
     )
 
 
