@@ -38,5 +38,5 @@ def test_the_chapter_trains_on_a_folder_without_masks(run_notebook, tmp_path, mo
     assert "recorded run" not in text
     assert "no mask of a test image" in text
     assert "With one seed, there is no telling" in text
-    assert figures == 7
+    assert figures == 6  # none of a real lesion, since no image here is marked as CC0
     assert "ISIC_0" not in str(notebook)  # no image is named, in the interactive figure or elsewhere
