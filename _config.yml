@@ -40,7 +40,7 @@ sphinx:
     autodoc_mock_imports: [accelerate, lightning, pytorch_lightning, timm, torchvision, transformers]
     autodoc_typehints: none
     bibtex_reference_style: author_year
-    copybutton_prompt_text: '>>> |\.\.\.( |$)'
+    copybutton_prompt_text: '>>> |\.\.\.(?: |$)'
     copybutton_prompt_is_regexp: true
     html_context: {default_mode: auto} # otherwise the theme logs an error on every page
     html_css_files: [featrace.css]

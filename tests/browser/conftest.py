@@ -1,4 +1,4 @@
-"""A real Chromium that cannot leave this machine, and the built book served to it."""
+"""A real browser that cannot leave this machine, and the built book served to it."""
 
 import os
 import re
@@ -15,6 +15,7 @@ BOOK = Path(os.environ.get("FEATRACE_BOOK") or Path(__file__).parents[2] / "_bui
 OUTSIDE = re.compile(r"^(https?|wss?)://(?!(127\.0\.0\.1|localhost)(:\d+)?/)")
 # The first is the same engine without a browser's windows, and opens a page sooner.
 CHROMIUMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+FIREFOXES = ("firefox-esr", "firefox")
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -55,11 +56,20 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(scope="module")  # Playwright keeps an event loop running, which other tests must not meet
 def browser():
     api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-    chromium = next(filter(None, map(shutil.which, CHROMIUMS)), None)
-    if chromium is None:
-        pytest.skip("There is no chromium on PATH")
+    in_firefox = os.environ.get("FEATRACE_BROWSER") == "firefox"
+    program = next(filter(None, map(shutil.which, FIREFOXES if in_firefox else CHROMIUMS)), None)
+    if program is None:
+        pytest.skip(f"There is no {'firefox' if in_firefox else 'chromium'} on PATH")
     with api.sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        launched = (
+            playwright.firefox.launch(
+                channel="moz-firefox",
+                executable_path=program,
+                firefox_user_prefs={"network.dns.disabled": True},
+            )
+            if in_firefox
+            else playwright.chromium.launch(executable_path=program, args=FLAGS)
+        )
         yield launched
         launched.close()
 

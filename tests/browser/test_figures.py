@@ -97,8 +97,8 @@ def test_the_sticker_switch_changes_the_plain_answer_and_not_the_repaired_one(pa
     assert answers.all_inner_texts() == ["melanoma", "melanoma"]
     switch.get_by_label("with a sticker").check()
     assert answers.all_inner_texts() == ["harmless", "melanoma"]
-    switch.get_by_label("melanoma 2").check()
-    assert picture.get_attribute("alt") == "Melanoma 2 with a pasted sticker"
+    switch.get_by_label("melanoma 3").check()
+    assert picture.get_attribute("alt") == "Melanoma 3 with a pasted sticker"
 
 
 def test_a_slider_and_its_labels_fit_a_phone(page, book_url):

@@ -55,13 +55,16 @@ def test_search_from_the_first_page(page, book_url, term, is_found):
 
 @pytest.mark.parametrize(
     ("term", "wanted"),
-    [("ft.discover", "featrace.discover"), ("spurious correlation", "glossary"), ("fairness", "adult")],
+    [("ft.discover", "api.html"), ("spurious correlation", "glossary"), ("fairness", "adult")],
 )
 def test_search_leads_with_a_useful_page(page, book_url, term, wanted):
     page.goto(f"{book_url}/search.html?q={term}")
     page.locator(".search-summary", has_text="Search finished").wait_for()
     links = page.locator("#search-results li > a").evaluate_all("links => links.map(link => link.href)")
-    assert any(wanted in link for link in links[:4]), links
+    assert any(wanted in link for link in links[:3]), links
+    if term.startswith("ft."):
+        page.goto(links[0])
+        assert page.locator("dl:has(> dd :target) > dt").last.get_attribute("id") == "featrace.discover"
 
 
 def test_the_copy_button_leaves_out_prompts_and_outputs(page, book_url):

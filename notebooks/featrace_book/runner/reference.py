@@ -43,8 +43,9 @@ def _resolved(name: str) -> object:
 
 def _rewrite(_app: Any, _kind: str, name: str, _entry: object, _options: object, lines: list[str]) -> None:
     # The site's search looks in the index, and readers look for what they type.
-    typed = [f".. index:: ! {name.replace('featrace', 'ft', 1)}", ""] * name.startswith("featrace.")
-    lines[:] = [*spelt_out("\n".join(lines)).split("\n"), "", *typed]
+    is_short = name.removeprefix("featrace.") in ft.__all__ or name.startswith("featrace.features.")
+    typed = [f".. index:: ! {name.replace('featrace', 'ft', 1)}", ""] * is_short
+    lines[:] = [*typed, *spelt_out("\n".join(lines)).split("\n")]
 
 
 def _own_signature(_app: Any, kind: str, name: str, entry: type, *_: object) -> tuple[str, None] | None:

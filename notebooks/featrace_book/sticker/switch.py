@@ -47,7 +47,7 @@ background: {{ colours[0 if chance > 0.5 else 1] }}"></div></div>
 
 
 def sticker_switch(run: xr.Dataset, heads: Mapping[str, Edited]) -> HTML:
-    """It opens on the lesion whose answer from the first head the sticker moves most."""
+    """It opens on the first lesion that the sticker hides from the first head, as in the main figure."""
     lesions, plain = range(run.sizes["lesion"]), next(iter(heads.values()))
     cases = [
         {
@@ -61,6 +61,6 @@ def sticker_switch(run: xr.Dataset, heads: Mapping[str, Edited]) -> HTML:
         for lesion in lesions
         for edit in ("as it is", "sticker")
     ]
-    first = (plain["as it is"] - plain["sticker"])["melanoma"][: len(lesions)].idxmax()
+    first = ((plain["as it is"] > 0.5) & (plain["sticker"] <= 0.5))["melanoma"][: len(lesions)].idxmax()
     form = jinja2.Environment(autoescape=True).from_string(_FORM)
     return HTML(form.render(cases=cases, lesions=lesions, first=first, side=SIDE, colours=PALETTE))
