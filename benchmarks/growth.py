@@ -163,7 +163,8 @@ def row(name: str) -> list[str]:
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", ft.OverlapWarning)
+    for expected in (ft.OverlapWarning, ft.OutOfRangeWarning):
+        warnings.simplefilter("ignore", expected)
     rows = [row(name) for name in FUNCTIONS if any(word in name for word in sys.argv[1:] or [""])]
     if not sys.argv[1:]:
         title = "Ten times the size, as a multiple of the time / of the memory"

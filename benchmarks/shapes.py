@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -93,8 +94,8 @@ def harms() -> Pair:
     work = partial(ft.reliance, features, rng.standard_normal((20, ROWS)) + features[:, 1] + labels, labels)
 
     def costs_alone() -> None:
-        with mock.patch.object(pricing, "Subgroups") as subgroups:
-            subgroups.return_value.worst.return_value = {}
+        idle = SimpleNamespace(gaps=lambda *_: None, worst=lambda _: {})
+        with mock.patch.object(pricing, "Subgroups", lambda *_: idle):
             work()
 
     return work, costs_alone

@@ -34,7 +34,7 @@ def chapters(architecture: str, batches: int) -> None:
         Plan(architecture, "none", batches, BATCH_SIZE, SIZE, schedule="final"),
         np.arange(len(IMAGES)),
     )
-    book_function("isic", "train_classifier")(plan, IMAGES, LABELS, rows, rows[:2])
+    book_function("isic", "train_classifier")(plan, IMAGES, LABELS, rows, IMAGES[:2])
 
 
 def images_a_second(loop: Callable[[str, int], None], architecture: str) -> float:

@@ -16,7 +16,7 @@ import featrace as ft
 from featrace.interactive.explorer import Explorer
 from featrace_book.explore.catalogue import recorded_runs
 
-RUN = "MNIST, 3 v 8, seed 0, 500 epochs, paper's protocol"  # its verdicts change with every rule
+RUN = "MNIST: 3 v 8, seed 0, 500 epochs, paper's protocol"  # its verdicts change with every rule
 
 
 def control_seconds(explorer: Explorer | None = None, moves: int = 20) -> dict[str, tuple[float, float]]:

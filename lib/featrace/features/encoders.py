@@ -86,7 +86,12 @@ def image_encoder(
             image = networks.standardized(image, network)
         return (networks.resized(image, network.size) if network.size else image)[0]
 
-    return Encoder(network.module, network.forward, input_at, len(places), is_own)
+    def channels_last(batch: torch.Tensor) -> Any:
+        return network.forward(batch.contiguous(memory_format=torch.channels_last))
+
+    # That layout speeds up convolutions. timm's networks take it, and other code may assume the usual one.
+    forward = channels_last if hasattr(network.module, "forward_head") and not preprocess else network.forward
+    return Encoder(network.module, forward, input_at, len(places), is_own)
 
 
 def _library_of(name: str) -> tuple[str, str]:

@@ -115,7 +115,7 @@ def _warn_if_left(name: Name, block: np.ndarray, before: np.ndarray, after: np.n
         warnings.warn(
             f"The model still depends on {name!r}, which no linear function of the inputs tells. Use a "
             "linear estimator, or train with balancing_weights or DependencePenalty.",
-            stacklevel=5,
+            stacklevel=6,
         )
 
 

@@ -1,6 +1,7 @@
 """:func:`repair`, and the scikit-learn estimators that it returns. ``correction`` has the method."""
 
 import warnings
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featrace.base.arguments import check_choice
+from featrace.base.machine import single_threaded_blas
 from featrace.inputs.labels import read_labels
 from featrace.inputs.study import read_classes
 from featrace.steering import held_out
@@ -100,9 +102,14 @@ class _Repaired(BaseEstimator):
 
     def fit(self, X: Any, y: Any, features: Features | None = None, groups: Values | None = None) -> Self:
         """As :func:`repair`. In cross-validation, pass ``params={"features": features}``."""
+        # The linear model's products are small, and threads would spend their time waiting for each other.
+        with single_threaded_blas() if self.estimator is None else nullcontext():
+            return self._fit(X, y, features, groups)
+
+    def _fit(self, X: Any, y: Any, features: Features | None, groups: Values | None) -> Self:
         classifies = is_classifier(self)
         if features is None:
-            warnings.warn("fit got no features, so this model is not repaired.", stacklevel=2)
+            warnings.warn("fit got no features, so this model is not repaired.", stacklevel=3)
             table, y = held_out.as_table(X), validate_data(self, y=y)
         else:
             task: Task = "classification" if classifies else "regression"
