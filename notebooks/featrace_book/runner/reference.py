@@ -13,6 +13,7 @@ _BORROWED = re.compile(r"^(\w[\w, ]*)(?: : .*)?\n    As for :(func|class):`([\w.
 
 def setup(app: Any) -> dict[str, bool]:
     app.connect("autodoc-process-docstring", _rewrite, priority=100)  # before napoleon reads it
+    app.connect("autodoc-process-docstring", _index, priority=900)  # and after
     app.connect("autodoc-process-signature", _own_signature)
     return {"parallel_read_safe": True, "parallel_write_safe": True}
 
@@ -41,11 +42,14 @@ def _resolved(name: str) -> object:
     )
 
 
-def _rewrite(_app: Any, _kind: str, name: str, _entry: object, _options: object, lines: list[str]) -> None:
-    # The site's search looks in the index, and readers look for what they type.
-    is_short = name.removeprefix("featrace.") in ft.__all__ or name.startswith("featrace.features.")
-    typed = [f".. index:: ! {name.replace('featrace', 'ft', 1)}", ""] * is_short
-    lines[:] = [*typed, *spelt_out("\n".join(lines)).split("\n")]
+def _rewrite(_app: Any, _kind: str, _name: str, _entry: object, _options: object, lines: list[str]) -> None:
+    lines[:] = spelt_out("\n".join(lines)).split("\n")
+
+
+def _index(_app: Any, _kind: str, name: str, _entry: object, _options: object, lines: list[str]) -> None:
+    """The site's search looks in the index, and readers look for what they type."""
+    if name.removeprefix("featrace.") in ft.__all__ or name.startswith("featrace.features."):
+        lines[:0] = [f".. index:: ! {name.replace('featrace', 'ft', 1)}", ""]
 
 
 def _own_signature(_app: Any, kind: str, name: str, entry: type, *_: object) -> tuple[str, None] | None:
