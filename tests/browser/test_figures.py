@@ -111,6 +111,8 @@ def test_a_slider_and_its_labels_fit_a_phone(page, book_url):
 
 
 def test_no_tap_rescales_a_map(browser, book_url):
+    if browser.browser_type.name == "firefox":
+        pytest.skip("Firefox cannot be made to report a touch screen")
     with browser.new_context(
         viewport={"width": 800, "height": 900}, has_touch=True, is_mobile=True
     ) as tablet:

@@ -27,7 +27,7 @@ def check_opening(page, notebook):
     """A chapter opens with its answer and its figure, offers its notebook, and links its terms."""
     answer, figure = page.locator("article .cell").all()[:2]
     assert answer.locator("strong").count() and figure.locator("figcaption").count() == 1
-    offered = page.request.get(page.locator("article a.download").evaluate("link => link.href"))
+    offered = page.request.get(page.locator("article a.download").first.evaluate("link => link.href"))
     assert offered.body() == notebook.read_bytes()
     assert page.locator("article a[href*='glossary.html#term-']").count()
 

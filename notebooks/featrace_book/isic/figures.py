@@ -65,18 +65,20 @@ def plot_maps(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> Figure:
 
 def plot_validation(runs: Sequence[xr.Dataset], *, ax: Axes | None = None) -> Axes:
     """Each run's balanced accuracy on the validation images, per epoch."""
-    ax, lines = axes_or_new(ax, figsize=(7.5, 3.2)), {}
+    ax, lines = axes_or_new(ax, figsize=(7.5, 3.2)), dict[str, Line2D]()
     for run, plan in zip(runs, map(plan_of, runs), strict=True):
         epochs = np.arange(run.sizes["epoch"]) + 1
-        (lines[plan.arm],) = ax.plot(
+        (line,) = ax.plot(
             epochs,
             run["validated"],
             color=ARM_COLORS[plan.arm],
             linewidth=0.7,
+            linestyle="-" if plan.architecture == plan_of(runs[0]).architecture else "--",
             marker="o",
             markevery=[-1],
             markersize=4,
         )
+        lines.setdefault(plan.arm, line)
     ax.set(xlabel="epoch", ylabel="balanced accuracy")
     ax.xaxis.get_major_locator().set_params(integer=True, steps=[1, 2, 5, 10])  # type: ignore[call-arg]
     ax.legend(lines.values(), lines, loc="lower right")

@@ -97,8 +97,13 @@ def _on_onset(onsets: pd.Series) -> str:
         span = " to ".join(f"{each:,.0f}" for each in sorted({begun.min(), begun.max()}))
         when = f"at batch {span}, in {len(begun)} of {len(batches)} runs" if len(begun) else "in no run"
         sentences.append(f"{arm.capitalize()}, it begins {when}.")
-    if onsets.notna().all():
-        ratio = between_arms(np.log(onsets.clip(lower=1)))
+    if (onsets == 0).any():
+        sentences.append(
+            "At batch 0 nothing has been learned: the random last layer happens to respond to the sticker, "
+            "and the figure shows what training makes of that."
+        )
+    elif onsets.notna().all():
+        ratio = between_arms(np.log(onsets))
         sentences.append(f"The ratio of the first to the second is {with_range(np.exp(ratio))}.")
     return " ".join(sentences)
 

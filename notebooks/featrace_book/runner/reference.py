@@ -48,7 +48,7 @@ def _rewrite(_app: Any, _kind: str, _name: str, _entry: object, _options: object
 
 def _index(_app: Any, _kind: str, name: str, _entry: object, _options: object, lines: list[str]) -> None:
     """The site's search looks in the index, and readers look for what they type."""
-    if name.removeprefix("featrace.") in ft.__all__ or name.startswith("featrace.features."):
+    if hasattr(ft, name.removeprefix("featrace.")) or name.startswith("featrace.features."):
         lines[:0] = [f".. index:: ! {name.replace('featrace', 'ft', 1)}", ""]
 
 

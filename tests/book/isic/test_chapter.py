@@ -21,7 +21,8 @@ def test_the_chapter_builds_from_recorded_runs_without_data(run_notebook, tmp_pa
     assert "computed now" not in text.lower()
     assert "no real lesion is shown" in text
     assert all(name in text for name in ("efficientnet_b0", "resnet50", "only a proxy for the collection"))
-    assert figures == 9
+    assert "When does the sticker begin to hide melanomas?" in text
+    assert figures == 10
     assert not any(
         out.get("name") == "stderr" for cell in notebook["cells"] for out in cell.get("outputs", [])
     )
