@@ -188,7 +188,9 @@ def test_method(run_notebook):
 def test_shortcut(run_notebook):
     text = prose(run_notebook("shortcut", epochs=10, planted_at=7, repeats=1, strengths=[0.01]))
     assert int(re.search(r"finds the stamp \*\*from epoch (\d+)", text)[1]) in (7, 8, 9)
-    estimated, measured = map(float, re.search(r"cost is \*\*(.*?)\*.*?measures \*\*(.*?)\*", text).groups())
+    estimated, measured = map(
+        float, re.search(r"cost is \*\*(.*?)\*.*?label costs \*\*(.*?)\*", text).groups()
+    )
     assert estimated == pytest.approx(measured, abs=0.04)
     plain, steered = map(float, re.search(r"oppose it from (\S+) to (\S+)\.", text).groups())
     assert steered > plain + 0.08

@@ -67,6 +67,15 @@ def test_search_leads_with_a_useful_page(page, book_url, term, wanted):
         assert page.locator("dl:has(> dd :target) > dt").last.get_attribute("id") == "featrace.discover"
 
 
+def test_a_wide_table_scrolls_on_a_phone_and_breaks_no_name(page, book_url):
+    page.set_viewport_size({"width": 375, "height": 800})
+    page.goto(f"{book_url}/book/speed.html")
+    lines = page.locator("table.table span.pre").evaluate_all(
+        "all => all.map(s => s.getClientRects().length)"
+    )
+    assert set(lines) == {1}
+
+
 def test_the_copy_button_leaves_out_prompts_and_outputs(page, book_url):
     page.add_init_script("addEventListener('copy', () => window.copied = document.activeElement.value)")
     page.goto(f"{book_url}/book/api.html")

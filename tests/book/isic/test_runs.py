@@ -202,7 +202,7 @@ def test_shipped_runs_hold_nothing_per_image_but_predictions():
     for entry in map(read_entry, paths):
         # The smallest part of the split has 900 images.
         long = {name for name, values in entry.variables.items() if max(values.shape, default=0) > 200}
-        assert long <= {"isic_id", "log_odds"}
+        assert long <= {"isic_id", "log_odds", "with_sticker", "with_control"}  # the last two have no ids
 
 
 @needs_isic
