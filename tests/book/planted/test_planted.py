@@ -69,7 +69,7 @@ def test_the_findings_report_a_failure():
     ).assign(shortcut="stamp", seed=0, same=0.95)
     text = findings.on_steering(accuracies)
     assert "**penalty**, 0 of 1 shortcuts are recovered to 85% or more." in text
-    assert "at most 0.200 more, and over 0.03 for stamp" in text
+    assert "at most 0.200 more; it is over 0.03 for stamp" in text
     assert "**weights**, 1 of 1" in text and "independent images comes from *group DRO* for stamp" in text
     wrong = {"score_without": 0.8, "cost": 0.15, "cost_low": 0.1, "cost_high": 0.2, "effective_rows": 9}
     estimates = pd.DataFrame(
