@@ -31,11 +31,14 @@ def parameters(function):
     return set(inspect.signature(function).parameters) - {"self"}
 
 
+def on_parameters(docstring):
+    """The section Parameters, which ends at the next heading."""
+    return re.split(r"^\w.*\n-+\n", docstring.partition("Parameters\n----------\n")[2], flags=re.M)[0]
+
+
 def explained(function):
-    """The names that head an entry of the section Parameters, which ends at the next heading."""
-    section = re.split(
-        r"^\w.*\n-+\n", (inspect.getdoc(function) or "").partition("Parameters\n----------\n")[2], flags=re.M
-    )[0]
+    """The names that head an entry of that section."""
+    section = on_parameters(inspect.getdoc(function) or "")
     return set(re.findall(r"\w+", " ".join(re.findall(r"^[\w*][^:\n]*", section, re.M))))
 
 
@@ -49,8 +52,7 @@ def test_the_explained_parameters_are_the_real_ones(name):
 
 @pytest.mark.parametrize("name", sorted(CALLS))
 def test_each_parameter_has_a_text_of_its_own(name):
-    docstring = spelt_out(inspect.getdoc(CALLS[name]))
-    section = re.split(r"^\w.*\n-+\n", docstring.partition("Parameters\n----------\n")[2], flags=re.M)[0]
+    section = on_parameters(spelt_out(inspect.getdoc(CALLS[name])))
     entries = re.findall(r"^([\w*][^:\n]*).*\n?((?:    .*\n?)*)", section, re.M)
     assert [head for head, text in entries if "," in head or not text or text.startswith("    As for")] == []
     assert len({text for _, text in entries}) == len(entries) == len(parameters(CALLS[name]))

@@ -86,12 +86,7 @@ def image_encoder(
             image = networks.standardized(image, network)
         return (networks.resized(image, network.size) if network.size else image)[0]
 
-    def channels_last(batch: torch.Tensor) -> Any:
-        return network.forward(batch.contiguous(memory_format=torch.channels_last))
-
-    # That layout speeds up convolutions. timm's networks take it, and other code may assume the usual one.
-    forward = channels_last if hasattr(network.module, "forward_head") and not preprocess else network.forward
-    return Encoder(network.module, forward, input_at, len(places), is_own)
+    return Encoder(network.module, network.forward, input_at, len(places), is_own)
 
 
 def _library_of(name: str) -> tuple[str, str]:
@@ -106,7 +101,9 @@ def _library_of(name: str) -> tuple[str, str]:
 
 def _of_timm(model: Any, size: int | None) -> Network:
     def before_head(batch: torch.Tensor) -> torch.Tensor:
-        return model.forward_head(model.forward_features(batch), pre_logits=True)
+        # The user's weights keep their layout, so the batch gets the one in which convolutions are fastest.
+        features = model.forward_features(batch.contiguous(memory_format=torch.channels_last))
+        return model.forward_head(features, pre_logits=True)
 
     fixed = getattr(getattr(model, "patch_embed", None), "img_size", None) or [0]
     mean, deviation = (model.pretrained_cfg.get(key, ()) for key in ("mean", "std"))

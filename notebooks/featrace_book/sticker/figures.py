@@ -38,14 +38,19 @@ def plot_edits(run: xr.Dataset, edited: Edited) -> Figure:
     return figure
 
 
+def first_hidden(run: xr.Dataset, edited: Edited) -> int:
+    """The first pictured melanoma that a head finds as it is, and misses with a sticker."""
+    as_it_is, pasted = (edited[edit]["melanoma"][: run.sizes["lesion"]] for edit in ("as it is", "sticker"))
+    return int(np.argmax((as_it_is > 0.5) & (pasted <= 0.5)))
+
+
 def plot_story(run: xr.Dataset, heads: Mapping[str, Edited]) -> Figure:
     """A lesion with and without a sticker as the first head sees it, and every head's sensitivity."""
     titles, plain = {"as it is": "As it is", "sticker": "With a sticker"}, next(iter(heads.values()))
     figure, (*pictures, bars) = plt.subplots(1, 3, figsize=(8.5, 2.5), width_ratios=(1, 1, 2.1))
-    found = {edit: plain[edit]["melanoma"].to_numpy()[: run.sizes["lesion"]] > 0.5 for edit in titles}
-    lesion = int(np.argmax(found["as it is"] & ~found["sticker"]))
+    lesion = first_hidden(run, plain)
     for ax, (edit, title) in zip(pictures, titles.items(), strict=True):
-        says = "melanoma" if found[edit][lesion] else "harmless"
+        says = "melanoma" if plain[edit]["melanoma"][lesion] > 0.5 else "harmless"
         _show(ax, run["edited_pictures"].sel(edit=edit)[lesion], f"plain head: {says}")
         ax.set_title(title)
 

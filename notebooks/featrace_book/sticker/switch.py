@@ -12,7 +12,7 @@ from IPython.display import HTML
 
 from featrace.inputs.pictures import Pictures, thumbnail
 from featrace.viz.style import PALETTE
-from featrace_book.sticker.figures import Edited
+from featrace_book.sticker.figures import Edited, first_hidden
 
 SIDE = 160
 _FORM = """<form class="sticker-switch">
@@ -61,6 +61,6 @@ def sticker_switch(run: xr.Dataset, heads: Mapping[str, Edited]) -> HTML:
         for lesion in lesions
         for edit in ("as it is", "sticker")
     ]
-    first = ((plain["as it is"] > 0.5) & (plain["sticker"] <= 0.5))["melanoma"][: len(lesions)].idxmax()
+    first = first_hidden(run, plain)
     form = jinja2.Environment(autoescape=True).from_string(_FORM)
     return HTML(form.render(cases=cases, lesions=lesions, first=first, side=SIDE, colours=PALETTE))
