@@ -4,7 +4,6 @@ The loop is ``train_classifier`` in the chapter's notebook. Here it gets its ima
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from featrace_book.isic.features import of_training_data
 from featrace_book.isic.plan import Plan
 from featrace_book.isic.stickers import with_stickers
 from featrace_book.jobs import on_device
-from featrace_book.recording import Recipe, fingerprint_arrays, obtain, obtain_all
+from featrace_book.recording import Recipe, fingerprint_arrays, obtain_all
 from featrace_book.shown_code import Function
 
 
@@ -55,54 +54,48 @@ def training_runs(
         return obtain_all(TRAINING.using(train), [plan.parameters() for plan in plans], reuse=reuse)
 
 
-def tuning_run(plan: Plan, *, train: Function | None = None, reuse: bool = True) -> xr.Dataset:
-    """Like :func:`training_run`, for choosing settings: the final metrics on the validation images.
-
-    No test image is looked at.
-    """
-    return obtain(TUNING.using(train), replace(plan, schedule="final").parameters(), reuse=reuse)
-
-
 def edited_rows(table: pd.DataFrame) -> np.ndarray:
     """The rows of a table of images that get a sticker: the melanomas that are not known to have one."""
     return table["melanoma"].to_numpy(bool) & ~_has_sticker(table)
 
 
 def embeddings_path(run: xr.Dataset) -> Path:
-    """Where the cache has a run's final embeddings. At 12 MB a run, they are too large to ship."""
+    """Where the cache has a run's final embeddings. At over 10 MB a run, they are too large to ship.
+
+    Beside the recorded sets of images, the file has the annotated ``training`` images, the ``validation``
+    images, and those again as ``pasted``, each with a sticker.
+    """
     return cache_folder() / "isic-embeddings" / f"{fingerprint_arrays(run['log_odds'].values[-1])}.npz"
 
 
 def _train_and_test(workspace: Path, train: Function, **parameters: Any) -> xr.Dataset:
     plan = Plan.from_parameters(parameters)
-    table, images, rows = _split(plan, "test")
-    test = images[rows["test"]]
+    table, images, rows = _split(plan)
+    test, labels = images[rows["test"]], table["melanoma"].to_numpy(int)
     donors = images[rows["train"][_has_sticker(table)[rows["train"]]]]
     edits = with_stickers(test[edited_rows(table.iloc[rows["test"]])], donors)
     watched = {"log_odds": test, **{f"with_{name}": edited for name, edited in edits.items()}}
-    run, model = _train(train, plan, table, images, rows, watched, "test", workspace)
+    more = {} if plan.batches else {"validation": rows["validation"]}
+    shown = np.concatenate(list(watched.values()))
+    progress = train(plan, images, labels, rows["train"], shown, workspace / "checkpoint.pt", **more)
+    run = _run_of(progress, plan, table, rows, watched)
     if edits:
         annotated = rows["train"][table["patches"].notna().to_numpy()[rows["train"]]]
         for_repair = {"training": annotated, "validation": rows["validation"]}
         ids = {f"{name}_id": table.index[each].to_numpy(str) for name, each in for_repair.items()}
-        _keep_embeddings(model, watched | {name: images[each] for name, each in for_repair.items()}, ids, run)
+        pixels = {name: images[each] for name, each in for_repair.items()}
+        pixels["pasted"] = with_stickers(pixels["validation"], donors)["sticker"]
+        _keep_embeddings(progress.model, watched | pixels, ids, run)
     return run
 
 
-def _train_and_validate(workspace: Path, train: Function, **parameters: Any) -> xr.Dataset:
-    plan = Plan.from_parameters(parameters)
-    table, images, rows = _split(plan, "validation")
-    watched = {"log_odds": images[rows["validation"]]}
-    return _train(train, plan, table, images, rows, watched, "validation", workspace)[0].drop_dims("isic_id")
-
-
-def _split(plan: Plan, judged: str) -> tuple[pd.DataFrame, np.ndarray, dict[str, np.ndarray]]:
+def _split(plan: Plan) -> tuple[pd.DataFrame, np.ndarray, dict[str, np.ndarray]]:
     """The table of images, their pixels, and the readable rows of each part of the split."""
     table = isic.load()
     images, readable = isic.thumbnails(table["image"], plan.size)
     labels = table["melanoma"].to_numpy(int)
     rows = {part: np.flatnonzero(readable & (table["part"] == part)) for part in isic.PARTS}
-    for part in ("train", judged) if plan.batches else isic.PARTS:
+    for part in ("train", "test") if plan.batches else isic.PARTS:
         if len(set(labels[rows[part]])) < 2:
             raise ValueError(
                 f"The {part} part of the split needs melanomas and nevi, but the data has only "
@@ -111,26 +104,21 @@ def _split(plan: Plan, judged: str) -> tuple[pd.DataFrame, np.ndarray, dict[str,
     return table, images, rows
 
 
-def _train(
-    train: Function,
+def _run_of(
+    progress: Any,
     plan: Plan,
     table: pd.DataFrame,
-    images: np.ndarray,
     rows: dict[str, np.ndarray],
     watched: dict[str, np.ndarray],
-    judged: str,
-    workspace: Path,
-) -> tuple[xr.Dataset, Any]:
-    """The run and its network. The first of the ``watched`` sets of images is the ``judged`` part."""
-    labels, shown = table["melanoma"].to_numpy(int), np.concatenate(list(watched.values()))
-    more = {} if plan.batches else {"validation": rows["validation"]}
-    progress = train(plan, images, labels, rows["train"], shown, workspace / "checkpoint.pt", **more)
+) -> xr.Dataset:
+    """What a loop has recorded. The first of the ``watched`` sets of images is the test part."""
+    test = table.iloc[rows["test"]]
     logits, ends = np.stack(progress.logits), np.cumsum([len(each) for each in watched.values()])
     log_odds, *edited = np.split(logits[..., 1] - logits[..., 0], ends[:-1], axis=1)
-    metrics = pd.DataFrame([_metrics(labels[rows[judged]], step) for step in log_odds])
+    metrics = pd.DataFrame([_metrics(test["melanoma"].to_numpy(int), step) for step in log_odds])
     counts = ", ".join(f"{len(members):,} {part}" for part, members in rows.items())
     total = sum(map(len, rows.values()))
-    run = xr.Dataset(
+    return xr.Dataset(
         {
             "log_odds": (("batch", "isic_id"), log_odds),
             # The edited images go without their ids, which would give away each one's diagnosis.
@@ -138,16 +126,12 @@ def _train(
             **{name: ("batch", metrics[name]) for name in metrics},
             **({} if plan.batches else {"validated": ("epoch", progress.validated)}),
         },
-        coords={
-            "batch": plan.steps if plan.batches else progress.steps,
-            "isic_id": table.index[rows[judged]].to_numpy(str),
-        },
+        coords={"batch": plan.steps if plan.batches else progress.steps, "isic_id": test.index.to_numpy(str)},
         attrs={
             "seconds": progress.seconds,
             "data": f"{total:,} ISIC images ({counts}), trained in {progress.precision}",
         },
     )
-    return run, progress.model
 
 
 def _keep_embeddings(model: Any, images: dict[str, np.ndarray], ids: dict[str, Any], run: xr.Dataset) -> None:
@@ -174,6 +158,4 @@ def _metrics(labels: np.ndarray, log_odds: np.ndarray) -> dict[str, float]:
     }
 
 
-LOOP = ("isic", "train_classifier")
-TRAINING = Recipe("isic-training", 1, _train_and_test, of_training_data, LOOP)
-TUNING = Recipe("isic-tuning", 1, _train_and_validate, of_training_data, LOOP)
+TRAINING = Recipe("isic-training", 1, _train_and_test, of_training_data, ("isic", "train_classifier"))

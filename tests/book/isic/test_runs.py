@@ -15,7 +15,7 @@ from featrace_book.isic import features, results, usage
 from featrace_book.isic.backbones import classifier
 from featrace_book.isic.plan import Plan, appendix_plans, plan_of, two_arms
 from featrace_book.isic.survey import image_map, survey
-from featrace_book.isic.training import training_run, tuning_run
+from featrace_book.isic.training import training_run
 from featrace_book.paths import PROJECT_ROOT, shipped_folder
 from featrace_book.recording import read_entry
 from featrace_book.reproduce import reproduce
@@ -92,7 +92,7 @@ def test_fingerprints_follow_the_data(tmp_path, monkeypatch):
     assert [len(set(digests)) for digests in zip(*seen, strict=True)] == [2, 3]
 
 
-def test_a_run_holds_the_test_images_and_tuning_none(table):
+def test_a_run_holds_the_test_images(table):
     plan, tested = Plan(weights="none", **TINY), table[table["part"] == "test"]
     run = training_run(plan)
     assert run["isic_id"].values.tolist() == tested.index.tolist()
@@ -100,7 +100,6 @@ def test_a_run_holds_the_test_images_and_tuning_none(table):
         tested["melanoma"], run["log_odds"][-1] > 0
     )
     assert (plan_of(run), training_run(plan).attrs["origin"]) == (plan, "cached")
-    assert dict(tuning_run(plan).sizes) == {"batch": 1}
 
 
 def with_log_odds(run, values):
