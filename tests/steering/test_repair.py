@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -167,6 +168,21 @@ def test_what_cannot_be_repaired_is_said():
     x[:, -1] = size * np.random.default_rng(0).choice([-1, 1], 2000)
     with pytest.warns(UserWarning, match="still depends on 'size'"):
         ft.repair(x, y, {"size": size}, estimator=HistGradientBoostingClassifier(max_iter=15))
+
+
+@pytest.mark.parametrize("is_seen", [False, True])
+def test_a_repair_that_takes_the_task_with_it_warns_and_one_of_a_plain_shortcut_does_not(is_seen):
+    warned = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        y, noise = rng.integers(2, size=1000), rng.normal(size=(1000, 3))
+        # A clinic that gets the cases which look worse, or a stamp that is in the inputs.
+        mark = y ^ (rng.random(1000) < 0.05) if is_seen else noise[:, 0] + rng.normal(size=1000) > 1
+        x = np.c_[1.5 * y + noise[:, 0], noise[:, 1] / 5 + is_seen * mark, noise[:, 2]]
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            ft.repair(x, y, {"mark": mark})
+        warned.append(any("show 'mark' mainly through" in str(each.message) for each in caught))
+    assert np.mean(warned) == pytest.approx(1 - is_seen, abs=0.13)
 
 
 def test_cross_validation_repairs_with_the_features_and_warns_without():

@@ -16,6 +16,7 @@ from scipy.special import log_softmax
 from sklearn.linear_model import ridge_regression
 from sklearn.utils.class_weight import compute_sample_weight
 
+from featrace.base.messages import listed
 from featrace.costs.reweighting import Target
 from featrace.steering import held_out
 from featrace.steering.basis import beyond, beyond_label, trend_and_curves, whitened, whitening
@@ -51,7 +52,7 @@ def correction_of(
     inverses = np.split(_inverse(basis, within(readings), plain), ends, axis=1)
     multiples = {name: each @ (blocks[name].T @ plain) for name, each in zip(blocks, inverses, strict=True)}
 
-    strengths, scores = {}, scores - readings @ sum(multiples.values())
+    strengths, unrepaired, scores = {}, scores, scores - readings @ sum(multiples.values())
     scale, offsets = calibration(scores)
     for name, multiple in multiples.items():
         _warn_if_left(name, blocks[name], plain, within(scores))
@@ -62,6 +63,7 @@ def correction_of(
         if strengths[name] < 1:
             scores = untouched - strengths[name] * readings @ multiple
             scale, offsets = calibration(scores)
+    _warn_if_blunted(unrepaired, scores, basis, target)
     slopes = readers @ sum(strengths[name] * multiple for name, multiple in multiples.items())
     return Correction(slopes, scale, offsets), strengths
 
@@ -115,6 +117,27 @@ def _warn_if_left(name: Name, block: np.ndarray, before: np.ndarray, after: np.n
         warnings.warn(
             f"The model still depends on {name!r}, which no linear function of the inputs tells. Use a "
             "linear estimator, or train with balancing_weights or DependencePenalty.",
+            stacklevel=6,
+        )
+
+
+def _warn_if_blunted(before: np.ndarray, after: np.ndarray, basis: np.ndarray, target: Target) -> None:
+    """Among rows with the same features, a shortcut tells nothing, so a repair should cost little there."""
+    study = target.study
+    features = np.hstack([part for column in study.features.values() for part in trend_and_curves(column)])
+
+    def signal(scores: np.ndarray) -> float:
+        """The variance that the label explains beyond the features, over that which is left."""
+        left = beyond(beyond_label(scores, study.label, target.classes), basis).var(axis=0).sum()
+        whole = beyond(scores - scores.mean(axis=0), features - features.mean(axis=0)).var(axis=0).sum()
+        return float(whole / (left + 1e-300) - 1)
+
+    was = signal(before)
+    if was * study.n > stats.chi2.isf(1e-4, target.classes.codes.max() + 1) and signal(after) < was / 2:
+        warnings.warn(
+            "The repair has taken most of what tells the labels apart, since the inputs show "
+            f"{listed(study.features)} mainly through what the task needs too. Compare it with a plain model "
+            "on held-out rows. Copies of rows with the feature edited in or out tell the two apart.",
             stacklevel=6,
         )
 
