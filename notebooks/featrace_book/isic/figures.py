@@ -73,7 +73,6 @@ def plot_validation(runs: Sequence[xr.Dataset], *, ax: Axes | None = None) -> Ax
             run["validated"],
             color=ARM_COLORS[plan.arm],
             linewidth=0.7,
-            linestyle="-" if plan.architecture == plan_of(runs[0]).architecture else "--",
             marker="o",
             markevery=[-1],
             markersize=4,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -134,18 +135,22 @@ def on_costs(costs: pd.DataFrame) -> str:
     return f"**What does each feature cost?** In balanced accuracy, the costliest are {', and '.join(parts)}."
 
 
-def with_range(mean: pd.Series, digits: int = 2) -> str:
-    """A result of ``results.over_seeds``."""
+def with_range(mean: pd.Series, digits: int = 2, limits: tuple[float, float] = (-np.inf, np.inf)) -> str:
+    """A result of ``results.over_seeds``. The interval ends at the ``limits`` of what the value can be."""
     if pd.isna(mean["mean"]):
         return "unknown"
-    middle, low, high = (f"{mean[name]:z.{digits}f}" for name in ("mean", "low", "high"))
-    return middle if pd.isna(mean["low"]) else f"{middle} ({low} to {high})"
+    middle, low, high = (f"{np.clip(mean[name], *limits):z.{digits}f}" for name in ("mean", "low", "high"))
+    remarks = [f"{low} to {high}"] * pd.notna(mean["low"])
+    remarks += [f"known for {mean['known']:.0f} of {mean['seeds']:.0f} seeds"] * int(
+        mean["known"] < mean["seeds"]
+    )
+    return f"{middle} ({'; '.join(remarks)})" if remarks else middle
 
 
 def with_interval(row: pd.Series) -> str:
     if pd.isna(row["difference"]):
         return "untestable"
-    return f"{row['difference']:+.2f} (95% interval {row['low']:+.2f} to {row['high']:+.2f})"
+    return f"{row['difference']:+.3f} (95% interval {row['low']:+.3f} to {row['high']:+.3f})"
 
 
 def feature_names(features: Iterable[str]) -> str:

@@ -129,6 +129,6 @@ def plan_of(run: xr.Dataset) -> Plan:
 
 
 def run_name(run: xr.Dataset) -> str:
-    """A name such as "resnet18, pretrained, seed 0"."""
+    """A name such as "efficientnet_b0, pretrained, seed 0"."""
     plan = plan_of(run)
     return f"{plan.architecture}, {plan.arm}, seed {plan.seed}"

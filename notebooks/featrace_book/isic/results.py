@@ -113,9 +113,15 @@ def by_phase(runs: Sequence[xr.Dataset], usages: Sequence[Usage]) -> pd.DataFram
 
 
 def over_seeds(values: pd.Series) -> pd.Series:
-    """The mean of one value per seed, with its 95% interval by Student's t. One seed has none."""
-    reach = stdtrit(len(values) - 1, 0.975) * values.sem() if len(values) > 1 else np.nan
-    return pd.Series({"mean": values.mean(), "low": values.mean() - reach, "high": values.mean() + reach})
+    """The mean of one value per seed, with its 95% interval by Student's t. One seed has none.
+
+    Of all the ``seeds``, only those with a ``known`` value count.
+    """
+    mean, known = values.mean(), values.count()
+    reach = stdtrit(known - 1, 0.975) * values.sem() if known > 1 else np.nan
+    return pd.Series(
+        {"mean": mean, "low": mean - reach, "high": mean + reach, "known": known, "seeds": len(values)}
+    )
 
 
 def between_arms(values: pd.Series) -> pd.Series:

@@ -1,6 +1,5 @@
 """The melanoma chapter's figure, tables and computed prose on the sticker."""
 
-import numpy as np
 import pandas as pd
 from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
@@ -13,6 +12,7 @@ from featrace_book.isic.results import between_arms, over_seeds
 
 FOUND = {"as_is": "as they are", "with_control": "with the control", "with_sticker": "with a sticker"}
 OWN = "the network's own"
+REMOVED = 0.05  # a hidden share that the test melanomas of one network can hardly tell from 0
 
 
 def plot_sticker(records: pd.DataFrame) -> Figure:
@@ -24,7 +24,9 @@ def plot_sticker(records: pd.DataFrame) -> Figure:
         [("hidden", "hidden by the edit", PALETTE[3]), ("harm", "harm, without an edit", PALETTE[2])],
     ]
     for pair, arm in zip(axes.T, ARMS, strict=True):
-        by_batch = records[records["arm"] == arm].groupby("batch")
+        runs = records[records["arm"] == arm]
+        # The mean would jump where a run ends.
+        by_batch = runs[runs["batch"] <= runs.groupby("seed")["batch"].max().min()].groupby("batch")
         pair[0].set_title(arm)
         for ax, curves in zip(pair, rows, strict=True):
             for column, title, color in curves:
@@ -53,9 +55,11 @@ def sticker_table(by_run: pd.DataFrame) -> pd.DataFrame:
 
 def repair_table(heads: pd.DataFrame) -> pd.DataFrame:
     """The chapter's ``repair_head`` over the seeds."""
-    titles = {"with_sticker": "found with a sticker", "hidden": "hidden", "balanced_accuracy": "bACC"}
+    titles = {"hidden": "hidden by the edit", "sticker_auc": "sticker AUC", "balanced_accuracy": "bACC"}
     by_head = heads.groupby(["arm", "head"], sort=False)[list(titles)]
-    table = by_head.agg(lambda values: with_range(over_seeds(values))).rename(columns=titles)
+    table = by_head.agg(lambda values: with_range(over_seeds(values), limits=_limits(values))).rename(
+        columns=titles
+    )
     return table.reindex(ARMS, level="arm")
 
 
@@ -65,7 +69,7 @@ def answers(by_run: pd.DataFrame, heads: pd.DataFrame) -> str:
     excess = _by_arm(by_run["harm"] - by_run["hidden"])
     return "\n\n".join(
         [
-            f"**When does the sticker begin to hide melanomas?** {_on_onset(by_run['onset'])}",
+            f"**When does the sticker begin to hide melanomas?** {_on_onset(by_run)}",
             f"**Does pretraining change how many it hides?** {_differs(found)} In the last fifth of "
             f"training, the share is {_both(hidden)}. Pretrained minus from scratch is {with_range(found)}.",
             "**Does the harm, from unedited images alone, follow the edit?** Over the records of a run, the "
@@ -89,44 +93,48 @@ def opening(by_run: pd.DataFrame) -> str:
     )
 
 
-def _on_onset(onsets: pd.Series) -> str:
-    sentences = []
-    for arm in ARMS:
-        batches = onsets.xs(arm, level="arm")
+def _on_onset(by_run: pd.DataFrame) -> str:
+    def when(batches: pd.Series) -> str:
         begun = batches.dropna()
         span = " to ".join(f"{each:,.0f}" for each in sorted({begun.min(), begun.max()}))
-        when = f"at batch {span}, in {len(begun)} of {len(batches)} runs" if len(begun) else "in no run"
-        sentences.append(f"{arm.capitalize()}, it begins {when}.")
-    if (onsets == 0).any():
-        sentences.append(
-            "At batch 0 nothing has been learned: the random last layer happens to respond to the sticker, "
-            "and the figure shows what training makes of that."
-        )
-    elif onsets.notna().all():
-        ratio = between_arms(np.log(onsets))
-        sentences.append(f"The ratio of the first to the second is {with_range(np.exp(ratio))}.")
+        return f"at batch {span}, in {len(begun)} of {len(batches)} runs" if len(begun) else "in no run"
+
+    sentences = [
+        f"{arm.capitalize()}, it first does {when(runs['onset'])}, and for good {when(runs['for_good'])}."
+        for arm, runs in by_run.groupby("arm", sort=False)
+    ]
+    if (by_run["onset"] == 0).any():
+        sentences.append("At batch 0 nothing is learned yet: the random last layer happens to respond to it.")
     return " ".join(sentences)
 
 
 def _on_repair(heads: pd.DataFrame) -> str:
     by_head = {head: rows.set_index(["arm", "seed"]) for head, rows in heads.groupby("head", sort=False)}
     own = by_head[OWN]
-    sentences = [f"With {OWN} last layer, the sticker hides {_both(_by_arm(own['hidden']))}."]
+    lines = [
+        f"That takes a mean hidden share within {REMOVED} of zero. With {OWN} last layer, it is "
+        f"{_both(_by_arm(own['hidden']))}.\n"
+    ]
     for head, rows in by_head.items():
         if head.startswith("repaired"):
-            change = _by_arm(rows["balanced_accuracy"] - own["balanced_accuracy"])
-            sentences.append(
-                f"With one {head}, it hides {_both(_by_arm(rows['hidden']))}, and the balanced accuracy "
-                f"changes by {_both(change)}."
+            removed = [arm for arm in ARMS if abs(rows["hidden"][arm].mean()) <= REMOVED]
+            verdict = "yes" if len(removed) == len(ARMS) else f"only {removed[0]}" if removed else "no"
+            change = _by_arm((rows["balanced_accuracy"] - own["balanced_accuracy"]).rename("change"))
+            lines.append(
+                f"- **{head.capitalize()}: {verdict}.** The sticker hides {_both(_by_arm(rows['hidden']))}. "
+                f"The balanced accuracy changes by {_both(change)}."
             )
-    return " ".join(sentences)
+    return "\n".join(lines)
 
 
 def _by_arm(values: pd.Series) -> pd.Series:
-    arms = {arm: over_seeds(values.xs(arm, level="arm")) for arm in ARMS} | {
-        "difference": between_arms(values)
-    }
-    return pd.Series({name: with_range(mean) for name, mean in arms.items()})
+    arms = {arm: with_range(over_seeds(values.xs(arm, level="arm")), limits=_limits(values)) for arm in ARMS}
+    return pd.Series({**arms, "difference": with_range(between_arms(values))})
+
+
+def _limits(values: pd.Series) -> tuple[float, float]:
+    """A share lies between 0 and 1. Anything else here is a correlation, or a difference of two shares."""
+    return (0 if values.name in (*FOUND, "harm", "sticker_auc", "balanced_accuracy") else -1, 1)
 
 
 def _both(cells: pd.Series) -> str:
@@ -137,5 +145,5 @@ def _differs(difference: pd.Series) -> str:
     if pd.isna(difference["low"]):
         return "With one seed, there is no telling."
     if difference["low"] <= 0 <= difference["high"]:
-        return "No difference shows, and one beyond this interval is unlikely."
+        return "No difference shows, though the data allows any within the interval that follows."
     return f"Yes, it hides {'more' if difference['low'] > 0 else 'fewer'} with pretraining."

@@ -21,7 +21,7 @@ from featrace_book.runner.notebooks import NOTEBOOKS
 from featrace_book.toy.figures import plane_around
 from featrace_book.toy.widget import BoundaryExplorer
 
-ISIC = "Melanoma: {}, seed 0, default protocol, resnet18, 64 px, 15 epochs"
+ISIC = "Melanoma: {}, seed 0, default protocol, efficientnet_b0, 96 px, 15 epochs"
 
 
 @pytest.fixture(autouse=True)

@@ -147,7 +147,7 @@ def test_the_sentence_on_pretraining(ranges, words):
     text = findings.on_pretraining(differences(structures=np.nan), distances(**ranges), distances(), rows)
     assert words in text
     assert "with pretraining for `border`, and from scratch for no feature" in text
-    assert "+0.20 (95% interval +0.10 to +0.30) for `border` on 1,500 images, and untestable for" in text
+    assert "+0.200 (95% interval +0.100 to +0.300) for `border` on 1,500 images, and untestable for" in text
 
 
 def test_the_opening_follows_the_verdicts_and_warns_of_a_single_seed():

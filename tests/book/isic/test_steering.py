@@ -8,7 +8,7 @@ from isic_folder import write_isic
 from featrace_book.isic import steering_findings as findings
 from featrace_book.isic.gains import gain
 from featrace_book.isic.plan import Plan
-from featrace_book.isic.steering import judged, split_images, steered_runs
+from featrace_book.isic.steering import judged, split_images, steered_runs, usage_by_seed
 from featrace_book.recording import tables_of
 
 ARMS, BIAS, ABCD = ["plain", "away", "toward", "both"], ["age", "sex"], ["border"]
@@ -33,6 +33,7 @@ def test_each_arm_trains_differently_and_never_on_the_held_out_collection(tmp_pa
     entry = judged(runs)
     assert "ISIC_" not in str(entry.to_dict())
     assert findings.answers(tables_of(entry), BIAS, ABCD).count("\n- **") == 5
+    assert usage_by_seed(runs[:1])["n"].max() == (table["part"] == "test").sum()
 
 
 def test_a_gain_is_found_and_equal_arms_are_covered(monkeypatch):

@@ -1,15 +1,22 @@
 """Stickers are cut out, pasted, recorded and summed up."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
-from isic_folder import needs_isic
+from isic_folder import needs_isic, write_isic
+from PIL import Image
 
 from featrace_book import isic
 from featrace_book.isic import sticker_findings, sticker_results
-from featrace_book.isic.plan import ARMS
+from featrace_book.isic.backbones import classifier
+from featrace_book.isic.findings import with_range
+from featrace_book.isic.plan import ARMS, Plan
+from featrace_book.isic.results import over_seeds
+from featrace_book.isic.sticker_runs import repaired_heads, sticker_records
 from featrace_book.isic.stickers import cut_stickers, with_stickers
-from featrace_book.isic.training import edited_rows
+from featrace_book.isic.training import edited_rows, training_run
 from featrace_book.shown_code import book_function
 
 SKIN, BLUE = (210, 160, 140), (20, 110, 200)
@@ -54,12 +61,53 @@ def test_what_is_hidden_is_counted_beyond_the_control():
     assert 0.1 < result["hidden_low"] < 0.5
 
 
+def watching_for_blue(plan, images, labels, rows, watched, checkpoint):
+    """A loop that trains nothing, and gives each image the blue of its left edge as its score."""
+    scores = watched[:, :, :2, 2].mean(axis=(1, 2)) - watched[:, :, :2, 0].mean(axis=(1, 2))
+    logits = [np.c_[scores, 0 * scores]] * len(plan.steps)
+    model = classifier(plan.architecture, size=plan.size)
+    return SimpleNamespace(logits=logits, model=model, seconds=0, precision="float32")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("parts", [("train", "validation", "test"), ("validation", "test")])
+def test_a_run_follows_the_training_images_stickers_and_no_others(tmp_path, monkeypatch, parts):
+    monkeypatch.setenv("FEATRACE_DATA", str(tmp_path))
+    metadata = write_isic(tmp_path / "isic", 150) / "metadata.csv"
+    table = isic.load()
+    marked = ~table["melanoma"] & table["part"].isin(parts) & (np.arange(150) % 2 == 0)
+    for path in table.loc[marked, "image"]:
+        Image.fromarray(skin_with_disc((32, 0))).save(path)
+    pd.read_csv(metadata).assign(patches=marked.to_numpy(int)).to_csv(metadata, index=False)
+
+    run = training_run(Plan("test_resnet", "none", batches=1, size=32), train=watching_for_blue)
+    if "train" not in parts:
+        assert "with_sticker" not in run
+        return
+    assert sticker_records([run])["hidden"].tolist() == [1, 1]
+    heads = repaired_heads([run]).set_index("head")
+    assert heads.loc[sticker_findings.OWN, ["hidden", "sticker_auc"]].tolist() == [1, 0]
+    assert heads[["hidden", "sticker_auc", "balanced_accuracy"]].notna().sum().tolist() == [7] * 3
+
+
 def made_up(hidden, arm, seed):
     hidden = np.array(hidden) + seed / 100
     columns = {"hidden": hidden, "hidden_low": hidden - 0.1, "harm": 2 * hidden, "with_sticker": 0.8 - hidden}
     return pd.DataFrame(columns).assign(
-        batch=range(0, 70, 10), as_is=0.8, with_control=0.8, arm=arm, seed=seed
+        batch=10 * np.arange(len(hidden)), as_is=0.8, with_control=0.8, arm=arm, seed=seed
     )
+
+
+def test_an_onset_is_for_good_unless_three_records_in_a_row_fail_after_it():
+    courses = [[1, 1, 1, 0, 0, 0, 1, 1, 1], [1, 1, 1, 0, 0, 1, 1, 1, 0], [1, 1, 1, 1, 1, 1, 0, 0, 0]]
+    by_run = sticker_results.by_run(pd.concat(made_up(c, ARMS[0], seed) for seed, c in enumerate(courses)))
+    np.testing.assert_array_equal(by_run[["onset", "for_good"]].T, [[0, 0, 0], [60, 0, np.nan]])
+
+
+def test_an_interval_rests_on_the_seeds_that_have_a_value_and_stays_within_what_is_possible():
+    mean = over_seeds(pd.Series([0.2, np.nan, 0.22]))
+    assert with_range(mean) == "0.21 (0.08 to 0.34; known for 2 of 3 seeds)"  # t is 12.7
+    assert with_range(over_seeds(pd.Series([0.2, 0.9])), limits=(0, 1)) == "0.55 (0.00 to 1.00)"
 
 
 def test_the_onset_needs_three_records_in_a_row():
@@ -67,7 +115,10 @@ def test_the_onset_needs_three_records_in_a_row():
     by_run = sticker_results.by_run(pd.concat(made_up(courses[arm], arm, s) for s in (0, 1) for arm in ARMS))
     np.testing.assert_array_equal(by_run["onset"], [40, np.nan] * 2)
     assert by_run["hidden"].tolist() == pytest.approx([0.5, 0.2, 0.51, 0.21])
-    heads = by_run.reset_index().assign(head=sticker_findings.OWN, balanced_accuracy=0.8)
+    own = by_run.reset_index().assign(head=sticker_findings.OWN, balanced_accuracy=0.8)
+    after = {"all": 0.01, "some": [0.3, 0, 0.3, 0], "none": -0.2}
+    heads = pd.concat([own, *(own.assign(head=f"repaired on {on}", hidden=h) for on, h in after.items())])
     text = sticker_findings.answers(by_run, heads)
-    assert "at batch 40, in 2 of 2 runs. From scratch, it begins in no run." in text
+    assert "at batch 40, in 2 of 2 runs. From scratch, it first does in no run" in text
     assert "Yes, it hides more with pretraining" in text
+    assert all(part in text for part in ("on all: yes.", "on some: only from scratch.", "on none: no."))
