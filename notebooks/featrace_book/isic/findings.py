@@ -12,6 +12,7 @@ from featrace_book.isic import results
 from featrace_book.isic.plan import PRETRAINED, SCRATCH
 from featrace_book.isic.survey import POOR_OVERLAP
 
+NARROW = 0.1  # of a difference; an interval that ends so near zero is pointed out
 # Accuracy and balanced accuracy.
 TABLE_3 = {
     ("resnet50", PRETRAINED): (0.886, 0.736),
@@ -82,12 +83,19 @@ def answer(differences: pd.DataFrame, verdicts: pd.DataFrame) -> str:
         f"**{'Mostly, yes' if shared > 2 * single else 'Only in part' if shared else 'No'}.** Both kinds of "
         f"network end up depending on the same {shared} of the twelve features, and on {single} more only "
         f"one kind does. The figure shows the strength of each dependence. {degree}. {found} of the paper's "
-        f"two contrasts, on the border and on the structures, shows clearly here.{caveat}"
+        f"two contrasts, on the border and on the structures, shows here.{_on_narrow(differences)}{caveat}"
     )
 
 
 def _clear(differences: pd.DataFrame) -> pd.Series:
     return differences.loc[differences["differs"], "difference"]
+
+
+def _on_narrow(differences: pd.DataFrame) -> str:
+    found = differences[differences["differs"]]
+    narrow = found.index[found[["low", "high"]].abs().min(axis=1) < NARROW * found["difference"].abs()]
+    remark = f" The interval for {feature_names(narrow)} only just leaves out zero, so take that as a hint."
+    return remark if len(narrow) else ""
 
 
 def on_pretraining(
@@ -114,7 +122,7 @@ def on_pretraining(
         f"**Does pretraining change the features more than a seed does?** {answer} Effects are stronger with "
         f"pretraining for {feature_names(found.index[found > 0])}, and from scratch for "
         f"{feature_names(found.index[found < 0])}. On the two features that the paper names, "
-        f"pretrained minus from scratch is {named}."
+        f"pretrained minus from scratch is {named}.{_on_narrow(differences)}"
     )
 
 

@@ -67,12 +67,14 @@ def answers(by_run: pd.DataFrame, heads: pd.DataFrame) -> str:
     """The chapter's four questions on the sticker."""
     hidden, found = _by_arm(by_run["hidden"]), between_arms(by_run["hidden"])
     excess = _by_arm(by_run["harm"] - by_run["hidden"])
+    follows = all(over_seeds(by_run["correlation"][arm])["low"] > 0 for arm in ARMS)
     return "\n\n".join(
         [
             f"**When does the sticker begin to hide melanomas?** {_on_onset(by_run)}",
             f"**Does pretraining change how many it hides?** {_differs(found)} In the last fifth of "
             f"training, the share is {_both(hidden)}. Pretrained minus from scratch is {with_range(found)}.",
-            "**Does the harm, from unedited images alone, follow the edit?** Over the records of a run, the "
+            "**Does the harm, from unedited images alone, follow the edit?** "
+            f"{'Yes' if follows else 'Not reliably'}. Over the records of a run, the "
             f"two have a rank correlation of {_both(_by_arm(by_run['correlation']))}. In the last fifth, the "
             f"harm less the share that the edit hides is {_both(excess)}.",
             f"**Does a repaired last layer remove it?** {_on_repair(heads)}",
@@ -96,8 +98,10 @@ def opening(by_run: pd.DataFrame) -> str:
 def _on_onset(by_run: pd.DataFrame) -> str:
     def when(batches: pd.Series) -> str:
         begun = batches.dropna()
-        span = " to ".join(f"{each:,.0f}" for each in sorted({begun.min(), begun.max()}))
-        return f"at batch {span}, in {len(begun)} of {len(batches)} runs" if len(begun) else "in no run"
+        if begun.empty:
+            return "in no run"
+        span = f" (the median of {begun.min():,.0f} to {begun.max():,.0f})" * (begun.nunique() > 1)
+        return f"at batch {begun.median():,.0f}{span}, in {len(begun)} of {len(batches)} runs"
 
     sentences = [
         f"{arm.capitalize()}, it first does {when(runs['onset'])}, and for good {when(runs['for_good'])}."

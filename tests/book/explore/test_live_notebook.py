@@ -49,7 +49,7 @@ def test_every_shipped_run_is_offered():
     offers = recorded_runs().offers
     assert len(offers) == len(EXAMPLES) + stored + 2 * tested
     assert "MNIST: 3 v 8, seed 0, 500 epochs, paper's protocol" in offers
-    assert offers["Melanoma: 6 final networks, given the source"].loaded[0].data.sizes["step"] == 6
+    assert offers["Melanoma: 10 final networks, given the source"].loaded[0].data.sizes["step"] == 10
 
 
 def test_a_users_runs_are_offered_whatever_else_is_in_the_cache():

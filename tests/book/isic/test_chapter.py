@@ -17,7 +17,7 @@ def test_the_chapter_builds_from_recorded_runs_without_data(run_notebook, tmp_pa
     monkeypatch.setenv("FEATRACE_DATA", str(tmp_path / "empty"))
     notebook = run_notebook("isic")
     text, figures = read(notebook)
-    assert "Training runs: 6 loaded from the book's recorded runs." in text
+    assert "Training runs: 10 loaded from the book's recorded runs." in text
     assert "computed now" not in text.lower()
     assert "no real lesion is shown" in text
     assert all(name in text for name in ("efficientnet_b0", "resnet50", "only a proxy for the collection"))

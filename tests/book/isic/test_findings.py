@@ -158,6 +158,8 @@ def test_the_opening_follows_the_verdicts_and_warns_of_a_single_seed():
     alike = opening(differences(), [True, True], [True, True])
     assert alike.startswith("**Mostly, yes.**") and "Each of the paper's" in alike and "one seed" not in alike
     assert "for `border` with pretraining and for `structures` from scratch" in alike
+    assert "only just" not in alike
+    assert "`border` only just leaves out" in opening(differences(0.105), [True, True], [True, True])
     apart = opening(differences(0.05, np.nan), [True, False], [False, True], seeds=1)
     assert apart.startswith("**No.**") and "Neither of the paper's" in apart and "one seed" in apart
 

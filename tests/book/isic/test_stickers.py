@@ -120,5 +120,5 @@ def test_the_onset_needs_three_records_in_a_row():
     heads = pd.concat([own, *(own.assign(head=f"repaired on {on}", hidden=h) for on, h in after.items())])
     text = sticker_findings.answers(by_run, heads)
     assert "at batch 40, in 2 of 2 runs. From scratch, it first does in no run" in text
-    assert "Yes, it hides more with pretraining" in text
+    assert "Yes, it hides more with pretraining" in text and "follow the edit?** Yes." in text
     assert all(part in text for part in ("on all: yes.", "on some: only from scratch.", "on none: no."))
