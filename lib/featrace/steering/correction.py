@@ -52,7 +52,8 @@ def correction_of(
     inverses = np.split(_inverse(basis, within(readings), plain), ends, axis=1)
     multiples = {name: each @ (blocks[name].T @ plain) for name, each in zip(blocks, inverses, strict=True)}
 
-    strengths, unrepaired, scores = {}, scores, scores - readings @ sum(multiples.values())
+    unrepaired = scores
+    strengths, scores = {}, scores - readings @ sum(multiples.values())
     scale, offsets = calibration(scores)
     for name, multiple in multiples.items():
         _warn_if_left(name, blocks[name], plain, within(scores))
@@ -125,11 +126,12 @@ def _warn_if_blunted(before: np.ndarray, after: np.ndarray, basis: np.ndarray, t
     """Among rows with the same features, a shortcut tells nothing, so a repair should cost little there."""
     study = target.study
     features = np.hstack([part for column in study.features.values() for part in trend_and_curves(column)])
+    features = features - features.mean(axis=0)
 
     def signal(scores: np.ndarray) -> float:
         """The variance that the label explains beyond the features, over that which is left."""
         left = beyond(beyond_label(scores, study.label, target.classes), basis).var(axis=0).sum()
-        whole = beyond(scores - scores.mean(axis=0), features - features.mean(axis=0)).var(axis=0).sum()
+        whole = beyond(scores - scores.mean(axis=0), features).var(axis=0).sum()
         return float(whole / (left + 1e-300) - 1)
 
     was = signal(before)

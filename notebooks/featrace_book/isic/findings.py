@@ -148,10 +148,9 @@ def with_range(mean: pd.Series, digits: int = 2, limits: tuple[float, float] = (
     if pd.isna(mean["mean"]):
         return "unknown"
     middle, low, high = (f"{np.clip(mean[name], *limits):z.{digits}f}" for name in ("mean", "low", "high"))
-    remarks = [f"{low} to {high}"] * pd.notna(mean["low"])
-    remarks += [f"known for {mean['known']:.0f} of {mean['seeds']:.0f} seeds"] * int(
-        mean["known"] < mean["seeds"]
-    )
+    remarks = [] if pd.isna(mean["low"]) else [f"{low} to {high}"]
+    if mean["known"] < mean["seeds"]:
+        remarks.append(f"known for {mean['known']:.0f} of {mean['seeds']:.0f} seeds")
     return f"{middle} ({'; '.join(remarks)})" if remarks else middle
 
 

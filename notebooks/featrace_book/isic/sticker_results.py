@@ -14,7 +14,7 @@ LASTING = 3  # records in a row; among a hundred, one or two leave out zero by c
 
 
 def by_run(records: pd.DataFrame) -> pd.DataFrame:
-    """Per arm and seed: when the hiding begins, the means of the last fifth of training, and how two agree.
+    """Per arm and seed: when the hiding begins, and the means of the last fifth of training.
 
     The ``onset`` is the first batch from which the interval of ``hidden`` lies above zero in ``LASTING``
     records in a row. ``for_good`` is the first such batch after which it never fails in as many.
